@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
+from itertools import starmap
 
 import numpy as np
 
@@ -59,8 +60,7 @@ def column_stats(blocks: Blocks[Block]) -> ColumnStats:
 
 def stats_of(block: Block) -> ColumnStats:
     if block.steps:
-        parts = (_stats(tile, None if block.weights is None else block.weights[span]) for span, tile in block.tiles())
-        return reduce(ColumnStats.merge, parts)
+        return reduce(ColumnStats.merge, starmap(_stats, block.weighted_tiles()))
     return _stats(block.stored, block.weights)
 
 
@@ -79,14 +79,14 @@ def _stats(rows: Array, weights: Array | None) -> ColumnStats:
 
 def typical_row(rows: Array, weights: Array | None) -> Array:
     """A value that each column really holds, near its median: sums about it keep their digits."""
-    counted = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
+    counted = range(len(rows)) if weights is None else np.flatnonzero(weights)
     if not len(counted):
         return np.zeros(rows.shape[1])
     pilot = np.sort(rows[counted[:: max(1, len(counted) // _PILOT_ROWS)]].astype(np.float64), axis=0)
     present = np.count_nonzero(pilot == pilot, axis=0)  # NaN sorts last
     typical: Array = pilot[present // 2, np.arange(rows.shape[1])]
     for column in np.flatnonzero(present == 0):
-        values = rows[counted, column]
+        values = rows[:, column] if weights is None else rows[counted, column]
         typical[column] = values[np.argmax(values == values)]
     return np.where(np.isfinite(typical), typical, 0.0)
 

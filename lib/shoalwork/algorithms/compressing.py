@@ -6,7 +6,7 @@ import numpy as np
 
 from shoalwork.algorithms.column_stats import ColumnStats, column_stats, ratio
 from shoalwork.algorithms.quantiles import quantiles, values_at
-from shoalwork.engine.block import Block
+from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
 
@@ -16,7 +16,7 @@ _FEW_VALUES = 20
 
 
 @dataclass(frozen=True)
-class Compressing:
+class Compressing(Step):
     """Replace `columns` by `asinh((x - centre) / spread)`: linear near the centre and logarithmic far from it."""
 
     columns: Array
@@ -55,7 +55,7 @@ def fit_compressing(blocks: Blocks[Block], stats: ColumnStats, eligible: Array) 
 
 
 @dataclass(frozen=True)
-class _Deviations:
+class _Deviations(Step):
     centre: Array
     nonzero: bool = False
 

@@ -9,9 +9,9 @@ from shoalwork.algorithms.column_stats import ColumnStats, column_stats
 from shoalwork.algorithms.density.anchors import Anchors
 from shoalwork.algorithms.density.k_distances import typical_radius
 from shoalwork.algorithms.kmeans.centres import Centres, as_found, label_all
-from shoalwork.algorithms.kmeans.fit import check_cluster_count, reference_of
+from shoalwork.algorithms.kmeans.fit import check_cluster_count
 from shoalwork.algorithms.kmeans.lloyd import descend, tally_rows
-from shoalwork.algorithms.kmeans.sample import Sample, on_sample
+from shoalwork.algorithms.kmeans.sample import Reference, Sample, on_sample
 from shoalwork.algorithms.kmeans.starts import spread
 from shoalwork.algorithms.numbering import cluster_mass, numbers_by_size, renumbered
 from shoalwork.algorithms.sampling import uniform_sample
@@ -95,7 +95,7 @@ def grow_hierarchy(
     else:
         count = int(np.clip(4 * clusters, _USUAL_MICRO_CLUSTERS, MOST_LEAVES))
         draws = math.inf if stats.rows <= _ROWS_PER_MICRO_CLUSTER * count else _ROWS_PER_MICRO_CLUSTER * count
-        reference = reference_of(column_stats(points))
+        reference = Reference.of(column_stats(points))
         centres = on_sample(points, reference, draws, np.random.default_rng(seed), _micro_centres, count)
         micro = label_all(points, centres, as_found(centres))
         # A micro-cluster that ends up without rows still needs a place in the tree, for new rows.

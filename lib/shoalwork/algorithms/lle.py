@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from shoalwork.engine.block import Step
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
 
@@ -14,7 +15,7 @@ _PATCH_VALUES = 2**20
 
 
 @dataclass(frozen=True)
-class Embedding:
+class Embedding(Step):
     """Write each row as a blend of its nearest `points`, and blend their `coordinates` alike."""
 
     points: Array

@@ -1,15 +1,16 @@
 """The mean and centred cross-products of all columns, as a mergeable summary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from shoalwork.algorithms.column_stats import stats_of
+from shoalwork.algorithms.scaling import Scaling, shifting
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
-from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.columns import scale_columns
+from shoalwork.kernels.arrays import Array, float_type
+from shoalwork.kernels.products import cross_products
 
 _PILOT_ROWS = 256
 
@@ -49,23 +50,16 @@ def moments(blocks: Blocks[Block], width: int, dtype: Any = None) -> Moments:
 
 
 def _moments_of(block: Block, dtype: Any) -> Moments:
-    counted = np.arange(len(block)) if block.weights is None else np.flatnonzero(block.weights)
-    stats = stats_of(block.take(counted[:: max(1, len(counted) // _PILOT_ROWS)]))
-    width = len(stats.mean)
-    # Centring before multiplying saves the digits of columns that lie far from zero; others need none.
-    centred = bool(np.any(stats.mean**2 > stats.variance))
-    origin = stats.mean if centred else np.zeros(width)
-    ones, sums, products = np.ones(width), np.zeros(width), np.zeros((width, width))
-    for span, tile in block.tiles():
-        if centred or dtype or tile.dtype.kind != "f" or tile.itemsize < 4:
-            tile = scale_columns(tile, origin, ones, ones * np.nan, dtype)
-        roots = np.ones(len(tile), tile.dtype)
-        if block.weights is not None:
-            roots = np.sqrt(block.weights[span]).astype(tile.dtype)
-            tile = tile * roots[:, None]
-        sums += roots @ tile
-        products += tile.T @ tile
+    counted = range(len(block)) if block.weights is None else np.flatnonzero(block.weights)
+    pilot = block.take(np.array(counted[:: max(1, len(counted) // _PILOT_ROWS)], np.intp)).settled()
+    # Centring before multiplying saves the digits of columns that lie far from zero.
+    origin, dtype = stats_of(pilot).mean, np.dtype(dtype or float_type(pilot.stored.dtype))
+    if block.steps and isinstance(last := block.steps[-1], Scaling):
+        block, scaling = replace(block, steps=block.steps[:-1]), last.less(origin)
+    else:
+        scaling = shifting(origin)
+    whole = cross_products(block.weighted_tiles(), scaling.lines, dtype)
+    products, sums = whole[:-1, :-1], whole[-1, :-1]
     mass = float(len(block) if block.weights is None else block.weights.sum())
     offset = sums / (mass or 1.0)
-    products -= np.outer(offset, sums)
-    return Moments(len(counted), mass, origin + offset, products, float(np.finfo(tile.dtype).eps))
+    return Moments(len(counted), mass, origin + offset, products - np.outer(offset, sums), float(np.finfo(dtype).eps))

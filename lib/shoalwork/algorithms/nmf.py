@@ -14,7 +14,7 @@ import numpy as np
 from shoalwork.algorithms.column_stats import ColumnStats
 from shoalwork.algorithms.pca.axes import leading_eigenpairs
 from shoalwork.algorithms.sampling import uniform_sample
-from shoalwork.engine.block import Block
+from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks, merge_all
 from shoalwork.engine.memory import from_numpy, on_threads
 from shoalwork.engine.threads import serial_blas
@@ -43,7 +43,7 @@ class NmfParams:
 
 
 @dataclass(frozen=True)
-class Unmixing:
+class Unmixing(Step):
     """Each row's non-negative amounts of `parts`."""
 
     parts: Array

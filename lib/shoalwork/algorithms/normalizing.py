@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shoalwork.engine.block import Step
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.norms import NORMS, unit_rows
 
 
 @dataclass(frozen=True)
-class Normalizing:
+class Normalizing(Step):
     """Divide each row by its `l1`, `l2` or `max` norm. A row of zeros stays."""
 
     norm: str
@@ -26,7 +27,7 @@ class OnSphere(Normalizing):
 
 
 @dataclass(frozen=True)
-class Binarizing:
+class Binarizing(Step):
     """One above `threshold` and zero up to it. A gap stays."""
 
     threshold: float
@@ -39,7 +40,7 @@ class Binarizing:
 
 
 @dataclass(frozen=True)
-class Clipping:
+class Clipping(Step):
     low: float
     high: float
 

@@ -6,26 +6,45 @@ from functools import cached_property
 import numpy as np
 
 from shoalwork.algorithms.scaling import Scaling, shifting
-from shoalwork.kernels.arrays import Array, best_order, float_type
+from shoalwork.engine.block import Step
+from shoalwork.kernels.arrays import Array, float_type, like
+from shoalwork.kernels.products import project
+from shoalwork.kernels.tiles import panels_of
 
 
 @dataclass(frozen=True)
-class Projection:
+class Projection(Step):
     """`(x - mean) @ matrix`."""
 
     mean: Array
     matrix: Array
 
-    @cached_property
-    def _centring(self) -> Scaling | None:
-        return shifting(self.mean) if self.mean.any() else None
+    def after(self, earlier: Step) -> tuple[Step, ...]:
+        if isinstance(earlier, Scaling):
+            return (_ScaledProduct(earlier.less(self.mean), self.matrix),)
+        return earlier, self
 
     @cached_property
-    def _narrow_matrix(self) -> Array:
-        return self.matrix.astype(np.float32)
+    def _product(self) -> "_ScaledProduct":
+        return _ScaledProduct(shifting(self.mean), self.matrix)
 
     def apply(self, rows: Array) -> Array:
-        rows = self._centring.apply(rows) if self._centring else rows.astype(float_type(rows.dtype), copy=False)
-        matrix = self._narrow_matrix if rows.dtype == np.float32 else self.matrix
-        result = np.empty((len(rows), matrix.shape[1]), rows.dtype, order=best_order(matrix.shape[1]))
-        return np.matmul(rows, matrix, out=result)
+        return self._product.apply(rows)
+
+    def write(self, rows: Array, result: Array) -> None:
+        self._product.write(rows, result)
+
+
+class _ScaledProduct(Step):
+    def __init__(self, scaling: Scaling, matrix: Array) -> None:
+        self._scaling, self._matrix = scaling, matrix
+        self._panels: dict[np.dtype[np.generic], Array] = {}
+
+    def apply(self, rows: Array) -> Array:
+        self.write(rows, result := like(rows, len(rows), self._matrix.shape[1], float_type(rows.dtype)))
+        return result
+
+    def write(self, rows: Array, result: Array) -> None:
+        if result.dtype not in self._panels:
+            self._panels[result.dtype] = panels_of(self._matrix.T, result.dtype)
+        project(rows, self._scaling.lines, self._panels[result.dtype], result)

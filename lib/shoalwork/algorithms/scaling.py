@@ -1,20 +1,21 @@
 """Column-by-column linear scaling, which also fills gaps."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from shoalwork.algorithms.column_stats import ColumnStats
 from shoalwork.algorithms.quantiles import quantiles
 from shoalwork.algorithms.ranges import Ranges
-from shoalwork.engine.block import Block
+from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
-from shoalwork.kernels.arrays import Array
+from shoalwork.kernels.arrays import Array, by_column, float_type, like
 from shoalwork.kernels.columns import scale_columns
 
 
 @dataclass(frozen=True)
-class Scaling:
+class Scaling(Step):
     """`(x - origin) * factor`, with `fill` in place of NaN."""
 
     origin: Array
@@ -31,8 +32,24 @@ class Scaling:
     def inverse(self) -> "Scaling":
         return Scaling.keeping_gaps(-self.origin * self.factor, 1 / self.factor)
 
+    def less(self, mean: Array) -> "Scaling":
+        """This scaling, followed by the subtraction of `mean`."""
+        return Scaling(self.origin + mean / self.factor, self.factor, self.fill - mean)
+
+    @cached_property
+    def lines(self) -> Array:
+        """As the kernels take it."""
+        return np.array((self.origin, self.factor, self.fill), np.float64)
+
     def apply(self, rows: Array) -> Array:
-        return scale_columns(rows, self.origin, self.factor, self.fill)
+        scale_columns(rows, self.lines, result := like(rows, len(rows), rows.shape[1], float_type(rows.dtype)))
+        return result
+
+    def write(self, rows: Array, result: Array) -> None:
+        if by_column(rows) == by_column(result):
+            scale_columns(rows, self.lines, result)
+        else:
+            super().write(rows, result)
 
 
 def shifting(origin: Array) -> Scaling:

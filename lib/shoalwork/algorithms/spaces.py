@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shoalwork.algorithms.normalizing import Normalizing
-from shoalwork.engine.block import Block
+from shoalwork.engine.block import Block, Step
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
 
@@ -14,7 +14,7 @@ METRICS = ("euclidean", "cosine", "manhattan", "chebyshev", "minkowski", "havers
 
 
 @dataclass(frozen=True)
-class Space:
+class Space(Step):
     """A step that carries rows to float64 points, whose distance with the power `p` rises with the metric's."""
 
     metric: str

@@ -1,22 +1,31 @@
 """One block of rows, with the steps that have still to be applied to it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
-from shoalwork.kernels.arrays import Array, best_order
+from shoalwork.kernels.arrays import Array, by_column, like
 
 _TILE_BYTES = 2**20
 # Enough rows for BLAS to run at speed; not a power of two, whose columns would evict each other from cache.
 _TILE_ROWS = 1008
 
 
-class Step(Protocol):
+class Step(ABC):
     """A fitted map from rows to rows, which treats each row alone and never alters its input."""
 
+    @abstractmethod
     def apply(self, rows: Array, /) -> Array: ...
+
+    def write(self, rows: Array, result: Array, /) -> None:
+        """A step that can write straight to `result` spares a copy."""
+        result[...] = self.apply(rows)
+
+    def after(self, earlier: "Step", /) -> "tuple[Step, ...]":
+        """The steps that do `earlier` and then this: just one, if the two can be fused."""
+        return earlier, self
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,10 @@ class Block:
         return sum(part.nbytes for part in (self.stored, self.weights, self.valid) if part is not None)
 
     def then(self, *steps: Step) -> "Block":
-        return replace(self, steps=self.steps + steps)
+        chain = self.steps
+        for step in steps:
+            chain = (*chain[:-1], *step.after(chain[-1])) if chain else (step,)
+        return Block(self.stored, self.start, self.weights, self.valid, chain)
 
     def settled(self) -> "Block":
         """The same block with its steps carried out."""
@@ -46,8 +58,7 @@ class Block:
     def take(self, picks: Array) -> "Block":
         """Some of the rows, on which alone the steps will run."""
         weights, valid = (None if part is None else part[picks] for part in (self.weights, self.valid))
-        by_column = self.stored.flags.f_contiguous
-        stored = self.stored.T.take(picks, axis=1).T if by_column else self.stored.take(picks, axis=0)
+        stored = self.stored.T[:, picks].T if by_column(self.stored) else self.stored.take(picks, axis=0)
         return replace(self, stored=stored, weights=weights, valid=valid)
 
     def counted(self) -> "Block":
@@ -68,16 +79,26 @@ class Block:
                 tile = step.apply(tile)
             yield span, tile
 
+    def weighted_tiles(self) -> Iterator[tuple[Array, Array | None]]:
+        return ((tile, None if self.weights is None else self.weights[span]) for span, tile in self.tiles())
+
     @property
     def values(self) -> Array:
         """The rows after the steps, worked out anew on each use."""
         if not self.steps:
             return self.stored
-        for span, tile in self.tiles():
-            if span.start == 0:
-                values = np.empty((len(self), tile.shape[1]), tile.dtype, order=best_order(tile.shape[1]))
-            values[span] = tile
+        span, tile = next(self.tiles())
+        if len(tile) == len(self):
+            return tile
+        values = like(tile, len(self), tile.shape[1])
+        values[span] = tile
+        Block(self.stored[span.stop :], steps=self.steps).write(values[span.stop :])
         return values
+
+    def write(self, result: Array) -> None:
+        """Put `values` in `result`, of a block that has steps."""
+        for span, tile in replace(self, steps=self.steps[:-1]).tiles():
+            self.steps[-1].write(tile, result[span])
 
     def weights_or_ones(self) -> Array:
         return np.ones(len(self)) if self.weights is None else self.weights

@@ -30,6 +30,11 @@ class Blocks(ABC, Generic[Part]):
     def starts(self) -> list[int]:
         return starts_of(self.sizes)
 
+    @property
+    def is_kept(self) -> bool:
+        """Whether a pass finds the blocks ready."""
+        return not self.calls
+
     def map(self, function: Callable[..., Result], *arguments: Any) -> "Blocks[Result]":
         """Lazily apply a pure `function(block, *arguments)`; successive maps run as one task."""
         return cast("Blocks[Result]", replace(self, calls=(*self.calls, (function, arguments))))

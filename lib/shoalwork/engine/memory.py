@@ -2,20 +2,19 @@
 
 import math
 import os
-import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks, Call, Part, Result, fan_in, groups, merge_all, run_calls
 from shoalwork.engine.threads import core_count, serial_blas
-from shoalwork.kernels.arrays import Array
+from shoalwork.kernels.arrays import Array, like
 
 _SMALLEST_BLOCK_BYTES = 2**19
 _LARGEST_BLOCK_BYTES = 2**24
@@ -44,6 +43,8 @@ class MemoryBlocks(Blocks[Part]):
 
     def reduce(self, merge: Callable[[Part, Part], Part], part_bytes: int = 0) -> Part:
         size = fan_in(part_bytes)
+        if len(self.sources) <= size:
+            return merge_all(merge, *self.collect())
         # Merging wave by wave, and each level as soon as it is full, bounds the memory that large summaries take.
         levels: defaultdict[int, list[Part]] = defaultdict(list)
         for wave in groups(self.sources, max(size * size // 2, core_count())):
@@ -67,12 +68,27 @@ class MemoryBlocks(Blocks[Part]):
         return replace(self, sources=self.collect(), calls=())
 
     def _run(self, sources: Sequence[Any]) -> list[Part]:
-        work = partial(run_calls, self.calls)
+        if not self.calls:
+            return list(sources)
+        results, waiting = [None] * len(sources), enumerate(sources)
+
+        def work() -> None:
+            try:
+                for index, source in waiting:
+                    results[index] = run_calls(self.calls, source)
+            finally:
+                deque(waiting, maxlen=0)  # after a failure, the other threads stop too
+
         with serial_blas():
-            # A task of the pool that waited for the pool could wait for ever.
-            if len(sources) == 1 or not self.calls or threading.current_thread().name.startswith("shoalwork"):
-                return [work(source) for source in sources]
-            return list(_pool(os.getpid()).map(work, sources))
+            # The caller works too. It need not wait for a thread to wake, nor for a pool that is busy with its caller.
+            helpers = [_pool(os.getpid()).submit(work) for _ in range(min(len(sources), core_count()) - 1)]
+            try:
+                work()
+            finally:
+                for helper in helpers:
+                    if not helper.cancel():
+                        helper.result()
+        return cast(list[Part], results)
 
 
 def from_numpy(rows: Any, weights: Array | None = None, count: int | None = None) -> Blocks[Block]:
@@ -105,17 +121,14 @@ def on_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list[
 def to_numpy(blocks: Blocks[Block]) -> Array:
     """Carry out the steps of in-memory blocks, each thread writing straight into the result."""
     first = run_calls(blocks.calls, blocks.sources[0])
-    _, probe = next(replace(first, stored=first.stored[:2]).tiles())
-    by_column = probe.flags.f_contiguous and not probe.flags.c_contiguous
-    result = np.empty((blocks.rows, probe.shape[1]), probe.dtype, order="F" if by_column else "C")
+    probe = replace(first, stored=first.stored[:2]).values
+    result = like(probe, blocks.rows, probe.shape[1])
     blocks.map(_write_into, result).collect()
     return result
 
 
 def _write_into(block: Block, result: Array) -> None:
-    part = result[block.start : block.start + len(block)]
-    for span, tile in block.tiles():
-        part[span] = tile
+    block.write(result[block.start : block.start + len(block)])
 
 
 def _run_both(pair: tuple[Any, Any], left: tuple[Call, ...], right: tuple[Call, ...]) -> tuple[Any, Any]:

@@ -20,7 +20,7 @@ from shoalwork.estimators.base import Transformer, like_input
 from shoalwork.estimators.inputs import Checking, blocks_of, per_row, rows_of
 from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, seed_of
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.distances import squared_distances
+from shoalwork.kernels.distances import write_distances
 from shoalwork.tables.frames import is_dask
 
 _ROWS_FOR_CALLABLE_INIT = 2**16
@@ -87,26 +87,20 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
         return (Normalizing("l2"),) if self.metric == "cosine" else ()
 
     def _labels_of(self, rows: Any) -> Any:
-        return per_row(rows, _Labelling(self._to_sphere(), self._centres()), np.int32)
+        steps = self._to_sphere()  # labelling itself refuses what is not finite
+        return per_row(rows, steps and (Checking(), *steps), self._centres().label, np.int32)
 
     def _steps(self) -> tuple[Step, ...]:
         return *self._to_sphere(), _Distances(self.cluster_centers_)
 
 
 @dataclass(frozen=True)
-class _Labelling:
-    steps: tuple[Step, ...]
-    centres: Centres
-
-    def __call__(self, rows: Array) -> Array:
-        return self.centres.label(Block(rows, steps=self.steps).values)
-
-
-@dataclass(frozen=True)
-class _Distances:
+class _Distances(Step):
     points: Array
 
     def apply(self, rows: Array) -> Array:
-        squares = squared_distances(np.asfortranarray(rows), self.points)
-        distances: Array = np.sqrt(squares, out=squares).T.astype(rows.dtype, copy=False)
-        return distances
+        self.write(rows, result := np.empty((len(rows), len(self.points)), rows.dtype))
+        return result
+
+    def write(self, rows: Array, result: Array) -> None:
+        write_distances(rows, self.points, result)

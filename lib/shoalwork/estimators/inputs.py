@@ -90,7 +90,7 @@ def checked_ranges(blocks: Blocks[Block]) -> Ranges:
 
 
 @dataclass(frozen=True)
-class Checking:
+class Checking(Step):
     """The first step on an estimator's input: refuse what is not finite, and convert to floats."""
 
     allow_nan: bool = False
@@ -119,11 +119,12 @@ def apply_steps(rows: Any, steps: tuple[Step, ...], width: int) -> Any:
     return rows.map_blocks(_Applying(steps), chunks=(rows.chunks[0], (width,)), meta=meta)
 
 
-def per_row(rows: Any, function: Any, dtype: Any) -> Any:
-    """One value for each row, from a `function` of finite rows; lazily for Dask rows."""
+def per_row(rows: Any, steps: tuple[Step, ...], function: Any, dtype: Any) -> Any:
+    """One value for each row, from a `function` of the rows after `steps`; lazily for Dask rows."""
     if is_dask(rows):
-        return rows.map_blocks(_PerRow(function), drop_axis=1, meta=np.empty(0, dtype))
-    return np.concatenate(from_numpy(rows).map(_PerRow(function).on_block).collect())
+        return rows.map_blocks(_PerRow(steps, function, dtype), drop_axis=1, meta=np.empty(0, dtype))
+    from_numpy(rows).map(_PerRow(steps, function, dtype).write, result := np.empty(rows.shape[0], dtype)).collect()
+    return result
 
 
 def one_per_row(rows: Any, values: Blocks[Array], dtype: Any) -> Any:
@@ -145,13 +146,18 @@ class _Applying:
 
 @dataclass(frozen=True)
 class _PerRow:
+    steps: tuple[Step, ...]
     function: Any
+    dtype: Any
 
     def __call__(self, rows: Array) -> Array:
-        return self.on_block(Block(rows))
+        self.write(Block(rows), result := np.empty(len(rows), self.dtype))
+        return result
 
-    def on_block(self, block: Block) -> Array:
-        return np.concatenate([self.function(tile) for _, tile in block.then(Checking()).tiles()])
+    def write(self, block: Block, result: Array) -> None:
+        part = result[block.start : block.start + len(block)]
+        for span, tile in block.then(*self.steps).tiles():
+            part[span] = self.function(tile)
 
 
 def _weights_for(rows: Any, sample_weight: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 
 from shoalwork.algorithms.kmeans.fit import BatchParams, fit_kmeans
 from shoalwork.algorithms.kmeans.minibatch import RunningCentres
+from shoalwork.algorithms.kmeans.sample import Reference
 from shoalwork.algorithms.kmeans.streaming import begin_stream, continue_stream
 from shoalwork.estimators.centres import CentresEstimator
 from shoalwork.estimators.inputs import checked_stats, rows_of, with_known_chunks
@@ -59,7 +60,7 @@ class MiniBatchKMeans(CentresEstimator):
             self.max_no_improvement and count_of("max_no_improvement", self.max_no_improvement),
             self.init_size and count_of("init_size", self.init_size),
         )
-        found = fit_kmeans(blocks, checked_stats(blocks), params, batches)
+        found = fit_kmeans(blocks, Reference.of(checked_stats(blocks)), params, batches)
         self.n_steps_ = found.iterations
         self.n_iter_ = math.ceil(found.iterations * min(1.0, batches.batch_size / rows.shape[0]))
         mass = self._learn_whole(rows, blocks, found.points).geometry.mass

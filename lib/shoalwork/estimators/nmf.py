@@ -108,7 +108,7 @@ class NMF(Reducer, InvertibleTransformer):
         return tags
 
 
-class _RefusingNegative:
+class _RefusingNegative(Step):
     def __init__(self, model: NMF) -> None:
         self.model = model
 

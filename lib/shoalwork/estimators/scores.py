@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from shoalwork.algorithms.kmeans.sample import Reference
 from shoalwork.algorithms.normalizing import Normalizing
 from shoalwork.algorithms.sampling import uniform_sample
 from shoalwork.algorithms.scores import USUAL_RANGE
@@ -60,4 +61,6 @@ def choose_k(
     blocks = blocks_of(rows, sample_weight, keep=True)
     if spherical:
         blocks = blocks.then(Checking(), Normalizing("l2")).map(Block.settled)
-    return choose_for_centres(blocks, checked_stats(blocks), int(low), int(high), spherical, seed_of(random_state))
+    return choose_for_centres(
+        blocks, Reference.of(checked_stats(blocks)), int(low), int(high), spherical, seed_of(random_state)
+    )

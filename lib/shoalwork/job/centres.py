@@ -1,6 +1,5 @@
 """The clustering stage for the methods that find centres."""
 
-from shoalwork.algorithms.column_stats import column_stats
 from shoalwork.algorithms.kmeans.centres import Found, label_all
 from shoalwork.algorithms.kmeans.fit import BatchParams, KMeansParams, check_cluster_count, fit_kmeans
 from shoalwork.algorithms.scores.choosing_k import choose_for_centres
@@ -19,12 +18,12 @@ def cluster_by_centres(
     rows: Rows, prepared: Prepared, settings: Settings, starts: Array | None, progress: Progress
 ) -> Clustering:
     """`starts` are given centres, in the input's units."""
-    blocks = prepared.blocks(rows)
+    blocks = prepared.blocks(rows, few_passes=settings.init == "search" and not settings.batch_size)
     init = str(settings.init) if starts is None else Block(starts).then(*prepared.steps).values
-    spherical, stats = settings.metric == "cosine", rows.stats if prepared.is_identity(rows) else column_stats(blocks)
+    spherical, reference = settings.metric == "cosine", prepared.reference(rows, blocks)
     choice = None
     if span := cluster_range(settings):
-        choice = choose_for_centres(blocks, stats, *span, spherical, settings.seed)
+        choice = choose_for_centres(blocks, reference, *span, spherical, settings.seed)
         progress.note(f"k is {choice.k}, because {choice.reason}.")
     clusters = choice.k if choice else int(settings.clusters or len(init))
     if starts is not None and len(starts) != clusters:
@@ -35,10 +34,10 @@ def cluster_by_centres(
     if settings.algorithm == "dask-ml":
         from shoalwork.algorithms.kmeans.dask_ml_adapter import fit_dask_ml
 
-        check_cluster_count(clusters, stats.rows)
+        check_cluster_count(clusters, reference.rows)
         found = Found(*fit_dask_ml(blocks, prepared.width, clusters, init, params.max_iter, params.tol, params.seed))
     else:
-        found = fit_kmeans(blocks, stats, params, BatchParams(settings.batch_size) if settings.batch_size else None)
+        found = fit_kmeans(blocks, reference, params, BatchParams(settings.batch_size) if settings.batch_size else None)
     labelled = label_all(blocks, found.points)
     if labelled.occupied < clusters:
         progress.warn(f"Found {labelled.occupied:,} clusters, not {clusters:,}: the rows hold no more distinct groups.")

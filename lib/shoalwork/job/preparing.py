@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from shoalwork.algorithms.column_stats import ColumnStats
+from shoalwork.algorithms.column_stats import ColumnStats, column_stats
 from shoalwork.algorithms.compressing import Compressing
-from shoalwork.algorithms.normalizing import OnSphere
+from shoalwork.algorithms.kmeans.sample import Reference
+from shoalwork.algorithms.normalizing import Normalizing, OnSphere
+from shoalwork.algorithms.projection import Projection
 from shoalwork.algorithms.scaling import Scaling
 from shoalwork.algorithms.spaces import Space
 from shoalwork.engine.block import Block, Step
@@ -19,8 +21,10 @@ from shoalwork.job.reducing import fit_reducer
 from shoalwork.job.rules import BY_CENTRES
 from shoalwork.job.scaling import scaling_steps
 from shoalwork.job.settings import Settings
-from shoalwork.kernels.arrays import Array, best_order
+from shoalwork.kernels.arrays import Array
 from shoalwork.report.details import loading_details
+
+_MOST_REPROJECTED_COLUMNS = 48
 
 
 @dataclass
@@ -33,10 +37,24 @@ class Prepared:
     approximations: list[str] = field(default_factory=list)
     details: dict[str, Array] = field(default_factory=dict)
 
-    def blocks(self, rows: Rows) -> Blocks[Block]:
-        if self.is_identity(rows) and rows.encoding.order == best_order(self.width):
+    def blocks(self, rows: Rows, few_passes: bool) -> Blocks[Block]:
+        if self._is_identity(rows):
             return rows.raw
-        return rows.raw.then(*self.steps).map(Block.settled).keep(self.width * rows.dtype.itemsize)
+        blocks = rows.raw.then(*self.steps)
+        # For a few passes, linear steps cost less to repeat than a second copy of the table costs to hold.
+        if few_passes and rows.raw.is_kept and self._is_cheap(rows):
+            return blocks
+        return blocks.map(Block.settled).keep(self.width * rows.dtype.itemsize)
+
+    def reference(self, rows: Rows, blocks: Blocks[Block]) -> Reference:
+        """The mean and inertia of `blocks`. After scaling and PCA alone, those of the raw rows give them."""
+        scaling, last, shares = self.steps[0], self.steps[-1], self.facts.get("explained_variance_ratio")
+        if not isinstance(scaling, Scaling) or len(self.steps) > (2 if shares else 1):
+            return Reference.of(column_stats(blocks))
+        mean, inertia = scaling.apply(rows.stats.mean[None]), rows.stats.squares @ scaling.factor**2
+        if isinstance(last, Projection):
+            mean, inertia = last.apply(mean), inertia * (np.sum(last.matrix**2, axis=0) @ shares)
+        return Reference(mean, float(inertia), rows.stats.weight, rows.stats.rows)
 
     def points(self, rows: Rows, keep: bool = True) -> Blocks[Block]:
         """The rows in the metric's space, for the methods that work on distances between rows."""
@@ -50,7 +68,13 @@ class Prepared:
             row[first.columns] = first.centre
         return row
 
-    def is_identity(self, rows: Rows) -> bool:
+    def _is_cheap(self, rows: Rows) -> bool:
+        if all(isinstance(step, Scaling | Normalizing) for step in self.steps):
+            return True
+        linear = all(isinstance(step, Scaling | Projection) for step in self.steps)
+        return linear and rows.encoding.width <= min(3 * self.width, _MOST_REPROJECTED_COLUMNS)
+
+    def _is_identity(self, rows: Rows) -> bool:
         """Whether the steps leave the raw rows as they are."""
         scaling = self.steps[0]
         if len(self.steps) > 1 or not isinstance(scaling, Scaling) or rows.stats.gaps.any():

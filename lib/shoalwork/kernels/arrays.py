@@ -1,7 +1,7 @@
 """The array types and layouts that kernels take. Importing this does not import Numba."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,23 @@ Array = NDArray[Any]
 as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """In compiled code `int` keeps a narrow integer narrow."""
 
-NO_WEIGHTS: Array = np.empty(0)
-_WIDEST_COLUMN_MAJOR = 16
+NOTHING: Array = np.empty(0)
 
 
-def best_order(width: int) -> Literal["C", "F"]:
-    """Narrow rows vectorize across rows, and wide ones across columns."""
-    return "F" if width <= _WIDEST_COLUMN_MAJOR else "C"
+def by_column(rows: Array) -> bool:
+    """Whether each column's values lie side by side."""
+    return rows.strides[0] == rows.itemsize and (rows.shape[1] == 1 or not rows.flags.c_contiguous)
+
+
+def like(rows: Array, count: int, width: int, dtype: Any = None) -> Array:
+    """An empty array in the layout of `rows`."""
+    return np.empty((count, width), dtype or rows.dtype, order="F" if by_column(rows) else "C")
+
+
+def unit_stride(rows: Array) -> Array:
+    """Return `rows` as floats that are row-major, or a run of column-major rows; copied only if they are not."""
+    rows = rows.astype(float_type(rows.dtype), copy=False)
+    return rows if by_column(rows) else np.ascontiguousarray(rows)
 
 
 def contiguous(rows: Array) -> Array:
@@ -35,11 +45,11 @@ def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def weights_or_empty(weights: Array | None) -> Array:
     """Kernels read an empty array as unit weights, which spares compiling each of them twice."""
-    return NO_WEIGHTS if weights is None else weights
+    return NOTHING if weights is None else weights
 
 
 def cache_aligned(lines: int, lanes: int) -> Array:
-    """Zeroed float32 scratch space whose lines do not straddle cache lines."""
-    memory = np.zeros(lines * lanes + 16, np.float32)
-    skip = -memory.ctypes.data % 64 // 4
+    """Float64 zeros that start on a cache line."""
+    memory = np.zeros(lines * lanes + 8)
+    skip = -memory.ctypes.data % 64 // 8
     return memory[skip : skip + lines * lanes].reshape(lines, lanes)

@@ -1,11 +1,10 @@
 """Column-by-column sums and scaling, for row-major and column-major rows alike."""
 
-from typing import Any
-
 import numpy as np
 
-from shoalwork.kernels.arrays import NO_WEIGHTS, Array, float_type, weights_or_empty
+from shoalwork.kernels.arrays import NOTHING, Array, by_column, unit_stride, weights_or_empty
 from shoalwork.kernels.jit import helper, kernel
+from shoalwork.kernels.tiles import FACTOR, FILL, ORIGIN
 
 MASS, SUM, SQUARES, FOURTHS, GAPS = range(5)
 
@@ -16,36 +15,34 @@ def column_sums(rows: Array, weights: Array | None, origin: Array) -> Array:
     The result has the lines MASS, SUM, SQUARES and FOURTHS, and GAPS: the count of NaN, whatever their weight.
     """
     sums = np.zeros((5, rows.shape[1]))
-    rows, by_column = _unit_stride(rows)
-    if by_column:
+    if by_column(rows := unit_stride(rows)):
         _sum_columns(rows.T, weights_or_empty(weights), origin, sums)
     else:
         if weights is None:
             long_rows, rows = _abreast(rows)
             long_sums = np.zeros((5, long_rows.shape[1]))
-            _sum_rows(long_rows, NO_WEIGHTS, np.resize(origin, long_rows.shape[1]), long_sums)
+            _sum_rows(long_rows, NOTHING, np.resize(origin, long_rows.shape[1]), long_sums)
             sums += long_sums.reshape(5, -1, len(origin)).sum(axis=1)
         _sum_rows(rows, weights_or_empty(weights), origin, sums)
     return sums
 
 
-def scale_columns(rows: Array, origin: Array, factor: Array, fill: Array, dtype: Any = None) -> Array:
-    """Return `(rows - origin) * factor`, worked in float64, with `fill` in place of NaN."""
-    rows, by_column = _unit_stride(rows)
-    if not origin.shape == factor.shape == fill.shape == rows.shape[1:]:
-        raise ValueError(f"The rows have {rows.shape[1]} columns but the scaling has {len(origin)}.")
-    result = np.empty(rows.shape, dtype or rows.dtype, order="F" if by_column else "C")
-    if by_column:
-        _scale_columns(rows.T, origin, factor, fill, result.T)
+def scale_columns(rows: Array, scaling: Array, result: Array) -> None:
+    """Write `(rows - ORIGIN) * FACTOR`, worked in float64, with FILL for NaN, to a `result` of the same layout."""
+    if scaling.shape[1] != rows.shape[1]:
+        raise ValueError(f"The rows have {rows.shape[1]} columns but the scaling has {scaling.shape[1]}.")
+    if by_column(rows := unit_stride(rows)):
+        _scale_columns(rows.T, scaling, result.T)
     else:
-        _scale_rows(rows, origin, factor, fill, result)
-    return result
+        (long_rows, rest), (long_result, result) = _abreast(rows), _abreast(result)
+        if len(long_rows):
+            _scale_rows(long_rows, np.tile(scaling, long_rows.shape[1] // rows.shape[1]), long_result)
+        _scale_rows(rest, scaling, result)
 
 
 def column_extremes(rows: Array) -> Array:
     """A line of minima and a line of maxima, which pass over NaN."""
-    rows, by_column = _unit_stride(rows)
-    if by_column:
+    if by_column(rows := unit_stride(rows)):
         return np.array([np.fmin.reduce(rows, initial=np.inf), np.fmax.reduce(rows, initial=-np.inf)], np.float64)
     (long_rows, rest), extremes = _abreast(rows), []
     for pick, initial in ((np.fmin, np.inf), (np.fmax, -np.inf)):
@@ -70,13 +67,6 @@ def _abreast(rows: Array) -> tuple[Array, Array]:
     count = max(1, 512 // rows.shape[1] // 8 * 8)
     whole = len(rows) // count * count
     return rows[:whole].reshape(-1, count * rows.shape[1]), rows[whole:]
-
-
-def _unit_stride(rows: Array) -> tuple[Array, bool]:
-    rows = rows.astype(float_type(rows.dtype), copy=False)
-    if rows.strides[0] == rows.itemsize and (rows.shape[1] == 1 or not rows.flags.c_contiguous):
-        return rows, True
-    return np.ascontiguousarray(rows), False
 
 
 @helper
@@ -120,16 +110,17 @@ def _scaled(value: float, origin: float, factor: float, fill: float) -> float:
 
 
 @kernel
-def _scale_columns(columns: Array, origin: Array, factor: Array, fill: Array, result: Array) -> None:
+def _scale_columns(columns: Array, scaling: Array, result: Array) -> None:
     for column in range(len(columns)):
-        values = np.ascontiguousarray(columns[column])
-        centre, times, gap = origin[column], factor[column], fill[column]
+        values, scaled = np.ascontiguousarray(columns[column]), np.ascontiguousarray(result[column])
+        centre, times, gap = scaling[ORIGIN, column], scaling[FACTOR, column], scaling[FILL, column]
         for row in range(len(values)):
-            result[column, row] = _scaled(values[row], centre, times, gap)
+            scaled[row] = _scaled(values[row], centre, times, gap)
 
 
 @kernel
-def _scale_rows(rows: Array, origin: Array, factor: Array, fill: Array, result: Array) -> None:
+def _scale_rows(rows: Array, scaling: Array, result: Array) -> None:
+    origin, factor, fill = scaling[ORIGIN], scaling[FACTOR], scaling[FILL]
     for row in range(len(rows)):
         for column in range(rows.shape[1]):
             result[row, column] = _scaled(rows[row, column], origin[column], factor[column], fill[column])

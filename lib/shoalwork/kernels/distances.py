@@ -1,38 +1,43 @@
-"""Squared Euclidean distances from float64 differences, which lose nothing far from the origin."""
+"""Euclidean distances from differences, which lose nothing far from the origin."""
 
 import numpy as np
 
-from shoalwork.kernels.arrays import Array, contiguous
+from shoalwork.kernels.arrays import Array, unit_stride
 from shoalwork.kernels.jit import kernel
-
-_TILE_ROWS = 512
+from shoalwork.kernels.simd import multiply, splat, square_root, store
+from shoalwork.kernels.tiles import PANEL, drain_tile, fill_tile, new_tile, panels_of, sweep_squared_distances
 
 
 def squared_distances(rows: Array, points: Array) -> Array:
-    """Return an array with one line for each of `points` and one column for each of `rows`."""
-    if rows.shape[1] != points.shape[1]:
-        raise ValueError(f"The rows have {rows.shape[1]} columns but the points have {points.shape[1]}.")
-    result = np.zeros((len(points), len(rows)))
-    _squared_distances(contiguous(rows), np.ascontiguousarray(points, np.float64), result)
+    """In float64, with one line for each of `points` and one column for each of `rows`."""
+    result = np.empty((len(points), len(rows)))
+    _measure(rows, panels_of(points, np.float64), 1.0, False, result.T)
     return result
 
 
+def write_distances(rows: Array, points: Array, result: Array) -> None:
+    """In the precision of `result`, which has one line for each of `rows`."""
+    # In units of the largest coordinate, float32 has room for the squares. A power of two adds no rounding.
+    unit = 2.0 ** np.clip(np.frexp(np.abs(points).max())[1] - 16, -100, 100) if points.any() else 1.0
+    _measure(rows, panels_of(points / unit, result.dtype), float(unit), True, result)
+
+
+def _measure(rows: Array, panels: Array, unit: float, roots: bool, result: Array) -> None:
+    if rows.shape[1] != panels.shape[1]:
+        raise ValueError(f"The rows have {rows.shape[1]} columns but the points have {panels.shape[1]}.")
+    scaling = np.repeat([[0.0], [1 / unit], [np.nan]], rows.shape[1], axis=1)
+    _distances(unit_stride(rows), scaling, panels, unit, roots, result)
+
+
 @kernel
-def _squared_distances(rows: Array, points: Array, result: Array) -> None:
-    if rows.flags.f_contiguous:
-        for start in range(0, len(rows), _TILE_ROWS):
-            for point in range(len(points)):
-                for column in range(rows.shape[1]):
-                    coordinate = points[point, column]
-                    for lane in range(min(_TILE_ROWS, len(rows) - start)):
-                        row = np.uint64(start + lane)
-                        offset = rows[row, column] - coordinate
-                        result[point, row] += offset * offset
-    else:
-        for index in range(len(rows)):
-            for point in range(len(points)):
-                distance = 0.0
-                for column in range(rows.shape[1]):
-                    offset = rows[index, column] - points[point, column]
-                    distance += offset * offset
-                result[point, index] = distance
+def _distances(rows: Array, scaling: Array, panels: Array, unit: float, roots: bool, result: Array) -> None:
+    tile, found = new_tile(rows.shape[1], panels, 1), new_tile(len(panels) * PANEL, panels, 1)
+    for first in range(0, len(rows), tile.shape[1]):
+        count = min(tile.shape[1], len(rows) - first)
+        fill_tile(rows, first, count, scaling, tile)
+        for panel in range(len(panels)):
+            packs = sweep_squared_distances(tile, panels, panel)
+            for place in range(PANEL):
+                own = packs[place]
+                store(found, panel * PANEL + place, multiply(square_root(own), splat(unit, own)) if roots else own)
+        drain_tile(found, count, result, first)

@@ -26,6 +26,11 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
 
 
+def bare_helper(function: Function) -> Function:
+    """A helper that allocates nothing, and so need not count references to the arrays that it is given."""
+    return cast(Function, numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, forceinline=True)(function))
+
+
 def strict_helper(function: Function) -> Function:
     return cast(Function, numba.njit(**_STRICT, no_cpython_wrapper=True, forceinline=True)(function))
 

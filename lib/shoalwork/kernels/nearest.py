@@ -9,73 +9,115 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoalwork.kernels.arrays import Array, cache_aligned, contiguous, weights_or_empty
-from shoalwork.kernels.jit import helper, kernel
-from shoalwork.kernels.simd import LANES, load, multiply_add, splat, store, where_less
+from shoalwork.errors import InputError
+from shoalwork.kernels.arrays import NOTHING, Array, cache_aligned, unit_stride, weights_or_empty
+from shoalwork.kernels.eights import read, read_rows, write
+from shoalwork.kernels.jit import bare_helper, helper, kernel
+from shoalwork.kernels.simd import add, load, multiply_add, splat, store, subtract, total, where_less
+from shoalwork.kernels.tiles import FACTOR, FILL, ORIGIN, PANEL, aligned, fill_tile, new_tile, sweep_products
 
-_PANEL = 6  # centres ranked per sweep of a tile
+MASS, ERROR, UTILITY = -3, -2, -1
+"""The last columns of the sums. A centre's utility is the error that removing it would add."""
+
 _BEST, _SECOND, _LABEL, _NORM = range(4)
-MASS, ERROR, UTILITY = range(3)
+_PILOTS = 9
+_NO_LABELS = np.empty(0, np.int32)
 
 
 class PackedCentres(NamedTuple):
     """Centres moved near the origin and near unit size, where float32 is most accurate."""
 
     points: Array
-    origin: Array
-    scale: float
+    """As given, padded with zeros to whole packs of eight."""
+    scaling: Array
     panels: Array
     norms: Array
 
+    def blank_sums(self) -> Array:
+        """By cluster, weighted: the sums of `row - centre`, which lose nothing far from the origin; then the totals."""
+        return cache_aligned(len(self.points), self.points.shape[1] + 8)
+
 
 class Assignment(NamedTuple):
-    """Per row: `labels`, squared `distances` and `margins`. Per cluster: the rest."""
-
     labels: Array
     distances: Array
+    """Squared."""
     margins: Array
     """By how much the squared distance to the second nearest centre is greater, to float32 precision."""
-    offsets: Array
-    """Weighted sums of `row - centre`; unlike sums of rows, they lose nothing far from the origin."""
-    totals: Array
-    """Columns MASS, ERROR and UTILITY: the error that removing the centre would add."""
 
 
 def pack_centres(points: Array) -> PackedCentres:
-    points = np.ascontiguousarray(points, np.float64)
     count, width = points.shape
-    # Medians, because one wild centre would drag a mean away from all the others.
-    origin = np.sort(points, axis=0)[count // 2]
-    moved = points - origin
-    typical = np.sort(np.abs(moved).max(axis=1))[count // 2]
-    scale = math.ldexp(1.0, min(-math.frexp(typical)[1], 500))
-    padded = np.zeros((-(-count // _PANEL) * _PANEL, width), np.float32)
-    with np.errstate(over="ignore"):
-        padded[:count] = moved * scale
-        norms = np.einsum("ij,ij->i", padded, padded)
-        panels = np.ascontiguousarray(-2 * padded.reshape(-1, _PANEL, width).transpose(0, 2, 1))
-    norms[count:] = np.inf
-    return PackedCentres(points, origin, scale, panels, norms)
-
-
-def assign(
-    rows: Array, weights: Array | None, centres: PackedCentres, *, tally: bool = True, margins: bool = False
-) -> Assignment:
-    """Label finite `rows`. Without `tally`, only the labels are computed."""
-    count, width = centres.points.shape
-    if rows.shape[1] != width:
-        raise ValueError(f"The rows have {rows.shape[1]} columns but the centres have {width}.")
-    result = Assignment(
-        np.empty(len(rows), np.int32),
-        np.empty(len(rows) if tally else 0),
-        np.empty(len(rows) if margins else 0),
-        np.zeros((count, width)),
-        np.zeros((count, 3)),
+    panels = -(-count // PANEL)
+    centres = PackedCentres(
+        cache_aligned(count, -(-width // 8) * 8),
+        np.empty((3, width)),
+        np.zeros((panels, width, PANEL), np.float32),
+        np.empty(panels * PANEL, np.float32),
     )
-    scratch = cache_aligned(width + 4, LANES)
-    gaps = np.empty(LANES)
-    _assign(contiguous(rows), weights_or_empty(weights), *centres, scratch[4:], scratch[:4], gaps, *result)
+    centres.points[:, :width] = points
+    _pack(*centres)
+    return centres
+
+
+def nearest(rows: Array, centres: PackedCentres) -> Array:
+    labels = np.empty(len(rows), np.int32)
+    _run(rows, None, centres, labels, NOTHING, NOTHING, centres.points[:0])
+    return labels
+
+
+def add_rows(rows: Array, weights: Array | None, centres: PackedCentres, sums: Array) -> None:
+    """Add `rows` to the `sums` of their nearest centres."""
+    _run(rows, weights, centres, _NO_LABELS, NOTHING, NOTHING, sums)
+
+
+def assign(rows: Array, centres: PackedCentres, weights: Array | None = None, sums: Array | None = None) -> Assignment:
+    """Label and measure `rows`, and add them to `sums` if those are given."""
+    result = Assignment(np.empty(len(rows), np.int32), np.empty(len(rows)), np.empty(len(rows)))
+    _run(rows, weights, centres, *result, centres.blank_sums() if sums is None else sums)
     return result
+
+
+def _run(rows: Array, weights: Array | None, centres: PackedCentres, *results: Array) -> None:
+    if rows.shape[1] != centres.panels.shape[1]:
+        raise ValueError(f"The rows have {rows.shape[1]} columns but the centres have {centres.panels.shape[1]}.")
+    if not _assign(unit_stride(rows), weights_or_empty(weights), *centres, *results):
+        raise InputError("The input contains NaN, infinity or values too large to square. Remove or scale them.")
+
+
+@kernel
+def _pack(points: Array, scaling: Array, panels: Array, norms: Array) -> None:
+    count, width = len(points), scaling.shape[1]
+    some = min(count, _PILOTS)
+    values, reach = np.empty(some), np.zeros(some)
+    # Medians, because one wild centre would drag a mean away from all the others.
+    for column in range(width):
+        for pilot in range(some):
+            values[pilot] = points[pilot * count // some, column]
+        scaling[ORIGIN, column] = _median(values)
+        for pilot in range(some):
+            reach[pilot] = max(reach[pilot], abs(values[pilot] - scaling[ORIGIN, column]))
+    scale = min(1.0 / _median(reach), 1e150) if _median(reach) > 0 else 1.0
+    for column in range(width):
+        scaling[FACTOR, column], scaling[FILL, column] = scale, np.nan
+    for centre in range(len(norms)):
+        norm = 0.0
+        for column in range(width if centre < count else 0):
+            value = np.float32((points[centre, column] - scaling[ORIGIN, column]) * scale)
+            panels[centre // PANEL, column, centre % PANEL] = -2 * value
+            norm += np.float64(value) * value
+        norms[centre] = norm if centre < count else np.inf
+
+
+@bare_helper
+def _median(values: Array) -> float:
+    for value in values:
+        below = equal = 0
+        for other in values:
+            below, equal = below + (other < value), equal + (other == value)
+        if below <= len(values) // 2 < below + equal:
+            return value  # type: ignore[no-any-return]
+    return 0.0
 
 
 @kernel
@@ -83,93 +125,47 @@ def _assign(
     rows: Array,
     weights: Array,
     points: Array,
-    origin: Array,
-    scale: float,
+    scaling: Array,
     panels: Array,
     norms: Array,
-    tile: Array,
-    ranks: Array,
-    gaps: Array,
     labels: Array,
     distances: Array,
     margins: Array,
-    offsets: Array,
-    totals: Array,
-) -> None:
+    sums: Array,
+) -> bool:
+    """Stop, and return False, at a row that is at no finite distance from any centre."""
     width = rows.shape[1]
-    # A rival of the best centre lies within |x| + distance of the origin, which bounds its score's terms;
-    # their rounding errors add up like a random walk.
-    rounding = (math.sqrt(width) + 4.0) * 2.0**-23
-    unscale = 1.0 / (scale * scale)
-    for start in range(0, len(rows), LANES):
-        count = min(LANES, len(rows) - start)
-        first = np.uint64(start)  # unsigned, so that Numba adds no test for negative indices
-        _fill_tile(rows, first, count, origin, scale, tile)
+    tile, ranks = new_tile(width, norms, 1), new_tile(4, norms, 1)
+    lanes = tile.shape[1]
+    own, gaps, turned = np.empty(lanes, np.int32), np.empty(lanes), aligned(8, points.shape[1], points)
+    for first in range(0, len(rows), lanes):
+        count = min(lanes, len(rows) - first)
+        fill_tile(rows, first, count, scaling, tile)
         _rank_tile(tile, panels, norms, ranks)
-        doubtful = 0
-        for lane in range(count):
-            gap = ranks[_SECOND, lane] - ranks[_BEST, lane]
-            sure = gap > rounding * (10.0 * ranks[_NORM, lane] + 2.0 * ranks[_BEST, lane]) + 1e-30
-            labels[first + np.uint64(lane)] = np.int32(ranks[_LABEL, lane])
-            gaps[lane] = gap * unscale if sure else -1.0
-            doubtful += not sure
-        if doubtful:
+        if _read_ranks(ranks, count, width, scaling[FACTOR, 0], own, gaps):
             for lane in range(count):
                 if gaps[lane] < 0:
-                    labels[start + lane], gaps[lane] = _rank_exactly(rows, first + np.uint64(lane), points)
+                    own[lane], gaps[lane] = _rank_exactly(rows, first + lane, points, turned[0])
+                    if own[lane] < 0:
+                        return False
+        for lane in range(count if len(labels) else 0):
+            labels[np.uint64(first + lane)] = own[lane]
         for lane in range(count if len(margins) else 0):
-            margins[first + np.uint64(lane)] = gaps[lane]
-        if len(distances):
-            for lane in range(count):
-                row = first + np.uint64(lane)
-                label = np.uint64(labels[row])
-                weight = weights[row] if len(weights) else 1.0
-                distance = 0.0
-                for column in range(width):
-                    offset = rows[row, column] - points[label, column]
-                    offsets[label, column] += weight * offset
-                    distance += offset * offset
-                distances[row] = distance
-                totals[label, MASS] += weight
-                totals[label, ERROR] += weight * distance
-                totals[label, UTILITY] += weight * gaps[lane]
+            margins[np.uint64(first + lane)] = gaps[lane]
+        if len(sums):
+            _add_tile(rows, weights, first, count, own, gaps, points, turned, distances, sums)
+    return True
 
 
-@helper
-def _fill_tile(rows: Array, first: Any, count: int, origin: Array, scale: float, tile: Array) -> None:
-    if rows.flags.f_contiguous:
-        for column in range(rows.shape[1]):
-            for lane in range(count):
-                tile[column, lane] = (rows[first + np.uint64(lane), column] - origin[column]) * scale
-    else:
-        # Sixteen columns at a time keep both sides of the transpose in the first-level cache.
-        for left in range(0, rows.shape[1], 16):
-            for step in range(min(16, rows.shape[1] - left)):
-                line = np.uint64(left + step)
-                centre = origin[line]
-                for lane in range(count):
-                    tile[line, lane] = (rows[first + np.uint64(lane), line] - centre) * scale
-
-
-@helper
+@bare_helper
 def _rank_tile(tile: Array, panels: Array, norms: Array, ranks: Array) -> None:
-    state = splat(np.inf), splat(np.inf), splat(0.0)
+    norm = splat(0.0, load(tile, 0))
+    state = splat(np.inf, norm), splat(np.inf, norm), norm
     for panel in range(len(panels)):
-        centre = panel * _PANEL
-        a, b, c = splat(norms[centre]), splat(norms[centre + 1]), splat(norms[centre + 2])
-        d, e, f = splat(norms[centre + 3]), splat(norms[centre + 4]), splat(norms[centre + 5])
-        for column in range(len(tile)):
-            values = load(tile, column)
-            a = multiply_add(values, splat(panels[panel, column, 0]), a)
-            b = multiply_add(values, splat(panels[panel, column, 1]), b)
-            c = multiply_add(values, splat(panels[panel, column, 2]), c)
-            d = multiply_add(values, splat(panels[panel, column, 3]), d)
-            e = multiply_add(values, splat(panels[panel, column, 4]), e)
-            f = multiply_add(values, splat(panels[panel, column, 5]), f)
-        state = _keep_best_two(_keep_best_two(state, a, centre), b, centre + 1)
-        state = _keep_best_two(_keep_best_two(state, c, centre + 2), d, centre + 3)
-        state = _keep_best_two(_keep_best_two(state, e, centre + 4), f, centre + 5)
-    norm = splat(0.0)
+        products = sweep_products(tile, panels, panel)
+        for place in range(PANEL):
+            centre = np.uint64(panel * PANEL + place)
+            state = _keep_best_two(state, add(products[place], splat(norms[centre], norm)), np.int32(centre))
     for column in range(len(tile)):
         values = load(tile, column)
         norm = multiply_add(values, values, norm)
@@ -180,26 +176,87 @@ def _rank_tile(tile: Array, panels: Array, norms: Array, ranks: Array) -> None:
 
 
 @helper
-def _keep_best_two(state: Any, score: Any, centre: int) -> Any:
+def _keep_best_two(state: Any, score: Any, centre: Any) -> Any:
     best, second, label = state
     loser = where_less(score, best, best, score)
     return (
         where_less(score, best, score, best),
         where_less(loser, second, loser, second),
-        where_less(score, best, splat(centre), label),
+        where_less(score, best, splat(centre, score), label),
     )
 
 
-@helper
-def _rank_exactly(rows: Array, row: Any, points: Array) -> tuple[int, float]:
-    label, best, second = 0, np.inf, np.inf
+@bare_helper
+def _read_ranks(ranks: Array, count: int, width: int, scale: float, labels: Array, gaps: Array) -> int:
+    """Return how many rows are in doubt, and give those a negative gap."""
+    # A rival of the best centre lies within |x| + distance of the origin, which bounds its score's terms;
+    # their rounding errors add up like a random walk.
+    rounding, unscale, doubtful = (math.sqrt(width) + 4.0) * 2.0**-23, 1.0 / (scale * scale), 0
+    for lane in range(count):
+        gap = ranks[_SECOND, lane] - ranks[_BEST, lane]
+        sure = gap > rounding * (10.0 * ranks[_NORM, lane] + 2.0 * ranks[_BEST, lane]) + 1e-30
+        labels[lane], gaps[lane] = np.int32(ranks[_LABEL, lane]), gap * unscale if sure else -1.0
+        doubtful += not sure
+    return doubtful
+
+
+@bare_helper
+def _rank_exactly(rows: Array, row: int, points: Array, values: Array) -> tuple[int, float]:
+    for column in range(rows.shape[1]):
+        values[column] = rows[row, column]
+    label, best, second = -1, np.inf, np.inf
     for centre in range(len(points)):
         distance = 0.0
         for column in range(rows.shape[1]):
-            offset = rows[row, column] - points[centre, column]
+            offset = values[column] - points[centre, column]
             distance += offset * offset
         if distance < best:
             label, best, second = centre, distance, best
         elif distance < second:
             second = distance
     return label, second - best
+
+
+@bare_helper
+def _add_tile(
+    rows: Array,
+    weights: Array,
+    first: int,
+    count: int,
+    labels: Array,
+    gaps: Array,
+    points: Array,
+    turned: Array,
+    distances: Array,
+    sums: Array,
+) -> None:
+    width, by_column = rows.shape[1], rows.strides[0] == rows.itemsize
+    totals = np.uint64(sums.shape[1] - 3)
+    for lane in range(count):
+        if by_column and not lane & 7:
+            for left in range(0, width, 8):
+                square = read_rows(rows, first + lane, left, count - lane, width - left)
+                for step in range(8):
+                    write(turned, step, left, 8, square[step])
+        row, label = np.uint64(first + lane), np.uint64(labels[lane])
+        weight = weights[row] if len(weights) else 1.0
+        if by_column:
+            distance = _add_row(turned, lane & 7, turned.shape[1], weight, label, points, sums)
+        else:
+            distance = _add_row(rows, row, width, weight, label, points, sums)
+        if len(distances):
+            distances[row] = distance
+        sums[label, totals] += weight
+        sums[label, totals + np.uint64(1)] += weight * distance
+        sums[label, totals + np.uint64(2)] += weight * gaps[lane]
+
+
+@bare_helper
+def _add_row(rows: Array, row: Any, width: int, weight: float, label: Any, points: Array, sums: Array) -> float:
+    """Add the row's offset from its centre to the sums, and return its squared distance."""
+    squares = splat(0.0, read(points, label, 0, 8))
+    for left in range(0, width, 8):
+        offset = subtract(read(rows, row, left, width - left), read(points, label, left, 8))
+        write(sums, label, left, 8, multiply_add(offset, splat(weight, offset), read(sums, label, left, 8)))
+        squares = multiply_add(offset, offset, squares)
+    return total(squares)  # type: ignore[no-any-return]

@@ -1,4 +1,4 @@
-"""A pack of float32 lanes that Numba keeps in vector registers.
+"""Packs of numbers that Numba keeps in vector registers, and arithmetic on them.
 
 LLVM vectorizes simple loops by itself, but will not hold several running sums in registers across a
 loop. A pack spans a few of this CPU's registers, so one kernel serves AVX-512, AVX2 and NEON.
@@ -13,59 +13,59 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 # Six packs of sums and one of inputs must fit in the register file.
-LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 16
+PACK_BYTES = 256 if binding.get_host_cpu_features().get("avx512f") else 64
 
 MASK_LANES = 64
 """Packs this wide are compared into the bits of one integer, whatever the CPU."""
 
 
-class _Pack(types.Type):
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        super().__init__(name=f"float32x{lanes}")
+class Pack(types.Type):
+    def __init__(self, number: Any, lanes: int = 0) -> None:
+        self.number, self.lanes = number, lanes or PACK_BYTES * 8 // number.bitwidth
+        super().__init__(name=f"{number}x{self.lanes}")
 
     @property
     def vector(self) -> Any:
-        return ir.VectorType(ir.FloatType(), self.lanes)
+        return ir.VectorType(ir.FloatType() if self.number == types.float32 else ir.DoubleType(), self.lanes)
 
 
 class _PackModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, pack: _Pack) -> None:
+    def __init__(self, manager: Any, pack: Pack) -> None:
         super().__init__(manager, pack, pack.vector)
 
 
-register_model(_Pack)(_PackModel)
-_PACK, _MASK_PACK = _Pack(LANES), _Pack(MASK_LANES)
-_TILE = types.Array(types.float32, 2, "C")
-_typed: Callable[[Callable[..., Any]], Any] = intrinsic
+register_model(Pack)(_PackModel)
+_MASK_PACK = Pack(types.float32, MASK_LANES)
+typed: Callable[[Callable[..., Any]], Any] = intrinsic
 
 
-def _line_address(context: Any, builder: Any, tile: Any, line: Any) -> Any:
-    data = context.make_array(_TILE)(context, builder, tile).data
-    return builder.gep(builder.bitcast(data, _PACK.vector.as_pointer()), [line])
+def _line_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    tile = signature.args[0]
+    data = context.make_array(tile)(context, builder, arguments[0]).data
+    return builder.gep(builder.bitcast(data, Pack(tile.dtype).vector.as_pointer()), [arguments[1]])
 
 
-@_typed
+@typed
 def load(_typing: Any, tile: Any, line: Any) -> Any:
-    """Read `tile[line]` from a float32 array of shape (lines, LANES)."""
+    """Read `tile[line]` from an array whose lines are PACK_BYTES long."""
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.load(_line_address(context, builder, *arguments), align=4)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_line_address(context, builder, signature, arguments), align=4)
 
-    return _PACK(_TILE, types.intp), generate
+    return Pack(tile.dtype)(tile, types.intp), generate
 
 
-@_typed
+@typed
 def store(_typing: Any, tile: Any, line: Any, pack: Any) -> Any:
     """Write `pack` to `tile[line]`."""
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _line_address(context, builder, *arguments[:2]), align=4)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _line_address(context, builder, signature, arguments), align=4)
 
-    return types.void(_TILE, types.intp, _PACK), generate
+    return types.void(tile, types.intp, Pack(tile.dtype)), generate
 
 
-@_typed
+@typed
 def load_from(_typing: Any, values: Any, first: Any) -> Any:
     """Read MASK_LANES of a flat float32 array."""
 
@@ -76,45 +76,92 @@ def load_from(_typing: Any, values: Any, first: Any) -> Any:
     return _MASK_PACK(values, types.intp), generate
 
 
-def _repeating(pack: _Pack) -> Any:
-    def repeat(_typing: Any, value: Any) -> Any:
-        def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            first = builder.insert_element(pack.vector(ir.Undefined), arguments[0], ir.IntType(32)(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), pack.lanes)(None))
-
-        return pack(types.float32), generate
-
-    return _typed(repeat)
+def repeated(builder: Any, value: Any, lanes: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
 
 
-splat, mask_splat = _repeating(_PACK), _repeating(_MASK_PACK)
+def _repeat(_context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return repeated(builder, arguments[0], signature.return_type.lanes)
 
 
-def _call_llvm(name: str, builder: Any, arguments: Any) -> Any:
-    vector = arguments[0].type
-    shape = ir.FunctionType(vector, [vector] * len(arguments))
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v{vector.count}f32"), arguments
-    )
+@typed
+def splat(_typing: Any, value: Any, like: Any) -> Any:
+    """`value` in every lane of a pack of the kind of `like`."""
+    return like(like.number, like), _repeat
 
 
-@_typed
+@typed
+def mask_splat(_typing: Any, value: Any) -> Any:
+    return _MASK_PACK(types.float32), _repeat
+
+
+def call_llvm(name: str, builder: Any, result: Any, arguments: Any) -> Any:
+    shape = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}"), arguments)
+
+
+def _lane_by_lane(name: str) -> Any:
+    def generate(_context: Any, builder: Any, signature: Any, packs: Any) -> Any:
+        pack = signature.return_type
+        return call_llvm(f"{name}.v{pack.lanes}f{pack.number.bitwidth}", builder, pack.vector, packs)
+
+    return generate
+
+
+@typed
 def multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
     """Return `a * b + c`, fused where the CPU can."""
-    return a(a, a, a), lambda _context, builder, _signature, packs: _call_llvm("fmuladd", builder, packs)
+    return a(a, a, a), _lane_by_lane("fmuladd")
 
 
-@_typed
+@typed
 def add(_typing: Any, a: Any, b: Any) -> Any:
     return a(a, a), lambda _context, builder, _signature, packs: builder.fadd(*packs)
 
 
-@_typed
+@typed
+def subtract(_typing: Any, a: Any, b: Any) -> Any:
+    return a(a, a), lambda _context, builder, _signature, packs: builder.fsub(*packs)
+
+
+@typed
+def multiply(_typing: Any, a: Any, b: Any) -> Any:
+    return a(a, a), lambda _context, builder, _signature, packs: builder.fmul(*packs)
+
+
+@typed
 def absolute(_typing: Any, a: Any) -> Any:
-    return a(a), lambda _context, builder, _signature, packs: _call_llvm("fabs", builder, packs)
+    return a(a), _lane_by_lane("fabs")
 
 
-@_typed
+@typed
+def square_root(_typing: Any, a: Any) -> Any:
+    return a(a), _lane_by_lane("sqrt")
+
+
+@typed
+def total(_typing: Any, pack: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        name, number = f"vector.reduce.fadd.v{pack.lanes}f{pack.number.bitwidth}", pack.vector.element
+        call = call_llvm(name, builder, number, [number(-0.0), arguments[0]])
+        call.fastmath.add("reassoc")
+        return call
+
+    return pack.number(pack), generate
+
+
+@typed
+def where_nan(_typing: Any, a: Any, then: Any, otherwise: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_unordered("uno", arguments[0], arguments[0]), *arguments[1:])
+
+    return a(a, a, a), generate
+
+
+@typed
 def where_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """Return `then if a < b else otherwise`, lane by lane."""
 
@@ -124,7 +171,7 @@ def where_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return a(a, a, a, a), generate
 
 
-@_typed
+@typed
 def lanes_less(_typing: Any, a: Any, b: Any) -> Any:
     """An int64 with a bit set for each lane where `a < b`."""
 
@@ -134,17 +181,17 @@ def lanes_less(_typing: Any, a: Any, b: Any) -> Any:
     return types.int64(_MASK_PACK, _MASK_PACK), generate
 
 
-@_typed
+@typed
 def lane_of(_typing: Any, pack: Any, lane: Any) -> Any:
     return types.float32(pack, types.intp), lambda _context, builder, _signature, pair: builder.extract_element(*pair)
 
 
-@_typed
+@typed
 def bit_count(_typing: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
 
 
-@_typed
+@typed
 def lowest_bit(_typing: Any, bits: Any) -> Any:
     """The position of the lowest bit that is set."""
 

@@ -10,15 +10,14 @@ from shoalwork.kernels.jit import kernel
 WEIGHT, SQUARE, DISTANCE, CENTROID_SILHOUETTE = range(4)
 
 
-def spread_sums(labels: Array, weights: Array | None, squares: Array, margins: Array, clusters: int) -> Array:
+def add_spreads(labels: Array, weights: Array | None, squares: Array, margins: Array, sums: Array) -> Array:
     """From each row's squared distance to its centre, and by how much that to the nearest other centre exceeds it."""
-    sums = np.zeros((clusters, 4))
-    _spread_sums(labels, weights_or_empty(weights), squares, margins, sums, np.empty((2, 512)))
+    _add_spreads(labels, weights_or_empty(weights), squares, margins, sums, np.empty((2, 512)))
     return sums
 
 
 @kernel
-def _spread_sums(labels: Array, weights: Array, squares: Array, margins: Array, sums: Array, scratch: Array) -> None:
+def _add_spreads(labels: Array, weights: Array, squares: Array, margins: Array, sums: Array, scratch: Array) -> None:
     for first in range(0, len(labels), scratch.shape[1]):
         count = min(scratch.shape[1], len(labels) - first)
         for lane in range(count):  # apart from the sums, so that the roots vectorize

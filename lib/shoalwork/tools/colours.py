@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 from shoalwork.algorithms.column_stats import column_stats
 from shoalwork.algorithms.kmeans.centres import label_all
 from shoalwork.algorithms.kmeans.fit import KMeansParams, fit_kmeans
+from shoalwork.algorithms.kmeans.sample import Reference
 from shoalwork.engine.memory import from_numpy
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
@@ -40,7 +41,9 @@ def quantize(image: Any, colors: int = 8, *, seed: int = 0) -> Quantized:
     rows = np.array([distinct >> shift & 255 for shift in (0, 8, 16)], np.float32).T
     blocks = from_numpy(rows, weights)
     found = fit_kmeans(
-        blocks, column_stats(blocks), KMeansParams(min(colors, len(rows)), "search", 1, 300, 1e-5, False, seed)
+        blocks,
+        Reference.of(column_stats(blocks)),
+        KMeansParams(min(colors, len(rows)), "search", 1, 300, 1e-5, False, seed),
     )
     labelled = label_all(blocks, found.points.round().clip(0, 255))
     geometry, used = labelled.geometry, labelled.occupied

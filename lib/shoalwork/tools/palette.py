@@ -15,6 +15,7 @@ from PIL import Image
 from shoalwork.algorithms.column_stats import column_stats
 from shoalwork.algorithms.kmeans.centres import label_all
 from shoalwork.algorithms.kmeans.fit import KMeansParams, fit_kmeans
+from shoalwork.algorithms.kmeans.sample import Reference
 from shoalwork.algorithms.scores import USUAL_RANGE
 from shoalwork.algorithms.scores.choosing_k import choose_for_centres
 from shoalwork.engine.memory import from_numpy, on_threads
@@ -100,9 +101,9 @@ def _groups(entries: list[_Entry], settings: PaletteSettings) -> list[int]:
     if len(entries) < _FEWEST_GROUPED and not settings.groups:
         return list(range(len(entries)))
     blocks = from_numpy(np.array([entry.signature for entry in entries]))
-    stats, (low, high) = column_stats(blocks), USUAL_RANGE
-    groups = settings.groups or choose_for_centres(blocks, stats, low, high, False, settings.seed).k
-    found = fit_kmeans(blocks, stats, KMeansParams(groups, "search", 1, 300, 0.0, False, settings.seed))
+    reference, (low, high) = Reference.of(column_stats(blocks)), USUAL_RANGE
+    groups = settings.groups or choose_for_centres(blocks, reference, low, high, False, settings.seed).k
+    found = fit_kmeans(blocks, reference, KMeansParams(groups, "search", 1, 300, 0.0, False, settings.seed))
     return [int(group) for part in label_all(blocks, found.points).labels.collect() for group in part]
 
 

@@ -12,8 +12,8 @@ from shoalwork.algorithms.scores.geometry import Geometry
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.nearest import PackedCentres, assign, pack_centres
-from shoalwork.kernels.spreads import WEIGHT, spread_sums
+from shoalwork.kernels.nearest import PackedCentres, assign, nearest, pack_centres
+from shoalwork.kernels.spreads import WEIGHT, add_spreads
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Centres:
         return self.points[np.argsort(self.numbers)]
 
     def label(self, rows: Array) -> Array:
-        labels: Array = self.numbers.take(assign(rows, None, self._packed, tally=False).labels)
+        labels: Array = self.numbers.take(nearest(rows, self._packed))
         return labels
 
     def label_blocks(self, blocks: Blocks[Block]) -> Blocks[Array]:
@@ -81,5 +81,10 @@ def as_found(points: Array) -> Array:
 
 
 def _labels_and_sums(block: Block, centres: PackedCentres) -> tuple[Array, Array]:
-    labels, distances, margins, offsets, _ = assign(block.values, block.weights, centres, margins=True)
-    return labels, np.hstack((offsets, spread_sums(labels, block.weights, distances, margins, len(offsets))))
+    labels, sums = np.empty(len(block), np.int32), centres.blank_sums()
+    spreads = np.zeros((len(sums), 4))
+    for span, rows in block.tiles():
+        weights = None if block.weights is None else block.weights[span]
+        labels[span], distances, margins = assign(rows, centres, weights, sums)
+        add_spreads(labels[span], weights, distances, margins, spreads)
+    return labels, np.hstack((sums[:, : rows.shape[1]], spreads))

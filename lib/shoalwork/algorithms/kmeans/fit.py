@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shoalwork.algorithms.column_stats import ColumnStats
 from shoalwork.algorithms.kmeans.centres import Found
 from shoalwork.algorithms.kmeans.lloyd import lloyd, on_sphere, tally_rows
 from shoalwork.algorithms.kmeans.minibatch import RunningCentres, run_batches
@@ -16,7 +15,7 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.threads import serial_blas
 from shoalwork.errors import InputError
-from shoalwork.kernels.arrays import Array, best_order
+from shoalwork.kernels.arrays import Array
 
 MOST_CLUSTERS = 2**16
 _START_ROWS = 2**15
@@ -43,11 +42,10 @@ class BatchParams:
 
 @serial_blas()
 def fit_kmeans(
-    blocks: Blocks[Block], stats: ColumnStats, params: KMeansParams, batches: BatchParams | None = None
+    blocks: Blocks[Block], reference: Reference, params: KMeansParams, batches: BatchParams | None = None
 ) -> Found:
-    """Find centres for finite rows, whose column moments are `stats`; by mini-batches if `batches` is given."""
-    check_cluster_count(params.clusters, stats.rows)
-    reference = reference_of(stats)
+    """Find centres for finite rows, whose mean is the `reference`; by mini-batches if `batches` is given."""
+    check_cluster_count(params.clusters, reference.rows)
     rng = np.random.default_rng(params.seed)
     if not isinstance(params.init, str):
         return _fit_once(blocks, reference, params, batches, rng)
@@ -67,13 +65,6 @@ def check_cluster_count(clusters: int, rows: int) -> None:
         raise InputError(f"{clusters:,} clusters is over the limit of {MOST_CLUSTERS:,}. Ask for fewer.")
 
 
-def reference_of(stats: ColumnStats) -> Reference:
-    inertia = float(stats.squares.sum())
-    if not math.isfinite(inertia):
-        raise InputError("The values are too large to square in float64. Scale them first.")
-    return Reference(stats.mean[None], float(stats.mass.max()), inertia)
-
-
 def starting_points(
     blocks: Blocks[Block], reference: Reference, params: KMeansParams, draws: int | None, rng: np.random.Generator
 ) -> Array:
@@ -84,8 +75,7 @@ def starting_points(
         sample = draw_sample(blocks, reference, math.inf if blocks.rows <= 2 * draws else draws, rng)
         if params.init == "search":
             return search_sample(sample, rng, None, params.clusters, params.spherical)[0]
-        rows = np.asarray(sample.rows, order=best_order(width))
-        points = STARTS[params.init](rows, sample.fair_weights, params.clusters, rng)
+        points = STARTS[params.init](sample.rows, sample.fair_weights, params.clusters, rng)
     else:
         points = np.array(params.init, np.float64)
         if points.shape != (params.clusters, width):

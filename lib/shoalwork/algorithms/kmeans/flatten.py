@@ -5,26 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from shoalwork.algorithms.kmeans.sample import Sample
+from shoalwork.algorithms.projection import Projection
 from shoalwork.engine.block import Block
 from shoalwork.engine.memory import from_numpy, to_numpy
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.halves import far_halves
-from shoalwork.kernels.nearest import assign, pack_centres
+from shoalwork.kernels.nearest import nearest, pack_centres
 
 _FEWEST_DIRECTIONS = 32
 _MOST_DIRECTIONS = 192
 _KEPT_VARIANCE = 0.9
 _PILOT_ROWS = 2048
 _WORTHWHILE_NANOSECONDS = 2e7
-
-
-class _Flattening:
-    def __init__(self, origin: Array, basis: Array) -> None:
-        self.origin, self.basis = origin, basis
-
-    def apply(self, rows: Array) -> Array:
-        flat: Array = (rows - self.origin) @ self.basis
-        return flat
 
 
 def flattened(sample: Sample, clusters: int, rng: np.random.Generator) -> Sample | None:
@@ -48,13 +40,13 @@ def flattened(sample: Sample, clusters: int, rng: np.random.Generator) -> Sample
     if needed > most:
         return None
     basis = span @ turns[:, ::-1][:, : max(needed, _FEWEST_DIRECTIONS)]
-    rows = to_numpy(from_numpy(sample.rows).then(_Flattening(origin, basis.astype(origin.dtype))))
+    rows = to_numpy(from_numpy(sample.rows).then(Projection(origin, basis)))
     return replace(sample, rows=rows, flat=True)
 
 
 def lifted(sample: Sample, flat: Sample, points: Array) -> Array:
     """The full-width means of the clusters that `points` make in `flat`."""
-    labels = assign(flat.rows, None, pack_centres(points), tally=False).labels
+    labels = nearest(flat.rows, pack_centres(points))
     origins = np.repeat(sample.rows[:1].astype(np.float64), len(points), axis=0)
     sums = from_numpy(sample.rows, sample.fair_weights).map(_sums, labels, origins).reduce(np.add)
     occupied = sums[:, -1] > 0

@@ -9,7 +9,7 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.progress import watching
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.nearest import ERROR, MASS, UTILITY, PackedCentres, assign, pack_centres
+from shoalwork.kernels.nearest import ERROR, MASS, UTILITY, PackedCentres, add_rows, assign, pack_centres
 
 _OVERSHOOT = 1.7
 _ROUNDING = 1e-14
@@ -23,6 +23,10 @@ class Tally:
     offsets: Array
     totals: Array
     spherical: bool
+
+    @classmethod
+    def of(cls, points: Array, sums: Array, spherical: bool) -> "Tally":
+        return cls(points, sums[:, : points.shape[1]], sums[:, MASS:], spherical)
 
     @property
     def mass(self) -> Array:
@@ -55,7 +59,7 @@ class Tally:
 
 def tally_rows(blocks: Blocks[Block], points: Array, spherical: bool) -> Tally:
     sums = blocks.map(_sums, pack_centres(points)).reduce(np.add)
-    tally = Tally(points, sums[:, : points.shape[1]], sums[:, points.shape[1] :], spherical)
+    tally = Tally.of(points, sums, spherical)
     if progress := watching():
         progress.inertias.append(tally.inertia / (tally.mass.sum() or 1.0))
     return tally
@@ -102,8 +106,10 @@ def on_sphere(points: Array, otherwise: Array) -> Array:
 
 
 def _sums(block: Block, centres: PackedCentres) -> Array:
-    assignment = assign(block.values, block.weights, centres)
-    return np.concatenate((assignment.offsets, assignment.totals), axis=1)
+    sums = centres.blank_sums()
+    for rows, weights in block.weighted_tiles() if block.steps else [(block.stored, block.weights)]:
+        add_rows(rows, weights, centres, sums)
+    return sums
 
 
 def refill_empty(blocks: Blocks[Block], tally: Tally) -> Tally:
@@ -123,7 +129,7 @@ def refill_empty(blocks: Blocks[Block], tally: Tally) -> Tally:
 
 def _farthest(block: Block, centres: PackedCentres, count: int) -> list[tuple[float, int, float, Array]]:
     block = block.settled()
-    assignment = assign(block.values, block.weights, centres)
+    assignment = assign(block.values, centres)
     weights = block.weights_or_ones()
     distances = assignment.distances * (weights > 0)
     rows = np.argsort(-distances, kind="stable")[:count]

@@ -26,6 +26,8 @@ _PATIENCE = 3
 # Utility leaves the neighbours where they are; once they close the gap, a centre is missed about half as much.
 _MERGE_DISCOUNT = 0.5
 
+_Assigned = tuple[Block, Assignment, Array]
+
 
 @dataclass(frozen=True)
 class Splits:
@@ -90,8 +92,7 @@ def _trial_splits(blocks: Blocks[Block], tally: Tally, rng: np.random.Generator)
     centres = tally.means
     assigned = blocks.map(_assigned, pack_centres(centres)).hold()
     parts = assigned.collect()
-    offsets = sum(assignment.offsets for _, assignment in parts)
-    whole = Tally(centres, np.asarray(offsets), np.asarray(sum(a.totals for _, a in parts)), False)
+    whole = Tally.of(centres, np.sum([sums for _, _, sums in parts], axis=0), False)
     axes, cuts = _outlying_offsets(parts, centres, rng), np.zeros(len(centres))
     for _ in range(_SPLIT_ROUNDS):
         sums = assigned.map(_halves, centres, axes, cuts).reduce(np.add)
@@ -105,10 +106,10 @@ def _trial_splits(blocks: Blocks[Block], tally: Tally, rng: np.random.Generator)
     return Splits(centres + near, centres + far, gains)
 
 
-def _outlying_offsets(parts: list[tuple[Block, Assignment]], centres: Array, rng: np.random.Generator) -> Array:
+def _outlying_offsets(parts: list[_Assigned], centres: Array, rng: np.random.Generator) -> Array:
     """The offset of one row of each cluster, drawn in proportion to its error."""
     offsets, highest = np.zeros_like(centres), np.zeros(len(centres))
-    for block, assignment in parts:
+    for block, assignment, _ in parts:
         labels = assignment.labels
         bids = assignment.distances * block.weights_or_ones() / rng.standard_exponential(len(block))
         np.maximum.at(highest, labels, bids)
@@ -137,10 +138,10 @@ def _remove(tally: Tally, count: int) -> Array:
     return np.delete(points, removed, axis=0)
 
 
-def _assigned(block: Block, centres: PackedCentres) -> tuple[Block, Assignment]:
-    return block, assign(block.values, block.weights, centres)
+def _assigned(block: Block, centres: PackedCentres) -> _Assigned:
+    return block, assign(block.values, centres, block.weights, sums := centres.blank_sums()), sums
 
 
-def _halves(assigned: tuple[Block, Assignment], centres: Array, axes: Array, cuts: Array) -> Array:
-    block, assignment = assigned
+def _halves(assigned: _Assigned, centres: Array, axes: Array, cuts: Array) -> Array:
+    block, assignment, _ = assigned
     return far_halves(block.values, block.weights, assignment.labels, centres, axes, cuts)

@@ -5,18 +5,20 @@ coresets of Bachem, Lucic and Krause, 2018). Each row is weighted by the inverse
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from shoalwork.algorithms.column_stats import ColumnStats
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks, Result
 from shoalwork.engine.memory import from_numpy, on_threads
 from shoalwork.engine.threads import serial_blas
-from shoalwork.kernels.arrays import Array, best_order, float_type
+from shoalwork.errors import InputError
+from shoalwork.kernels.arrays import Array, float_type
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.kernels.draws import draw_rows
 from shoalwork.kernels.nearest import assign, pack_centres
@@ -57,7 +59,7 @@ class Sample:
         parts = max(1.0, len(rows) * self.row_cost(clusters) / _PART_NANOSECONDS)
         # Large passes get more parts, for more cores, but ever larger ones.
         count = min(2 ** int(np.log2(min(parts, 2 * parts**0.5))), _MOST_PARTS)
-        return from_numpy(rows, self.fair_weights[span], count).map(_in_best_order).hold()
+        return from_numpy(rows, self.fair_weights[span], count)
 
     def batches(self, size: float, clusters: int) -> list[Blocks[Block]]:
         count = max(1, int(len(self.rows) / size))
@@ -67,11 +69,21 @@ class Sample:
 
 @dataclass(frozen=True)
 class Reference:
-    """Centres that distances are measured to, with the whole table's mass and its inertia about them."""
+    """Centres that distances are measured to, with the whole table's inertia about them."""
 
     points: Array
-    mass: float
     inertia: float
+    mass: float
+    rows: int
+    """Those that have weight."""
+
+    @classmethod
+    def of(cls, stats: ColumnStats) -> "Reference":
+        return cls(stats.mean[None], float(stats.squares.sum()), stats.weight, stats.rows)
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.inertia):
+            raise InputError("The values are too large to square in float64. Scale them first.")
 
 
 def row_nanoseconds(width: int, clusters: int) -> float:
@@ -122,18 +134,15 @@ def _scattered(pieces: Sequence[Array], places: list[Array]) -> Array:
 
 
 def _draw(block: Block, reference: Reference, draws: float, key: int) -> tuple[Array, ...]:
-    rows = block.values
-    if len(reference.points) == 1:
-        distances = squared_distances(rows, reference.points)[0]
-    else:
-        distances = assign(rows, None, pack_centres(reference.points)).distances
-    per_distance = 0.5 / reference.inertia if reference.inertia > 0 else 0.0
-    kept, shares, tickets = draw_rows(
-        distances, block.weights, 0.5 / reference.mass, per_distance, draws, key, block.start
-    )
-    weights = np.ones(len(kept)) if block.weights is None else block.weights[kept]
-    return rows if len(kept) == len(rows) else rows[kept], weights, shares, tickets
-
-
-def _in_best_order(block: Block) -> Block:
-    return replace(block, stored=np.asarray(block.stored, order=best_order(block.stored.shape[1])))
+    centres = pack_centres(reference.points) if len(reference.points) > 1 else None
+    per_distance, picks = 0.5 / reference.inertia if reference.inertia > 0 else 0.0, []
+    for span, rows in block.tiles():
+        distances = assign(rows, centres).distances if centres else squared_distances(rows, reference.points)[0]
+        weights = None if block.weights is None else block.weights[span]
+        kept, *rest = draw_rows(
+            distances, weights, 0.5 / reference.mass, per_distance, draws, key, block.start + span.start
+        )
+        picks.append((kept + span.start, *rest))
+    kept, shares, tickets = map(np.concatenate, zip(*picks, strict=True))
+    drawn = block if len(kept) == len(block) else block.take(kept)
+    return drawn.values, drawn.weights_or_ones(), shares, tickets

@@ -1,6 +1,7 @@
 """The default method: find good centres on a sample, then finish them on all rows."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def search(
         if tally.inertia <= _UNREPRESENTATIVE * expected:
             break
         # The sample missed rows that matter; distance from these centres will single them out.
-        reference = Reference(points, reference.mass, tally.inertia)
+        reference = replace(reference, points=points, inertia=tally.inertia)
     return _finish(blocks, tally, max_iter, tol)
 
 

@@ -60,7 +60,7 @@ def spread(blocks: Blocks[Block], points: Array | None, count: int, rng: np.rand
 
 
 def _distances(block: Block, centres: PackedCentres) -> Array:
-    return assign(block.values, None, centres).distances
+    return assign(block.values, centres).distances
 
 
 def _one_by_one(

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from shoalwork.algorithms.column_stats import ColumnStats
-from shoalwork.algorithms.kmeans.fit import KMeansParams, check_cluster_count, reference_of, starting_points
+from shoalwork.algorithms.kmeans.fit import KMeansParams, check_cluster_count, starting_points
 from shoalwork.algorithms.kmeans.lloyd import tally_rows
 from shoalwork.algorithms.kmeans.minibatch import RunningCentres
 from shoalwork.algorithms.kmeans.relocation import merge_costs
-from shoalwork.algorithms.kmeans.sample import draw_sample
+from shoalwork.algorithms.kmeans.sample import Reference, draw_sample
 from shoalwork.algorithms.kmeans.starts import weighted_picks
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
@@ -26,7 +26,7 @@ def begin_stream(
 ) -> RunningCentres:
     if isinstance(params.init, str):
         check_cluster_count(params.clusters, stats.rows)
-    points = starting_points(blocks, reference_of(stats), params, None, rng)
+    points = starting_points(blocks, Reference.of(stats), params, None, rng)
     return RunningCentres(points, np.zeros(len(points)), params.spherical)
 
 
@@ -37,7 +37,7 @@ def continue_stream(
     tally = tally_rows(batch, centres.points, centres.spherical)
     if clusters and (len(centres.points) < clusters or _cheapest_merge(centres)[0] < tally.inertia):
         draws = math.inf if batch.rows <= 2 * _NEWCOMER_ROWS else _NEWCOMER_ROWS
-        sample = draw_sample(batch, reference_of(stats), draws, rng)
+        sample = draw_sample(batch, Reference.of(stats), draws, rng)
         centres = _make_room(centres, sample.rows, sample.fair_weights, clusters, rng)
         tally = tally_rows(batch, centres.points, centres.spherical)
     return centres.after(tally)
@@ -55,7 +55,7 @@ def _make_room(
     """Without this, a sorted stream would leave every centre in the group that came first."""
     points, mass = centres.points.copy(), centres.mass.copy()
     for _ in range(clusters):
-        batch = assign(rows, weights, pack_centres(points))
+        batch = assign(rows, pack_centres(points))
         picks = weighted_picks(weights * batch.distances, _NEWCOMER_TRIALS, rng)
         if not len(picks):
             break

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shoalwork.algorithms.column_stats import ColumnStats, ratio
+from shoalwork.algorithms.column_stats import ratio
 from shoalwork.algorithms.hierarchy import Hierarchy
-from shoalwork.algorithms.kmeans.fit import check_cluster_count, reference_of
+from shoalwork.algorithms.kmeans.fit import check_cluster_count
 from shoalwork.algorithms.kmeans.lloyd import Tally, descend, on_sphere, tally_rows
 from shoalwork.algorithms.kmeans.relocation import relocate, split_best
-from shoalwork.algorithms.kmeans.sample import Sample, on_sample
+from shoalwork.algorithms.kmeans.sample import Reference, Sample, on_sample
 from shoalwork.algorithms.kmeans.starts import spread, weighted_picks
 from shoalwork.algorithms.scores.silhouette import add_sums, silhouettes_from
 from shoalwork.algorithms.spaces import Space
@@ -20,7 +20,7 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory import from_numpy
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.groups import group_sums
-from shoalwork.kernels.nearest import assign, pack_centres
+from shoalwork.kernels.nearest import nearest, pack_centres
 
 _MOST_COUNTS = 64
 _SWEEP_VALUES, _SWEEP_ROWS = 2**21, (2**12, 2**14)
@@ -49,14 +49,16 @@ class _Outcome:
 
 
 def choose_for_centres(
-    blocks: Blocks[Block], stats: ColumnStats, low: int, high: int, spherical: bool, seed: int
+    blocks: Blocks[Block], reference: Reference, low: int, high: int, spherical: bool, seed: int
 ) -> KChoice:
-    check_cluster_count(low, stats.rows)
-    counts = _counts(low, min(high, max(low, stats.rows - 1)))
-    check_cluster_count(counts[-1], stats.rows)
-    draws = max(int(np.clip(_SWEEP_VALUES // len(stats.mean), *_SWEEP_ROWS)), 16 * counts[-1])
-    rng, reference = np.random.default_rng([seed, 1]), reference_of(stats)
-    return on_sample(blocks, reference, math.inf if stats.rows <= 2 * draws else draws, rng, _sweep, counts, spherical)
+    check_cluster_count(low, reference.rows)
+    counts = _counts(low, min(high, max(low, reference.rows - 1)))
+    check_cluster_count(counts[-1], reference.rows)
+    draws = max(int(np.clip(_SWEEP_VALUES // reference.points.shape[1], *_SWEEP_ROWS)), 16 * counts[-1])
+    rng = np.random.default_rng([seed, 1])
+    return on_sample(
+        blocks, reference, math.inf if reference.rows <= 2 * draws else draws, rng, _sweep, counts, spherical
+    )
 
 
 def choose_for_hierarchy(tree: Hierarchy, space: Space, low: int, high: int, seed: int) -> KChoice:
@@ -103,7 +105,7 @@ def _grow(blocks: Blocks[Block], counts: Sequence[int], spherical: bool, rng: np
 
 
 def _labels(rows: Array, tally: Tally) -> Array:
-    return assign(rows, None, pack_centres(tally.means), tally=False).labels
+    return nearest(rows, pack_centres(tally.means))
 
 
 def _silhouettes(rows: Array, weights: Array, labellings: Sequence[Array], space: Space) -> Array:

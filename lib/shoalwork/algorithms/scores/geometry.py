@@ -11,7 +11,7 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.kernels.groups import group_sums
 from shoalwork.kernels.nearest import PackedCentres, assign, pack_centres
-from shoalwork.kernels.spreads import CENTROID_SILHOUETTE, DISTANCE, SQUARE, WEIGHT, spread_sums
+from shoalwork.kernels.spreads import CENTROID_SILHOUETTE, DISTANCE, SQUARE, WEIGHT, add_spreads
 
 MOST_COMPARED_CLUSTERS = 2048
 
@@ -80,6 +80,6 @@ def _spreads(part: tuple[Array, Array, Array], means: Array, rivals: PackedCentr
     offsets = rows - means.take(labels, axis=0)
     own, margins = np.einsum("ij,ij->i", offsets, offsets), np.zeros(len(rows))
     if rivals:
-        nearest = assign(rows, None, rivals, margins=True)
+        nearest = assign(rows, rivals)
         margins = np.where(occupied.take(nearest.labels) == labels, nearest.margins, nearest.distances - own)
-    return spread_sums(labels, weights, own, margins, len(means))
+    return add_spreads(labels, weights, own, margins, np.zeros((len(means), 4)))

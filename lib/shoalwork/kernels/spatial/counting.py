@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shoalwork.kernels.arrays import NO_WEIGHTS, Array, as_int
+from shoalwork.kernels.arrays import NOTHING, Array, as_int
 from shoalwork.kernels.jit import strict_kernel
 from shoalwork.kernels.simd import bit_count, lowest_bit
 from shoalwork.kernels.spatial.leaves import (
@@ -29,7 +29,7 @@ def add_neighbours(
     if weights is not None:
         _weigh_nodes(targets.nodes, weights, masses)
     scratch = meeting_scratch(queries.points.shape[1])
-    own = NO_WEIGHTS if weights is None else weights
+    own = NOTHING if weights is None else weights
     return _add_neighbours(queries, targets, own, masses, metric, reach, enough, counts, new_stack(), scratch)
 
 

@@ -1,0 +1,87 @@
+"""Products of tall matrices, scaled as they are read. BLAS would need a scaled copy, and is slow on few columns."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from shoalwork.kernels.arrays import Array, unit_stride, weights_or_empty
+from shoalwork.kernels.jit import bare_helper, kernel
+from shoalwork.kernels.simd import PACK_BYTES, store
+from shoalwork.kernels.tiles import PANEL, drain_tile, fill_tile, new_tile, sweep_products
+
+# Long lines make adding up the lanes rare; a multiple of 4 KB would evict its neighbours from cache.
+_LINE_PACKS = 3840 // PACK_BYTES
+
+
+def project(rows: Array, scaling: Array, panels: Array, result: Array) -> None:
+    """Write the scaled rows' products with the points of `panels` to `result`, in the panels' precision."""
+    if not rows.shape[1] == scaling.shape[1] == panels.shape[1]:
+        raise ValueError(f"The rows have {rows.shape[1]} columns but the projection has {panels.shape[1]}.")
+    _project(unit_stride(rows), scaling, panels, result)
+
+
+@kernel
+def _project(rows: Array, scaling: Array, panels: Array, result: Array) -> None:
+    tile, products = new_tile(rows.shape[1], panels, 1), new_tile(len(panels) * PANEL, panels, 1)
+    for first in range(0, len(rows), tile.shape[1]):
+        count = min(tile.shape[1], len(rows) - first)
+        fill_tile(rows, first, count, scaling, tile)
+        for panel in range(len(panels)):
+            packs = sweep_products(tile, panels, panel)
+            for place in range(PANEL):
+                store(products, panel * PANEL + place, packs[place])
+        drain_tile(products, count, result, first)
+
+
+def cross_products(parts: Iterable[tuple[Array, Array | None]], scaling: Array, dtype: np.dtype[Any]) -> Array:
+    """Over parts of rows with their weights: the cross-products of the scaled columns and a last column of ones.
+
+    They are multiplied in `dtype`, and added up in float64 from tile to tile.
+    """
+    size = scaling.shape[1] + 1
+    sums = np.zeros((-(-size // 4) * 4,) * 2)
+    for rows, weights in parts:
+        _cross_products(unit_stride(rows), weights_or_empty(weights), scaling, np.empty(0, dtype), sums)
+    return np.where(np.tri(size, dtype=bool), sums[:size, :size], sums[:size, :size].T)
+
+
+@kernel
+def _cross_products(rows: Array, weights: Array, scaling: Array, like: Array, sums: Array) -> None:
+    width, tile = rows.shape[1], new_tile(len(sums), like, _LINE_PACKS)
+    tile[width] = 1.0
+    for first in range(0, len(rows), tile.shape[1]):
+        count = min(tile.shape[1], len(rows) - first)
+        fill_tile(rows, first, count, scaling, tile)
+        if len(weights):
+            for lane in range(count):
+                tile[width, lane] = np.sqrt(weights[np.uint64(first + lane)])
+            for column in range(width):
+                for lane in range(count):
+                    tile[column, lane] *= tile[width, lane]
+        for top in range(len(sums) // 4):
+            for left in range(top + 1):
+                _add_square(tile, count, 4 * top, 4 * left, sums)
+
+
+@bare_helper
+def _add_square(tile: Array, count: int, top: int, left: int, sums: Array) -> None:
+    """Four lines times four lines, which makes sixteen running sums: enough to keep the multipliers busy."""
+    zero = tile.dtype.type(0)
+    a = b = c = d = (zero, zero, zero, zero)
+    for lane in range(count):
+        own = tile[left, lane], tile[left + 1, lane], tile[left + 2, lane], tile[left + 3, lane]
+        a, b = _plus_times(a, own, tile[top, lane]), _plus_times(b, own, tile[top + 1, lane])
+        c, d = _plus_times(c, own, tile[top + 2, lane]), _plus_times(d, own, tile[top + 3, lane])
+    for line, four in enumerate((a, b, c, d)):
+        for column in range(4):
+            sums[top + line, left + column] += four[column]
+
+
+_Four = tuple[float, float, float, float]
+
+
+@bare_helper
+def _plus_times(sums: _Four, values: _Four, factor: float) -> _Four:
+    (a, b, c, d), (e, f, g, h) = sums, values
+    return a + e * factor, b + f * factor, c + g * factor, d + h * factor
