@@ -18,10 +18,17 @@ def listening():
     return {link.laddr for process in family for link in process.net_connections() if link.status == "LISTEN"}
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_only_this_job_can_reach_its_cluster(workers):
+def test_a_cluster_in_this_process_listens_only_for_its_dashboard():
+    before = listening()
+    with job_client(Local(), Progress()) as client:
+        assert {address.ip for address in listening() - before} == {"127.0.0.1"}
+        assert client.scheduler.address.startswith("inproc://127.0.0.1/")
+        assert client.dashboard_link.startswith("http://127.0.0.1:")
+
+
+def test_only_this_job_can_reach_its_cluster():
     before, environment = listening(), dict(os.environ)
-    with job_client(Local(workers, 1), Progress()) as client:
+    with job_client(Local(2, 1), Progress()) as client:
         assert {address.ip for address in listening() - before} == {"127.0.0.1"}
         address = client.scheduler.address
         for target, security in ((address, Security.temporary()), (address.replace("tls", "tcp"), None)):

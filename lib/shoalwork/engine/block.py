@@ -8,7 +8,7 @@ import numpy as np
 
 from shoalwork.kernels.arrays import Array, by_column, like
 
-_TILE_BYTES = 2**20
+_TILE_BYTES = 2**21
 # Enough rows for BLAS to run at speed; not a power of two, whose columns would evict each other from cache.
 _TILE_ROWS = 1008
 

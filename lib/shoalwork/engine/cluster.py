@@ -10,17 +10,16 @@ from typing import Any
 
 import dask
 import psutil
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster, Security, Worker
+from distributed.comm import inproc
 from distributed.system import MEMORY_LIMIT
 
 from shoalwork.engine.dashboard import serve_on_first_visit
 from shoalwork.engine.graph import current_client
 from shoalwork.engine.interrupts import on_interrupt
-from shoalwork.engine.keys import throwaway_security
 from shoalwork.engine.places import without_credentials
 from shoalwork.engine.profiles import Existing, Local, Profile, Slurm
 from shoalwork.engine.progress import Progress
-from shoalwork.engine.slurm import slurm_cluster
 from shoalwork.engine.threads import core_count
 from shoalwork.errors import ClusterError, InputError
 
@@ -92,9 +91,12 @@ def _new_cluster(profile: Local | Slurm, scratch: Path | None) -> Iterator[Any]:
     with dask.config.set(config), _environment_restored(), ExitStack() as stack:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
-            cluster = stack.enter_context(
-                _local_cluster(profile) if isinstance(profile, Local) else slurm_cluster(profile, _SCHEDULER)
-            )
+            if isinstance(profile, Local):
+                cluster = stack.enter_context(_local_cluster(profile))
+            else:
+                from shoalwork.engine.slurm import slurm_cluster
+
+                cluster = stack.enter_context(slurm_cluster(profile, _SCHEDULER))
         yield cluster
 
 
@@ -112,15 +114,31 @@ def _local_cluster(profile: Local) -> Iterator[LocalCluster]:
             threads_per_worker=threads or max(1, core_count() // workers),
             processes=not in_process,
             memory_limit=limit or (min(psutil.virtual_memory().available, MEMORY_LIMIT) if in_process else "auto"),
-            host=_LOOPBACK,
-            protocol="tls",
-            security=throwaway_security(),
             dashboard_address=_SCHEDULER["dashboard_address"],
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
+            **_private_link(in_process),
         ) as cluster,
     ):
         yield cluster
+
+
+def _private_link(in_process: bool) -> dict[str, Any]:
+    """How the parts of a LocalCluster talk, so that no other program can: by queues, or else by TLS."""
+    # Dask names its queues after this machine's address, and would probe an outside one to find that.
+    if in_process and inproc.global_manager._ip in (None, _LOOPBACK):
+        inproc.global_manager._ip = _LOOPBACK
+        return {"protocol": "inproc", "worker_class": _LoopbackWorker}
+    from shoalwork.engine.keys import throwaway_security
+
+    return {"protocol": "tls", "host": _LOOPBACK, "security": throwaway_security()}
+
+
+class _LoopbackWorker(Worker):
+    """A worker without a host serves HTTP on every interface; told a place by LocalCluster, it would load Bokeh."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"dashboard_address": f"{_LOOPBACK}:0"})
 
 
 def _kill_children() -> None:

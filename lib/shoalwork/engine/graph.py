@@ -13,6 +13,7 @@ import dask.threaded
 import numpy as np
 from dask.base import get_scheduler
 from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.tokenize import normalize_token
 from distributed import Client, span
 from distributed.system import MEMORY_LIMIT
 
@@ -35,6 +36,11 @@ class _Held:
     """Alive for as long as any blocks refer to one set of kept results."""
 
 
+class _FreshGraph(dict[Any, Any]):
+    """Its keys are unique, so Dask need not pickle every task, twice, to find it a name."""
+
+
+normalize_token.register(_FreshGraph, lambda _graph: uuid.uuid4().hex)
 _held_bytes: WeakKeyDictionary[_Held, int] = WeakKeyDictionary()
 
 
@@ -192,7 +198,7 @@ def _run_task(calls: tuple[Call, ...], part: Any) -> Any:
 
 def _start(client: Client, graph: Graph, keys: list[Any]) -> list[Any]:
     with span(current_progress().stage_name):
-        return list(client.get(graph, keys, sync=False))
+        return list(client.get(_FreshGraph(graph), keys, sync=False))
 
 
 def _compute(graph: Graph, keys: list[Any], leaves: list[Any], rows: int) -> list[Any]:

@@ -7,7 +7,6 @@ from shoalwork.algorithms.kmeans.centres import Centres, label_all
 from shoalwork.algorithms.scores.geometry import measure
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.progress import Progress
-from shoalwork.job import neighbours
 from shoalwork.job.centres import cluster_by_centres
 from shoalwork.job.checkpoints import Checkpoints
 from shoalwork.job.clustering import Clustering
@@ -20,12 +19,6 @@ from shoalwork.job.settings import Common, Settings
 from shoalwork.job.starts import given_starts
 from shoalwork.job.storage import load_model, save_model
 from shoalwork.job.summary import write_results
-
-_BY_NEIGHBOURS = {
-    "dbscan": neighbours.cluster_by_dbscan,
-    "hdbscan": neighbours.cluster_by_hdbscan,
-    "agglomerative": neighbours.cluster_by_hierarchy,
-}
 
 
 def fit_and_write(
@@ -60,7 +53,9 @@ def _cluster(
         starts = given_starts(settings.init, rows.encoding, staging.scratch / "starts")
         found = cluster_by_centres(rows, prepared, settings, starts, progress)
     else:
-        found = _BY_NEIGHBOURS[settings.algorithm](rows, prepared, settings, progress)
+        from shoalwork.job.neighbours import METHODS
+
+        found = METHODS[settings.algorithm](rows, prepared, settings, progress)
         steps += (prepared.space,)
     encoding, clusters = replace(rows.encoding, weight=None), len(found.geometry.mass)
     model = Model(encoding, rows.dtype.name, steps, found.labeller, clusters, rows.selection.kept, settings.sql)

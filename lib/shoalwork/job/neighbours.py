@@ -100,3 +100,6 @@ def _in_own_units(rows: Rows, prepared: Prepared, eps: float) -> str:
         if length
     ]
     return f"a difference of about {listing(amounts)}, each alone" if amounts else "a distance between encoded rows"
+
+
+METHODS = {"dbscan": cluster_by_dbscan, "hdbscan": cluster_by_hdbscan, "agglomerative": cluster_by_hierarchy}

@@ -1,28 +1,43 @@
 """Sums of raw columns by cluster."""
 
+from typing import Any
+
 import numpy as np
 
-from shoalwork.kernels.arrays import Array, contiguous, weights_or_empty
-from shoalwork.kernels.jit import kernel
+from shoalwork.kernels.arrays import Array, cache_aligned, unit_stride, weights_or_empty
+from shoalwork.kernels.eights import prefetch, read, read_rows, write
+from shoalwork.kernels.jit import bare_helper, kernel
+from shoalwork.kernels.simd import multiply_add, splat, where_nan
+
+_ROWS_AHEAD = 128
 
 
 def group_sums(rows: Array, weights: Array | None, groups: Array, count: int) -> Array:
     """Weighted float64 sums by group and column, which pass over NaN."""
-    sums = np.zeros((count, rows.shape[1]))
-    _group_sums(contiguous(rows), weights_or_empty(weights), groups, sums)
-    return sums
+    sums = cache_aligned(count, -(-rows.shape[1] // 8) * 8)
+    _group_sums(unit_stride(rows), weights_or_empty(weights), groups, sums)
+    return sums[:, : rows.shape[1]]
 
 
 @kernel
 def _group_sums(rows: Array, weights: Array, groups: Array, sums: Array) -> None:
-    # Of column-major rows, eight columns at a time: few streams to prefetch, yet enough sums to hide their latency.
-    step = 8 if rows.flags.f_contiguous else rows.shape[1]
-    for left in range(0, rows.shape[1], step):
-        width = min(step, rows.shape[1] - left)
-        for row in range(len(rows)):
-            group = np.uint64(groups[row])
-            weight = weights[row] if len(weights) else 1.0
-            for offset in range(width):
-                column = np.uint64(left + offset) if rows.flags.f_contiguous else np.uint64(offset)
-                value = rows[row, column]
-                sums[group, column] += weight * (value if value == value else 0.0)
+    count, width = rows.shape
+    if rows.strides[0] == rows.itemsize:
+        for left in range(0, width, 8):
+            for first in range(0, count, 8):
+                square = read_rows(rows, first, left, count - first, width - left)
+                for step in range(8):
+                    prefetch(rows, first + _ROWS_AHEAD, left + step)
+                    if first + step < count:
+                        _add(square[step], np.uint64(first + step), left, weights, groups, sums)
+    else:
+        for row in range(count):
+            for left in range(0, width, 8):
+                _add(read(rows, row, left, width - left), row, left, weights, groups, sums)
+
+
+@bare_helper
+def _add(values: Any, row: Any, left: int, weights: Array, groups: Array, sums: Array) -> None:
+    present = where_nan(values, splat(0.0, values), values)
+    weight, group = splat(weights[row] if len(weights) else 1.0, values), groups[row]
+    write(sums, group, left, 8, multiply_add(present, weight, read(sums, group, left, 8)))

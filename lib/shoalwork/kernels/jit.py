@@ -46,6 +46,8 @@ def strict_kernel(function: Function) -> Function:
 
 def _cached(function: Function, options: dict[str, Any]) -> Function:
     dispatcher = numba.njit(**options)(function)
+    # Loading other packages' Numba extensions can wait until something has to be compiled, which does it too.
+    dispatcher._compilation_chain_init_hook = lambda: None
     if folder := _cache_folder():
         usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:

@@ -4,6 +4,7 @@ import numpy as np
 
 from shoalwork.algorithms.compressing import Compressing
 from shoalwork.algorithms.pca.fit import fit_pca
+from shoalwork.algorithms.pca.krylov import krylov_axes
 from shoalwork.engine.block import Block
 from shoalwork.engine.memory import from_numpy
 from shoalwork.kernels.arrays import Array
@@ -14,6 +15,7 @@ Details = dict[str, Array]
 MOST_DRAWN_CLUSTERS = 40
 _MAP_ROWS, _MAP_VALUES = 8000, 2**19
 _MOST_DRAWN_COLUMNS = 30
+_MOST_EXACT_COLUMNS = 256
 _REGION_PIXELS = 240
 
 
@@ -56,7 +58,9 @@ def _map(evidence: Evidence) -> Details:
         if points.shape[1] < 2 or len(points) < 3:
             flat, centres, names = points[:, :1], evidence.geometry.centres[:clusters, :1], ["first component"]
         else:
-            axes = fit_pca(from_numpy(points), points.shape[1], 2)
+            blocks, width = from_numpy(points), points.shape[1]
+            rough = width > _MOST_EXACT_COLUMNS < len(points) and krylov_axes(blocks, 2, width // 2, settle=True)
+            axes = rough or fit_pca(blocks, width, 2)
             flat, centres = (
                 axes.projection(False).apply(own) for own in (points, evidence.geometry.centres[:clusters])
             )

@@ -24,6 +24,7 @@ from shoalwork.kernels.draws import draw_rows
 from shoalwork.kernels.nearest import assign, pack_centres
 
 _PART_NANOSECONDS = 200_000
+_PART_ROWS_PER_CENTRE = 8
 _MOST_PARTS = 32
 
 
@@ -54,11 +55,11 @@ class Sample:
         return row_nanoseconds(self.rows.shape[1], clusters)
 
     def as_blocks(self, clusters: int, span: slice = slice(None)) -> Blocks[Block]:
-        """Split the rows into parts that each repay a thread's wake-up."""
+        """Split the rows into parts that each repay a thread's wake-up, and a set of sums of their own."""
         rows = self.rows[span]
-        parts = max(1.0, len(rows) * self.row_cost(clusters) / _PART_NANOSECONDS)
+        parts = len(rows) * min(self.row_cost(clusters) / _PART_NANOSECONDS, 1 / (_PART_ROWS_PER_CENTRE * clusters))
         # Large passes get more parts, for more cores, but ever larger ones.
-        count = min(2 ** int(np.log2(min(parts, 2 * parts**0.5))), _MOST_PARTS)
+        count = min(2 ** int(np.log2(max(1, min(parts, 2 * parts**0.5)))), _MOST_PARTS)
         return from_numpy(rows, self.fair_weights[span], count)
 
     def batches(self, size: float, clusters: int) -> list[Blocks[Block]]:
@@ -129,8 +130,15 @@ def _use_sample(
 
 def _scattered(pieces: Sequence[Array], places: list[Array]) -> Array:
     whole = np.empty((sum(map(len, places)), *pieces[0].shape[1:]), float_type(pieces[0].dtype))
-    on_threads(lambda pair: whole.__setitem__(*pair), list(zip(places, pieces, strict=True)))
+    on_threads(lambda pair: _put(whole, *pair), list(zip(places, pieces, strict=True)))
     return whole
+
+
+def _put(whole: Array, places: Array, piece: Array) -> None:
+    # Column-major rows are turned over a few at a time, within the cache.
+    size = max(64, 2**16 // whole[:1].size) if len(whole) else 1
+    for first in range(0, len(piece), size):
+        whole[places[first : first + size]] = np.ascontiguousarray(piece[first : first + size])
 
 
 def _draw(block: Block, reference: Reference, draws: float, key: int) -> tuple[Array, ...]:
