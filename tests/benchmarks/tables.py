@@ -14,7 +14,8 @@ def generated(rows, columns, groups, separation=1.0):
 
 def public(path, columns, rows=None, standardize=True):
     def read(_seed):
-        values = pd.read_parquet(DATA / path).filter(regex=columns).dropna()[:rows].to_numpy(np.float64)
+        files = sorted(file for file in (DATA / path).iterdir() if file.suffix == ".parquet")
+        values = pd.read_parquet(files).filter(regex=columns).dropna()[:rows].to_numpy(np.float64)
         return np.ascontiguousarray((values - values.mean(axis=0)) / values.std(axis=0) if standardize else values)
 
     return read

@@ -13,10 +13,10 @@ from shoalwork.kernels.halves import far_halves
 from shoalwork.kernels.nearest import nearest, pack_centres
 
 _FEWEST_DIRECTIONS = 32
-_MOST_DIRECTIONS = 192
-_KEPT_VARIANCE = 0.9
-_PILOT_ROWS = 2048
-_WORTHWHILE_NANOSECONDS = 2e7
+_MOST_DIRECTIONS = 96
+_KEPT_VARIANCE = 0.8
+_PILOT_ROWS = 1024
+_WORTHWHILE_NANOSECONDS = 4e6
 
 
 def flattened(sample: Sample, clusters: int, rng: np.random.Generator) -> Sample | None:

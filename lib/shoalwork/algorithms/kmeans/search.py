@@ -14,33 +14,38 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
 
-# Centres from r rows each miss the best inertia by a few times 1/r.
-_ROWS_PER_CENTRE = 8192
+# Centres from r rows each miss the best inertia by a few times 1/r. Larger tables, whose passes cost more, get more.
+_ROWS_PER_CENTRE = (2048, 8192)
+_DRAWS = (2**15, 2**17)
+_TABLE_SHARE = 1 / 20
 _FEWEST_ROWS_PER_CENTRE = 64
-_FEWEST_DRAWS = 2**17
 _MOST_VALUES = 3 * 2**24
 
 _EXPLORING_PASS_NANOSECONDS = 0.6e6
+_EXPLORING_ROWS, _EXPLORING_ROWS_PER_CENTRE = 4096, 256
 _EXPLORING_PASSES = 80
 _EXPLORING_NANOSECONDS = 0.1e9
-_ROWS_PER_RESTART = 16384
+_ROWS_PER_RESTART = 10_000
 _RESTART_CENTRES = 48
 
 _BATCH_ROWS_PER_CENTRE = 16
 _BATCH_NANOSECONDS = 0.5e6
-_ANNEALING_NANOSECONDS = 0.12e9
-_FIRST_STEP = 0.6
+_ANNEALING_NANOSECONDS = 0.04e9
+_EPOCHS = 3
+_FIRST_STEP = 0.9
 
 _RESAMPLES = 3
 _UNREPRESENTATIVE = 1.25
 _CHEAP_PASS_NANOSECONDS = 1e6
 # Each pass over all rows gains about a third of what the one before it did.
 _GAIN_DECAY = 3
+_NOISE_ROWS = 5000
 
 
 def sample_size(rows: int, width: int, clusters: int) -> float:
     """How many rows to draw; infinity if that would be most of them."""
-    draws = min(max(_ROWS_PER_CENTRE * clusters, _FEWEST_DRAWS), _MOST_VALUES // width)
+    fewest, most = (max(each * clusters, draws) for each, draws in zip(_ROWS_PER_CENTRE, _DRAWS, strict=True))
+    draws = min(max(int(rows * _TABLE_SHARE), fewest), most, _MOST_VALUES // width)
     draws = max(draws, _FEWEST_ROWS_PER_CENTRE * clusters)
     return math.inf if rows <= 1.25 * draws else draws
 
@@ -66,7 +71,8 @@ def search(
             break
         # The sample missed rows that matter; distance from these centres will single them out.
         reference = replace(reference, points=points, inertia=tally.inertia)
-    return _finish(blocks, tally, max_iter, tol)
+    # Much of the first pass's gain is the sample's noise, which is gone after one step.
+    return _finish(blocks, tally, max_iter, tol * (1 + _NOISE_ROWS * clusters / draws))
 
 
 def _search_whole(
@@ -98,9 +104,9 @@ def search_sample(
         points = lifted(sample, flat, rough)
         if len(points) == clusters:
             return _anneal(sample, on_sphere(points, points) if spherical else points, spherical, epochs=2)
-    explored = sample.thinned(
-        max(_FEWEST_ROWS_PER_CENTRE * clusters, _EXPLORING_PASS_NANOSECONDS / sample.row_cost(clusters))
-    )
+    enough = max(_EXPLORING_ROWS + _EXPLORING_ROWS_PER_CENTRE * clusters, len(sample.rows) / 12)
+    affordable = _EXPLORING_PASS_NANOSECONDS / sample.row_cost(clusters)
+    explored = sample.thinned(max(_FEWEST_ROWS_PER_CENTRE * clusters, min(enough, affordable)))
     # With few centres, rival optima differ too widely for one relocation to cross between them.
     restarts = max(1, min(len(sample.rows) // _ROWS_PER_RESTART, _RESTART_CENTRES // clusters))
     tally = _explore(explored, points, clusters, spherical, restarts, rng)
@@ -108,7 +114,7 @@ def search_sample(
         explored, tally = sample, _explore(sample, tally.means, clusters, spherical, 1, rng)
     if explored is sample or tally.next_inertia == 0:
         return tally.means, tally.next_inertia
-    points, _ = _anneal(sample, tally.means, spherical, epochs=5)
+    points, _ = _anneal(sample, tally.means, spherical, epochs=_EPOCHS)
     blocks = sample.as_blocks(clusters)
     tally = relocate(blocks, tally_rows(blocks, points, spherical), passes=1, rng=rng, gambles=0)
     return tally.means, tally.next_inertia
