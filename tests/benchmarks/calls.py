@@ -56,21 +56,25 @@ def subjects(size, count, width):
         yield Subject(name, {})
     yield Subject("OneHotEncoder", {}, lambda rows: (rows[:, :8] * 2 / rows[:1000, :8].std()).round())
     if width > 2:
-        for name in ("PCA", "IncrementalPCA"):
-            yield Subject(name, {"n_components": components}, judge=judges.lost_variance)
+        yield Subject("PCA", {"n_components": components}, judge=judges.lost_variance)
+        batched = {"n_components": components, "batch_size": 20_000}  # peers' default batches are tiny, and slow
+        yield Subject("IncrementalPCA", batched, judge=judges.lost_variance)
         few = {"n_components": min(components, 6), **seeded}
-        yield Subject("NMF", few, np.abs, judges.factorization_error)
-        yield Subject("FastICA", few, _first(2**25 // width))
+        yield Subject("NMF", few, lambda rows: np.abs(rows[: 2**24 // width]), judges.factorization_error)
+        yield Subject("FastICA", few, _first(2**23 // width))
         yield Subject("FactorAnalysis", few, _first(2**21 // width))
     if size == "small":
         yield Subject("LocallyLinearEmbedding", {"n_neighbors": 12, **seeded})
     for k in {"small": (2, 8, 50), "medium": (2, 20, 400), "large": (2, 30, 256, 4096)}[size]:
         yield Subject(
-            "KMeans", {"n_clusters": k, **seeded}, _first(600_000 if k > 1000 else count), judges.centres_error
+            "KMeans",
+            {"n_clusters": k, **seeded},
+            _first(min(300_000, 2**24 // width) if k > 1000 else count),
+            judges.centres_error,
         )
     yield Subject("KMeans", {"n_clusters": 10, "init": "k-means++", **seeded}, judge=judges.centres_error)
-    yield Subject("MiniBatchKMeans", {"n_clusters": 20, **seeded}, _first(1_000_000), judges.centres_error)
-    yield Subject("DBSCAN", {"min_samples": _MIN_SAMPLES}, _first(count if width <= 8 else 25_000))
+    yield Subject("MiniBatchKMeans", {"n_clusters": 20, **seeded}, _first(500_000), judges.centres_error)
+    yield Subject("DBSCAN", {"min_samples": _MIN_SAMPLES}, _first(3_000_000 if width <= 8 else 20_000))
     if size != "large":
         yield Subject("HDBSCAN", {"min_cluster_size": 20, "copy": True}, _first(15_000 if width <= 8 else 3000))
         for linkage in ("ward", "average"):
@@ -130,7 +134,8 @@ def _limit(subject, call, rows, result):
     products = (
         count * width * (width / 2 if subject.name.endswith("PCA") else k if subject.name.endswith("KMeans") else 0)
     )
-    return least_seconds(rows.nbytes, 0, products, np.float32 if k else dtype)
+    passes = result.n_iter_ if "init" in subject.parameters else 1  # plain Lloyd iteration has no choice
+    return passes * least_seconds(rows.nbytes, 0, products, np.float32 if k else dtype)
 
 
 def _cells_of(subject, given, table, size):

@@ -93,6 +93,5 @@ def typical_row(rows: Array, weights: Array | None) -> Array:
 
 def ratio(top: Array, bottom: Array) -> Array:
     """`top / bottom`, and zero where `bottom` is."""
-    shape = np.broadcast_shapes(np.shape(top), np.shape(bottom))
-    quotient: Array = np.divide(top, bottom, out=np.zeros(shape), where=bottom != 0)
+    quotient: Array = np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom != 0)
     return quotient

@@ -70,6 +70,9 @@ def factorized(column: Any) -> tuple[Array, list[Any]]:
 
 
 def count_cells(column: Any) -> Counter[Any]:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":  # sorting numbers beats hashing them
+        distinct, counts = np.unique(np.asarray(column), return_counts=True)
+        return Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
     codes, values = factorized(column)
     return Counter(dict(zip(values, np.bincount(codes).tolist(), strict=True)))
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from shoalwork.algorithms.column_stats import stats_of
+from shoalwork.algorithms.column_stats import typical_row
 from shoalwork.algorithms.scaling import Scaling, shifting
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array, float_type
 from shoalwork.kernels.products import cross_products
 
-_PILOT_ROWS = 256
+_PILOT_ROWS = 15
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ def moments(blocks: Blocks[Block], width: int, dtype: Any = None) -> Moments:
 
 def _moments_of(block: Block, dtype: Any) -> Moments:
     counted = range(len(block)) if block.weights is None else np.flatnonzero(block.weights)
-    pilot = block.take(np.array(counted[:: max(1, len(counted) // _PILOT_ROWS)], np.intp)).settled()
+    pilot = block.take(np.array(counted[:: max(1, len(counted) // _PILOT_ROWS)], np.intp)).values
     # Centring before multiplying saves the digits of columns that lie far from zero.
-    origin, dtype = stats_of(pilot).mean, np.dtype(dtype or float_type(pilot.stored.dtype))
+    origin, dtype = typical_row(pilot, None), np.dtype(dtype or float_type(pilot.dtype))
     if block.steps and isinstance(last := block.steps[-1], Scaling):
         block, scaling = replace(block, steps=block.steps[:-1]), last.less(origin)
     else:

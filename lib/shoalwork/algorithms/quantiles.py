@@ -13,7 +13,7 @@ import numpy as np
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.brackets import bracket_column
+from shoalwork.kernels.brackets import Plans, Taken, weigh_brackets
 from shoalwork.kernels.columns import column_major
 
 _MOST_GATHERED = 2**23
@@ -40,11 +40,11 @@ class _Census:
     masses: Array
     """The weight under `low`, up to `low`, under `high` and up to `high`."""
     inside: int
-    values: list[Array]
-    weights: list[Array]
-
-    def merge(self, other: "_Census") -> "_Census":
-        return _Census(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+    is_whole: bool
+    values: Array
+    """Those that were sampled, in order."""
+    reached: Array
+    """The weight up to each."""
 
 
 def quantiles(blocks: Blocks[Block], mass: Array, shares: Sequence[float], mean_weight: float = 1.0) -> Array:
@@ -71,18 +71,16 @@ def values_at(blocks: Blocks[Block], mass: Array, ranks: Array) -> Array:
         if mass[column]
     ]
     # Sorting whole columns would take longer than bracketing them by a pilot sample of rows.
-    if blocks.rows > (size := min(_room(brackets), _SAMPLE_VALUES)):
-        plans = [(bracket.column, *everything, 1) for bracket in brackets]
-        pilots = blocks.map(_every, blocks.rows // size + 1 | 1).map(_census, plans).reduce(_merge)
+    if brackets and blocks.rows > (size := min(_room(brackets), _SAMPLE_VALUES)):
+        pilots = _censuses(blocks.map(_every, blocks.rows // size + 1 | 1), brackets, [1] * len(brackets))
         brackets = _joined(
-            _around(replace(bracket, ranks={line: rank}), *sample, rank / mass[bracket.column], blocks.rows)
-            for bracket, sample in zip(brackets, map(_sorted, pilots), strict=True)
+            _around(replace(bracket, ranks={line: rank}), pilot, rank / mass[bracket.column], blocks.rows)
+            for bracket, pilot in zip(brackets, pilots, strict=True)
             for line, rank in bracket.ranks.items()
         )
     while brackets:
-        room = min(_room(brackets), 16 * _SAMPLE_VALUES)
-        plans = [(b.column, b.low, b.high, int(b.expected / room) + 1 | 1) for b in brackets]
-        counts = blocks.map(_census, plans).reduce(_merge)
+        room = min(2 * _room(brackets), 16 * _SAMPLE_VALUES)
+        counts = _censuses(blocks, brackets, [int(bracket.expected / room) + 1 | 1 for bracket in brackets])
         brackets = _joined(new for pair in zip(brackets, counts, strict=True) for new in _narrow(*pair, found))
     return found
 
@@ -95,41 +93,33 @@ def _every(block: Block, stride: int) -> Block:
     return block.take(np.arange(-block.start % stride, len(block), stride))
 
 
-def _census(block: Block, plans: list[tuple[int, float, float, int]]) -> list[_Census]:
+def _censuses(blocks: Blocks[Block], brackets: list[_Bracket], strides: list[int]) -> Iterator[_Census]:
+    """One pass."""
+    columns, lows, highs = zip(*((own.column, own.low, own.high) for own in brackets), strict=True)
+    masses, parts = blocks.map(_weighed, Plans(*map(np.array, (columns, lows, highs, strides)))).reduce(_merge)
+    edges = [part.edges.tolist() for part in parts]
+    for plan, own in enumerate(masses):
+        spans = [slice(edge[plan], edge[plan + 1]) for edge in edges]
+        values = np.concatenate([part.values[span] for part, span in zip(parts, spans, strict=True)])
+        weights = np.concatenate([part.weights[span] for part, span in zip(parts, spans, strict=True)])
+        if (weights != weights[:1]).any():
+            weights = weights[np.argsort(values)]
+        yield _Census(own[:4], int(own[4]), strides[plan] == 1, np.sort(values), np.cumsum(weights))
+
+
+def _weighed(block: Block, plans: Plans) -> tuple[Array, list[Taken]]:
     block = block.counted()
-    columns, weights = column_major(block.values).T, block.weights
-    counts = []
-    for column, low, high, stride in plans:
-        values = columns[column]
-        masses, inside = bracket_column(values, weights, low, high)
-        if weights is None or stride == 1 or not len(inside):
-            picks = inside[block.start % stride :: stride]
-            fair = np.full(len(picks), float(stride)) if weights is None else weights[picks]
-        else:
-            # A heavy row is never passed over, or the estimate could miss again and again.
-            chances = np.clip(weights[inside] / weights[inside].mean(), 1, stride) / stride
-            taken = np.diff(np.floor(np.cumsum(chances) + block.start % stride / stride), prepend=0) > 0
-            picks, fair = inside[taken], weights[inside[taken]] / chances[taken]
-        counts.append(_Census(masses, len(inside), [values[picks]], [fair]))
-    return counts
+    masses, taken = weigh_brackets(column_major(block.values).T, block.weights, plans, block.start)
+    return masses, [taken]
 
 
-def _merge(left: list[_Census], right: list[_Census]) -> list[_Census]:
-    return [mine.merge(theirs) for mine, theirs in zip(left, right, strict=True)]
-
-
-def _sorted(census: _Census) -> tuple[Array, Array]:
-    """The sampled values in order, and the weight up to each."""
-    values, weights = np.concatenate(census.values), np.concatenate(census.weights)
-    if len(weights) and np.ptp(weights):
-        order = np.argsort(values)
-        return values[order], np.cumsum(weights[order])
-    return np.sort(values), np.cumsum(weights)
+def _merge(left: tuple[Array, list[Taken]], right: tuple[Array, list[Taken]]) -> tuple[Array, list[Taken]]:
+    return left[0] + right[0], left[1] + right[1]
 
 
 def _narrow(bracket: _Bracket, census: _Census, found: Array) -> Iterator[_Bracket]:
     """Write the ranks that the census settles into `found`, and yield a bracket for each of the others."""
-    values, reached = _sorted(census)
+    values, reached = census.values, census.reached
     under_low, to_low, under_high, to_high = census.masses
     for line, rank in bracket.ranks.items():
         own = replace(bracket, ranks={line: rank})
@@ -138,14 +128,15 @@ def _narrow(bracket: _Bracket, census: _Census, found: Array) -> Iterator[_Brack
             yield replace(own, low=low, high=high, expected=64 * max(bracket.expected, census.inside))
         elif rank < to_low or rank >= under_high:
             found[line, bracket.column] = bracket.low if rank < to_low else bracket.high
-        elif len(values) == census.inside:
+        elif census.is_whole:
             found[line, bracket.column] = values[np.searchsorted(reached[:-1], rank - to_low, "right")]
         else:
-            yield _around(own, values, reached, (rank - to_low) / (under_high - to_low), census.inside)
+            yield _around(own, census, (rank - to_low) / (under_high - to_low), census.inside)
 
 
-def _around(bracket: _Bracket, values: Array, reached: Array, share: float, inside: float) -> _Bracket:
+def _around(bracket: _Bracket, census: _Census, share: float, inside: float) -> _Bracket:
     """A narrower bracket that very likely holds the value with `share` of the sample's weight below it."""
+    values, reached = census.values, census.reached
     if len(values) < _FEWEST_SAMPLED:
         return replace(bracket, expected=inside)
     place = np.searchsorted(reached, share * reached[-1]) // 8 * 8  # so that neighbouring ranks share a bracket

@@ -138,7 +138,8 @@ class _LoopbackWorker(Worker):
     """A worker without a host serves HTTP on every interface; told a place by LocalCluster, it would load Bokeh."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options | {"dashboard_address": f"{_LOOPBACK}:0"})
+        options["dashboard_address"] = f"{_LOOPBACK}:0"
+        super().__init__(*arguments, **options)
 
 
 def _kill_children() -> None:

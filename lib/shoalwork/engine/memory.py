@@ -70,6 +70,9 @@ class MemoryBlocks(Blocks[Part]):
     def _run(self, sources: Sequence[Any]) -> list[Part]:
         if not self.calls:
             return list(sources)
+        if len(sources) == 1:
+            with serial_blas():
+                return [run_calls(self.calls, sources[0])]
         results, waiting = [None] * len(sources), enumerate(sources)
 
         def work() -> None:

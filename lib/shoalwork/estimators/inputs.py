@@ -15,6 +15,7 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory import from_numpy, to_numpy
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
+from shoalwork.kernels.columns import count_not_finite
 from shoalwork.tables.frames import is_dask
 
 _NOT_FINITE = "Input X contains NaN or infinity. Impute or drop those rows, or use sw.run, which does."
@@ -96,9 +97,14 @@ class Checking(Step):
     allow_nan: bool = False
 
     def apply(self, rows: Array) -> Array:
-        if rows.dtype.kind == "f" and (np.isinf(rows).any() if self.allow_nan else not np.isfinite(rows).all()):
+        gaps, infinite = count_not_finite(rows) if rows.dtype.kind == "f" else (0, 0)
+        if infinite or (gaps and not self.allow_nan):
             raise InputError(_INFINITE if self.allow_nan else _NOT_FINITE)
         return rows.astype(result_dtype(rows.dtype), copy=False)
+
+
+def require_finite(rows: Array) -> None:
+    blocks_of(rows).map(lambda block: sum(1 for _ in block.then(Checking()).tiles())).collect()
 
 
 def as_floats(blocks: Blocks[Block], rows: Any) -> Blocks[Block]:

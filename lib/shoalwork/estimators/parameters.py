@@ -12,8 +12,8 @@ from shoalwork.errors import InputError
 def seed_of(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**32))
-    state = check_random_state(random_state)
-    return int(random_state if isinstance(random_state, Integral) else state.randint(2**31))
+    is_seed = isinstance(random_state, Integral) and 0 <= int(random_state) < 2**32
+    return int(random_state if is_seed else check_random_state(random_state).randint(2**31))
 
 
 def require(name: str, value: Any, holds: bool, expected: str) -> None:

@@ -8,7 +8,7 @@ from sklearn.base import OneToOneFeatureMixin
 from shoalwork.algorithms.normalizing import Binarizing, Normalizing
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import Transformer
-from shoalwork.estimators.inputs import blocks_of, checked_stats, rows_of
+from shoalwork.estimators.inputs import require_finite, rows_of
 from shoalwork.estimators.parameters import choice_of, require
 from shoalwork.kernels.norms import NORMS
 from shoalwork.tables.frames import is_dask
@@ -21,7 +21,7 @@ class _Stateless(OneToOneFeatureMixin, Transformer):
         """Check the parameters and `X`, and record its columns."""
         self._steps()
         if not is_dask(rows := rows_of(self, X, reset=True)):
-            checked_stats(blocks_of(rows))
+            require_finite(rows)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:

@@ -51,10 +51,10 @@ class Prepared:
         scaling, last, shares = self.steps[0], self.steps[-1], self.facts.get("explained_variance_ratio")
         if not isinstance(scaling, Scaling) or len(self.steps) > (2 if shares else 1):
             return Reference.of(column_stats(blocks))
-        mean, inertia = scaling.apply(rows.stats.mean[None]), rows.stats.squares @ scaling.factor**2
+        mean, inertia = (rows.stats.mean - scaling.origin) * scaling.factor, rows.stats.squares @ scaling.factor**2
         if isinstance(last, Projection):
-            mean, inertia = last.apply(mean), inertia * (np.sum(last.matrix**2, axis=0) @ shares)
-        return Reference(mean, float(inertia), rows.stats.weight, rows.stats.rows)
+            mean, inertia = np.zeros(self.width), inertia * (np.sum(last.matrix**2, axis=0) @ shares)
+        return Reference(mean[None], float(inertia), rows.stats.weight, rows.stats.rows)
 
     def points(self, rows: Rows, keep: bool = True) -> Blocks[Block]:
         """The rows in the metric's space, for the methods that work on distances between rows."""

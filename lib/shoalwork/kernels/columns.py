@@ -3,7 +3,7 @@
 import numpy as np
 
 from shoalwork.kernels.arrays import NOTHING, Array, by_column, unit_stride, weights_or_empty
-from shoalwork.kernels.jit import helper, kernel
+from shoalwork.kernels.jit import any_layout_kernel, helper, kernel
 from shoalwork.kernels.tiles import FACTOR, FILL, ORIGIN
 
 MASS, SUM, SQUARES, FOURTHS, GAPS = range(5)
@@ -38,6 +38,12 @@ def scale_columns(rows: Array, scaling: Array, result: Array) -> None:
         if len(long_rows):
             _scale_rows(long_rows, np.tile(scaling, long_rows.shape[1] // rows.shape[1]), long_result)
         _scale_rows(rest, scaling, result)
+
+
+def count_not_finite(rows: Array) -> tuple[int, int]:
+    """How many values are NaN, and how many infinite."""
+    rows = unit_stride(rows)
+    return _count_not_finite(rows.T if by_column(rows) else rows.reshape(1, -1))
 
 
 def column_extremes(rows: Array) -> Array:
@@ -78,7 +84,7 @@ def _terms(value: float, weight: float) -> tuple[float, float, float, float, flo
     return weight if counts else 0.0, weight * offset, weight * square, weight * square * square, gap
 
 
-@kernel
+@any_layout_kernel
 def _sum_columns(columns: Array, weights: Array, origin: Array, sums: Array) -> None:
     for column in range(len(columns)):
         values = np.ascontiguousarray(columns[column])  # a view that the compiler knows to be dense
@@ -109,7 +115,7 @@ def _scaled(value: float, origin: float, factor: float, fill: float) -> float:
     return (value - origin) * factor if value == value else fill
 
 
-@kernel
+@any_layout_kernel
 def _scale_columns(columns: Array, scaling: Array, result: Array) -> None:
     for column in range(len(columns)):
         values, scaled = np.ascontiguousarray(columns[column]), np.ascontiguousarray(result[column])
@@ -124,3 +130,17 @@ def _scale_rows(rows: Array, scaling: Array, result: Array) -> None:
     for row in range(len(rows)):
         for column in range(rows.shape[1]):
             result[row, column] = _scaled(rows[row, column], origin[column], factor[column], fill[column])
+
+
+@any_layout_kernel
+def _count_not_finite(lines: Array) -> tuple[int, int]:
+    gaps = infinite = 0
+    for line in range(len(lines)):
+        values = np.ascontiguousarray(lines[line])
+        zero = values.dtype.type(0)
+        probe = zero
+        for at in range(len(values)):
+            probe += values[at] * zero
+        for at in range(len(values) if probe != 0 else 0):
+            gaps, infinite = gaps + (values[at] != values[at]), infinite + (abs(values[at]) == np.inf)
+    return gaps, infinite

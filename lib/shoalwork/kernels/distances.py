@@ -3,7 +3,7 @@
 import numpy as np
 
 from shoalwork.kernels.arrays import Array, unit_stride
-from shoalwork.kernels.jit import kernel
+from shoalwork.kernels.jit import any_layout_kernel
 from shoalwork.kernels.simd import multiply, splat, square_root, store
 from shoalwork.kernels.tiles import PANEL, drain_tile, fill_tile, new_tile, panels_of, sweep_squared_distances
 
@@ -29,7 +29,7 @@ def _measure(rows: Array, panels: Array, unit: float, roots: bool, result: Array
     _distances(unit_stride(rows), scaling, panels, unit, roots, result)
 
 
-@kernel
+@any_layout_kernel
 def _distances(rows: Array, scaling: Array, panels: Array, unit: float, roots: bool, result: Array) -> None:
     tile, found = new_tile(rows.shape[1], panels, 1), new_tile(len(panels) * PANEL, panels, 1)
     for first in range(0, len(rows), tile.shape[1]):

@@ -6,7 +6,7 @@ import numpy as np
 
 from shoalwork.kernels.arrays import Array, cache_aligned, unit_stride, weights_or_empty
 from shoalwork.kernels.eights import prefetch, read, read_rows, write
-from shoalwork.kernels.jit import bare_helper, kernel
+from shoalwork.kernels.jit import any_layout_kernel, bare_helper
 from shoalwork.kernels.simd import multiply_add, splat, where_nan
 
 _ROWS_AHEAD = 128
@@ -19,7 +19,7 @@ def group_sums(rows: Array, weights: Array | None, groups: Array, count: int) ->
     return sums[:, : rows.shape[1]]
 
 
-@kernel
+@any_layout_kernel
 def _group_sums(rows: Array, weights: Array, groups: Array, sums: Array) -> None:
     count, width = rows.shape
     if rows.strides[0] == rows.itemsize:

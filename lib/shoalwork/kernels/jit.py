@@ -1,6 +1,7 @@
 """The Numba decorators that every kernel uses, and their on-disk cache."""
 
 import hashlib
+import inspect
 import os
 from collections.abc import Callable
 from functools import cache
@@ -38,6 +39,23 @@ def strict_helper(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep the machine code on disk."""
     return _cached(function, _OPTIONS)
+
+
+def any_layout_kernel(function: Function) -> Function:
+    """A kernel that goes by the strides of its first array, and of any `result`, so that it is compiled just once."""
+    dispatcher: Any = _cached(function, _OPTIONS)
+    compile_, names = dispatcher.compile, list(inspect.signature(function).parameters)
+
+    def compile_for_all(given: tuple[Any, ...]) -> Any:
+        rest = (
+            kind.copy(layout="A") if name == "result" else kind for name, kind in zip(names[1:], given[1:], strict=True)
+        )
+        entry = compile_((given[0].copy(layout="A", readonly=True), *rest))
+        dispatcher._insert([kind._code for kind in given], entry, False)
+        return entry
+
+    dispatcher.compile = compile_for_all
+    return cast(Function, dispatcher)
 
 
 def strict_kernel(function: Function) -> Function:

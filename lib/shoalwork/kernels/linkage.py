@@ -12,7 +12,8 @@ _SCAN = 256
 
 def ward_merges(points: Array, sizes: Array) -> Array:
     """One line for each merge, in no order: a member of each side, and the height. It needs no distance matrix."""
-    centres = np.array((points - points[len(points) // 2]).T, np.float64, order="C")
+    centres = np.zeros((-(-points.shape[1] // 4) * 4, len(points)))  # costs take four columns at a time
+    centres[: points.shape[1]] = (points - points[len(points) // 2]).T
     merges = _merges(centres, np.empty(0), sizes, _WARD)
     merges[:, 2] = np.sqrt(2 * merges[:, 2])
     return merges
@@ -57,10 +58,8 @@ def _chain(
             costs[tip] = np.inf
             # The previous link wins a tie, or the chain could run in a circle.
             nearest = chain[length - 2] if length > 1 else int(tip == 0)
+            nearest = _cheapest(costs, live, nearest)
             least = costs[nearest]
-            for other in range(live):
-                if costs[np.uint64(other)] < least:
-                    nearest, least = other, costs[other]
             if length > 1 and nearest == chain[length - 2]:
                 break
             chain[length], length = nearest, length + 1
@@ -84,6 +83,18 @@ def _chain(
 
 
 @strict_helper
+def _cheapest(costs: Array, live: int, best: int) -> int:
+    for first in range(0, live, _SCAN):
+        own, least, cheaper = costs[first : min(first + _SCAN, live)], costs[best], 0
+        for place in range(len(own)):  # counting vectorizes, and seldom finds any
+            cheaper += own[place] < least
+        for place in range(len(own) if cheaper else 0):
+            if own[place] < least:
+                best, least = first + place, own[place]
+    return best
+
+
+@strict_helper
 def _entry(a: int, b: int, total: int) -> int:
     low, high = min(a, b), max(a, b)
     return total * low - low * (low + 1) // 2 + high - low - 1
@@ -102,10 +113,18 @@ def _ward_costs(centres: Array, sizes: Array, tip: int, live: int, costs: Array)
         own = costs[first : min(first + _SCAN, live)]
         for place in range(len(own)):
             own[place] = 0.0
-        for column in range(len(centres)):
-            values, centre = centres[column, first:], centres[column, tip]
+        for column in range(0, len(centres), 4):
+            a, b = centres[column, first:], centres[column + 1, first:]
+            c, d = centres[column + 2, first:], centres[column + 3, first:]
+            w, x, y, z = (
+                centres[column, tip],
+                centres[column + 1, tip],
+                centres[column + 2, tip],
+                centres[column + 3, tip],
+            )
             for place in range(len(own)):
-                own[place] += (values[place] - centre) * (values[place] - centre)
+                e, f, g, h = a[place] - w, b[place] - x, c[place] - y, d[place] - z
+                own[place] = own[place] + e * e + f * f + g * g + h * h
         others, size = sizes[first:], sizes[tip]
         for place in range(len(own)):
             own[place] *= size * others[place] / (size + others[place])

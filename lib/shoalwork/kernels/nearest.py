@@ -12,7 +12,7 @@ import numpy as np
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import NOTHING, Array, cache_aligned, unit_stride, weights_or_empty
 from shoalwork.kernels.eights import read, read_rows, write
-from shoalwork.kernels.jit import bare_helper, helper, kernel
+from shoalwork.kernels.jit import any_layout_kernel, bare_helper, helper, strict_kernel
 from shoalwork.kernels.simd import add, load, multiply_add, splat, store, subtract, total, where_less
 from shoalwork.kernels.tiles import FACTOR, FILL, ORIGIN, PANEL, aligned, fill_tile, new_tile, sweep_products
 
@@ -56,7 +56,7 @@ def pack_centres(points: Array) -> PackedCentres:
         np.empty(panels * PANEL, np.float32),
     )
     centres.points[:, :width] = points
-    _pack(*centres)
+    _pack(*centres, *np.zeros((2, min(count, _PILOTS))))
     return centres
 
 
@@ -85,11 +85,9 @@ def _run(rows: Array, weights: Array | None, centres: PackedCentres, *results: A
         raise InputError("The input contains NaN, infinity or values too large to square. Remove or scale them.")
 
 
-@kernel
-def _pack(points: Array, scaling: Array, panels: Array, norms: Array) -> None:
-    count, width = len(points), scaling.shape[1]
-    some = min(count, _PILOTS)
-    values, reach = np.empty(some), np.zeros(some)
+@strict_kernel
+def _pack(points: Array, scaling: Array, panels: Array, norms: Array, values: Array, reach: Array) -> None:
+    count, width, some = len(points), scaling.shape[1], len(values)
     # Medians, because one wild centre would drag a mean away from all the others.
     for column in range(width):
         for pilot in range(some):
@@ -97,7 +95,8 @@ def _pack(points: Array, scaling: Array, panels: Array, norms: Array) -> None:
         scaling[ORIGIN, column] = _median(values)
         for pilot in range(some):
             reach[pilot] = max(reach[pilot], abs(values[pilot] - scaling[ORIGIN, column]))
-    scale = min(1.0 / _median(reach), 1e150) if _median(reach) > 0 else 1.0
+    typical = _median(reach)
+    scale = 1.0 / max(typical, 1e-150) if typical > 0 else 1.0
     for column in range(width):
         scaling[FACTOR, column], scaling[FILL, column] = scale, np.nan
     for centre in range(len(norms)):
@@ -120,7 +119,7 @@ def _median(values: Array) -> float:
     return 0.0
 
 
-@kernel
+@any_layout_kernel
 def _assign(
     rows: Array,
     weights: Array,

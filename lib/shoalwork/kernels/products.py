@@ -1,12 +1,13 @@
 """Products of tall matrices, scaled as they are read. BLAS would need a scaled copy, and is slow on few columns."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from shoalwork.kernels.arrays import Array, unit_stride, weights_or_empty
-from shoalwork.kernels.jit import bare_helper, kernel
+from shoalwork.kernels.jit import any_layout_kernel, bare_helper
 from shoalwork.kernels.simd import PACK_BYTES, store
 from shoalwork.kernels.tiles import PANEL, drain_tile, fill_tile, new_tile, sweep_products
 
@@ -21,7 +22,7 @@ def project(rows: Array, scaling: Array, panels: Array, result: Array) -> None:
     _project(unit_stride(rows), scaling, panels, result)
 
 
-@kernel
+@any_layout_kernel
 def _project(rows: Array, scaling: Array, panels: Array, result: Array) -> None:
     tile, products = new_tile(rows.shape[1], panels, 1), new_tile(len(panels) * PANEL, panels, 1)
     for first in range(0, len(rows), tile.shape[1]):
@@ -46,16 +47,17 @@ def cross_products(parts: Iterable[tuple[Array, Array | None]], scaling: Array, 
     return np.where(np.tri(size, dtype=bool), sums[:size, :size], sums[:size, :size].T)
 
 
-@kernel
+@any_layout_kernel
 def _cross_products(rows: Array, weights: Array, scaling: Array, like: Array, sums: Array) -> None:
     width, tile = rows.shape[1], new_tile(len(sums), like, _LINE_PACKS)
-    tile[width] = 1.0
+    for lane in range(tile.shape[1]):
+        tile[width, lane] = 1.0
     for first in range(0, len(rows), tile.shape[1]):
         count = min(tile.shape[1], len(rows) - first)
         fill_tile(rows, first, count, scaling, tile)
         if len(weights):
             for lane in range(count):
-                tile[width, lane] = np.sqrt(weights[np.uint64(first + lane)])
+                tile[width, lane] = math.sqrt(weights[np.uint64(first + lane)])
             for column in range(width):
                 for lane in range(count):
                     tile[column, lane] *= tile[width, lane]

@@ -91,7 +91,7 @@ def descend(blocks: Blocks[Block], start: Tally, passes: int, least_gain: float)
     tally, done, mass = start, 0, start.mass
     while done < passes and tally.gain > max(least_gain, _ROUNDING) * tally.inertia:
         # At first, and once rows stop changing cluster, the means themselves are the place to be.
-        stride = 1.0 if np.array_equal(mass, tally.mass) else _OVERSHOOT
+        stride = 1.0 if mass.tobytes() == tally.mass.tobytes() else _OVERSHOOT
         points, mass = tally.points + stride * (tally.means - tally.points), tally.mass
         tally = tally_rows(blocks, on_sphere(points, tally.means) if tally.spherical else points, tally.spherical)
         done += 1

@@ -13,7 +13,8 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory import from_numpy
 from shoalwork.kernels.arrays import Array
 
-_POOL_VALUES = 2**23
+_POOL_VALUES, _POOL_ROWS = 2**24, 2**19
+_LEAST_GAIN = 1e-3
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def run_batches(
         steps += 1
         # A plain mean at first, so that the first batch's luck does not linger.
         smoothed = error if steps == 1 else smoothed + max(memory, 1 / steps) * (error - smoothed)
-        fell = smoothed < lowest or steps * memory < 1
+        fell = smoothed < lowest * (1 - _LEAST_GAIN * memory) or steps * memory < 1
         lowest, stale = (smoothed, 0) if fell else (lowest, stale + 1)
         settled = least_shift > 0 and np.sum((centres.points - batch.points) ** 2) <= least_shift
         if settled or stale == patience or steps * size >= epochs * blocks.rows:
@@ -62,10 +63,10 @@ def _shuffled_batches(
     blocks: Blocks[Block], reference: Reference, size: int, rng: np.random.Generator
 ) -> Iterator[tuple[Array, Array]]:
     """Endless batches from pools drawn across all blocks, so that the input's order cannot matter."""
-    draws = max(_POOL_VALUES // reference.points.shape[1], 4 * size)
+    draws = max(min(_POOL_VALUES // reference.points.shape[1], _POOL_ROWS), 4 * size)
     while True:
         pool = draw_sample(blocks, reference, math.inf if blocks.rows <= draws else draws, rng)
         weights = pool.fair_weights
-        for _ in range(max(1, draws // len(weights))):
+        for _ in range(max(2, draws // len(weights))):
             for batch in np.array_split(rng.permutation(len(weights)), max(1, len(weights) // size)):
-                yield pool.rows[batch], weights[batch]
+                yield pool.rows.take(batch, axis=0), weights.take(batch)

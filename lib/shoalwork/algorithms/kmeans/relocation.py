@@ -13,6 +13,7 @@ from shoalwork.algorithms.column_stats import ratio
 from shoalwork.algorithms.kmeans.lloyd import Tally, descend, on_sphere, tally_rows
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.memory import on_threads
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.kernels.halves import far_halves
@@ -22,7 +23,9 @@ _SPLIT_ROUNDS = 3
 _PASSES_AFTER_ADDING = 2
 _PASSES_AFTER_REMOVING = 6
 _LEAST_GAIN = 1e-4
+_GREAT_GAIN = 0.03
 _PATIENCE = 3
+_MOST_COSTS = 2**18
 # Utility leaves the neighbours where they are; once they close the gap, a centre is missed about half as much.
 _MERGE_DISCOUNT = 0.5
 
@@ -44,7 +47,7 @@ class Splits:
 
 
 def relocate(blocks: Blocks[Block], best: Tally, passes: int, rng: np.random.Generator, gambles: int) -> Tally:
-    """Improve on `best`, starting cycles until `passes` passes are spent.
+    """Improve on `best`, starting cycles until `passes` passes are spent; one that gains much is free.
 
     Each cycle moves the centres whose move looks like paying, and at least `gambles`, which failures halve.
     """
@@ -60,7 +63,8 @@ def relocate(blocks: Blocks[Block], best: Tally, passes: int, rng: np.random.Gen
         grown, first = _settle(blocks, splits.made(best.means, chosen), best.spherical, _PASSES_AFTER_ADDING)
         settling = min(_PASSES_AFTER_REMOVING, max(2, passes // 8))
         shrunk, second = _settle(blocks, _remove(grown, len(chosen)), best.spherical, settling)
-        passes -= first + second + 2
+        if shrunk.next_inertia > best.next_inertia * (1 - _GREAT_GAIN):
+            passes -= first + second + 2
         if shrunk.next_inertia > best.next_inertia * (1 - 3 * _LEAST_GAIN):
             patience -= gambles <= 1
             gambles = (gambles + 1) // 2
@@ -74,12 +78,21 @@ def split_best(blocks: Blocks[Block], tally: Tally, count: int, rng: np.random.G
     return splits.made(tally.means, np.argsort(-splits.gains)[: min(count, np.count_nonzero(splits.gains))])
 
 
-def merge_costs(points: Array, mass: Array, clusters: Array) -> Array:
-    """The inertia added by joining each of `clusters` with each other cluster (Ward's criterion)."""
-    own = mass[clusters, None]
-    costs = squared_distances(points, points[clusters]) * ratio(own * mass, own + mass)
-    costs[np.arange(len(clusters)), clusters] = np.inf
-    return costs
+def cheapest_merges(points: Array, mass: Array, clusters: Array) -> tuple[Array, Array]:
+    """For each of `clusters`, the other that it costs least inertia to join (Ward's criterion), and that cost."""
+    with np.errstate(divide="ignore"):
+        lightness = 1 / mass
+
+    def cheapest(some: Array) -> tuple[Array, Array]:
+        costs = squared_distances(points, points[some])
+        costs /= lightness[some, None] + lightness
+        costs[np.arange(len(some)), some] = np.inf
+        return costs.argmin(axis=1), costs.min(axis=1)
+
+    size = max(48, _MOST_COSTS // len(points))
+    parts = on_threads(cheapest, [clusters[first : first + size] for first in range(0, len(clusters), size)])
+    partners, costs = map(np.concatenate, zip(*parts, strict=True))
+    return partners, costs
 
 
 def _settle(blocks: Blocks[Block], points: Array, spherical: bool, passes: int) -> tuple[Tally, int]:
@@ -110,7 +123,7 @@ def _outlying_offsets(parts: list[_Assigned], centres: Array, rng: np.random.Gen
     """The offset of one row of each cluster, drawn in proportion to its error."""
     offsets, highest = np.zeros_like(centres), np.zeros(len(centres))
     for block, assignment, _ in parts:
-        labels = assignment.labels
+        labels = assignment.labels.astype(np.intp)
         bids = assignment.distances * block.weights_or_ones() / rng.standard_exponential(len(block))
         np.maximum.at(highest, labels, bids)
         winners = np.flatnonzero(bids == highest[labels])
@@ -123,19 +136,17 @@ def _remove(tally: Tally, count: int) -> Array:
     points, mass = tally.means.copy(), tally.mass
     # A centre's utility is seldom more than a few times its cheapest merge, so the rest need no look.
     candidates = np.argsort(tally.utility)[: 4 * count + 4]
-    costs = merge_costs(points, mass, candidates)
-    partners, merging = costs.argmin(axis=1), costs.min(axis=1)
-    removed: list[int] = []
-    spared: set[int] = set()
-    for index in np.argsort(np.minimum(merging, tally.utility[candidates])):
-        cluster, partner = candidates[index], partners[index]
-        if len(removed) < count and cluster not in spared and (partner not in removed or not mass[cluster]):
-            if mass[cluster] and merging[index] < tally.utility[cluster]:
+    partners, merging = cheapest_merges(points, mass, candidates)
+    kept, spared, left = np.ones(len(points), bool), set(), count
+    order = np.argsort(np.minimum(merging, tally.utility[candidates]))
+    for cluster, partner, cost in zip(*(own[order].tolist() for own in (candidates, partners, merging)), strict=True):
+        if left and cluster not in spared and (kept[partner] or not mass[cluster]):
+            if mass[cluster] and cost < tally.utility[cluster]:
                 points[partner] += (points[cluster] - points[partner]) / (1 + mass[partner] / mass[cluster])
-            removed.append(cluster)
+            kept[cluster], left = False, left - 1
             spared.add(partner)
-    removed += [cluster for cluster in candidates if cluster not in removed][: count - len(removed)]
-    return np.delete(points, removed, axis=0)
+    kept[candidates[kept[candidates]][:left]] = False
+    return points[kept]
 
 
 def _assigned(block: Block, centres: PackedCentres) -> _Assigned:

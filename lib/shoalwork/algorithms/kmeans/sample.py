@@ -24,7 +24,7 @@ from shoalwork.kernels.draws import draw_rows
 from shoalwork.kernels.nearest import assign, pack_centres
 
 _PART_NANOSECONDS = 200_000
-_PART_ROWS_PER_CENTRE = 8
+_FEWEST_PART_ROWS = 640
 _MOST_PARTS = 32
 
 
@@ -57,7 +57,7 @@ class Sample:
     def as_blocks(self, clusters: int, span: slice = slice(None)) -> Blocks[Block]:
         """Split the rows into parts that each repay a thread's wake-up, and a set of sums of their own."""
         rows = self.rows[span]
-        parts = len(rows) * min(self.row_cost(clusters) / _PART_NANOSECONDS, 1 / (_PART_ROWS_PER_CENTRE * clusters))
+        parts = len(rows) * min(self.row_cost(clusters) / _PART_NANOSECONDS, 1 / _FEWEST_PART_ROWS)
         # Large passes get more parts, for more cores, but ever larger ones.
         count = min(2 ** int(np.log2(max(1, min(parts, 2 * parts**0.5)))), _MOST_PARTS)
         return from_numpy(rows, self.fair_weights[span], count)

@@ -25,6 +25,7 @@ _EXPLORING_PASS_NANOSECONDS = 0.6e6
 _EXPLORING_ROWS, _EXPLORING_ROWS_PER_CENTRE = 4096, 256
 _EXPLORING_PASSES = 80
 _EXPLORING_NANOSECONDS = 0.1e9
+_ROWS_PER_PASS = 80  # on a tiny table a pass is all overhead
 _ROWS_PER_RESTART = 10_000
 _RESTART_CENTRES = 48
 
@@ -126,7 +127,7 @@ def _explore(
     blocks = sample.as_blocks(clusters)
     least_gain = 0.02 * clusters / len(sample.rows)  # any finer convergence would only fit the sample's noise
     affordable = _EXPLORING_NANOSECONDS / (len(sample.rows) * sample.row_cost(clusters))
-    passes = int(np.clip(affordable, _EXPLORING_PASSES // 2, _EXPLORING_PASSES))
+    passes = int(min(max(affordable, _EXPLORING_PASSES // 2), _EXPLORING_PASSES, len(sample.rows) / _ROWS_PER_PASS + 1))
     outcomes = []
     for _ in range(restarts):
         start = spread(blocks, points, clusters, rng)

@@ -8,7 +8,7 @@ from shoalwork.algorithms.column_stats import ColumnStats
 from shoalwork.algorithms.kmeans.fit import KMeansParams, check_cluster_count, starting_points
 from shoalwork.algorithms.kmeans.lloyd import tally_rows
 from shoalwork.algorithms.kmeans.minibatch import RunningCentres
-from shoalwork.algorithms.kmeans.relocation import merge_costs
+from shoalwork.algorithms.kmeans.relocation import cheapest_merges
 from shoalwork.algorithms.kmeans.sample import Reference, draw_sample
 from shoalwork.algorithms.kmeans.starts import weighted_picks
 from shoalwork.engine.block import Block
@@ -44,9 +44,9 @@ def continue_stream(
 
 
 def _cheapest_merge(centres: RunningCentres) -> tuple[float, int, int]:
-    costs = merge_costs(centres.points, centres.mass, np.arange(len(centres.points)))
-    kept, freed = np.unravel_index(costs.argmin(), costs.shape)
-    return float(costs[kept, freed]), int(kept), int(freed)
+    partners, costs = cheapest_merges(centres.points, centres.mass, np.arange(len(centres.points)))
+    kept = int(costs.argmin())
+    return float(costs[kept]), kept, int(partners[kept])
 
 
 def _make_room(
