@@ -7,7 +7,7 @@ run: .venv/.installed
 	$(BIN)/shoalwork run jobs/flights.toml --overwrite
 
 test: .venv/.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 from filelock import FileLock
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,13 +46,17 @@ def any_layout_kernel(function: Function) -> Function:
     """A kernel that goes by the strides of its first array, and of any `result`, so that it is compiled just once."""
     dispatcher: Any = _cached(function, _OPTIONS)
     compile_, names = dispatcher.compile, list(inspect.signature(function).parameters)
+    filed: set[tuple[Any, ...]] = set()
 
     def compile_for_all(given: tuple[Any, ...]) -> Any:
         rest = (
             kind.copy(layout="A") if name == "result" else kind for name, kind in zip(names[1:], given[1:], strict=True)
         )
-        entry = compile_((given[0].copy(layout="A", readonly=True), *rest))
-        dispatcher._insert([kind._code for kind in given], entry, False)
+        entry = compile_(general := (given[0].copy(layout="A", readonly=True), *rest))
+        with global_compiler_lock:  # filed twice, by two threads, it would match no call
+            if given != general and given not in filed:
+                filed.add(given)
+                dispatcher._insert([kind._code for kind in given], entry, False)
         return entry
 
     dispatcher.compile = compile_for_all

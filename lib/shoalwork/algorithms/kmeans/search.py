@@ -18,6 +18,7 @@ from shoalwork.kernels.arrays import Array
 _ROWS_PER_CENTRE = (2048, 8192)
 _DRAWS = (2**15, 2**17)
 _TABLE_SHARE = 1 / 20
+_CHEAP_SAMPLE_NANOSECONDS = 5e6
 _FEWEST_ROWS_PER_CENTRE = 64
 _MOST_VALUES = 3 * 2**24
 
@@ -31,9 +32,9 @@ _RESTART_CENTRES = 48
 
 _BATCH_ROWS_PER_CENTRE = 16
 _BATCH_NANOSECONDS = 0.5e6
-_ANNEALING_NANOSECONDS = 0.04e9
-_EPOCHS = 3
+_ANNEALING_NANOSECONDS = 0.06e9
 _FIRST_STEP = 0.9
+_MOMENTUM = 0.85
 
 _RESAMPLES = 3
 _UNREPRESENTATIVE = 1.25
@@ -46,7 +47,8 @@ _NOISE_ROWS = 5000
 def sample_size(rows: int, width: int, clusters: int) -> float:
     """How many rows to draw; infinity if that would be most of them."""
     fewest, most = (max(each * clusters, draws) for each, draws in zip(_ROWS_PER_CENTRE, _DRAWS, strict=True))
-    draws = min(max(int(rows * _TABLE_SHARE), fewest), most, _MOST_VALUES // width)
+    cheap = min(_CHEAP_SAMPLE_NANOSECONDS / row_nanoseconds(width, clusters), _ROWS_PER_CENTRE[1] * clusters)
+    draws = min(int(max(rows * _TABLE_SHARE, cheap, fewest)), most, _MOST_VALUES // width)
     draws = max(draws, _FEWEST_ROWS_PER_CENTRE * clusters)
     return math.inf if rows <= 1.25 * draws else draws
 
@@ -105,7 +107,7 @@ def search_sample(
         points = lifted(sample, flat, rough)
         if len(points) == clusters:
             return _anneal(sample, on_sphere(points, points) if spherical else points, spherical, epochs=2)
-    enough = max(_EXPLORING_ROWS + _EXPLORING_ROWS_PER_CENTRE * clusters, len(sample.rows) / 12)
+    enough = max(_EXPLORING_ROWS + _EXPLORING_ROWS_PER_CENTRE * clusters, len(sample.rows) / 5)
     affordable = _EXPLORING_PASS_NANOSECONDS / sample.row_cost(clusters)
     explored = sample.thinned(max(_FEWEST_ROWS_PER_CENTRE * clusters, min(enough, affordable)))
     # With few centres, rival optima differ too widely for one relocation to cross between them.
@@ -115,7 +117,7 @@ def search_sample(
         explored, tally = sample, _explore(sample, tally.means, clusters, spherical, 1, rng)
     if explored is sample or tally.next_inertia == 0:
         return tally.means, tally.next_inertia
-    points, _ = _anneal(sample, tally.means, spherical, epochs=_EPOCHS)
+    points, _ = _anneal(sample, tally.means, spherical, epochs=3)
     blocks = sample.as_blocks(clusters)
     tally = relocate(blocks, tally_rows(blocks, points, spherical), passes=1, rng=rng, gambles=0)
     return tally.means, tally.next_inertia
@@ -142,17 +144,20 @@ def _anneal(sample: Sample, points: Array, spherical: bool, epochs: int) -> tupl
     """Take shrinking steps on small batches, for `epochs` or as many more as are cheap.
 
     In many dimensions each row pulls its own centre near enough to stay with it, which stalls Lloyd's
-    iteration. The batches' noise shakes such rows loose.
+    iteration. The batches' noise shakes such rows loose. In few dimensions, where batches are less noisy, centres
+    creep past each other for many passes; momentum hurries them.
     """
     clusters, row_cost = len(points), sample.row_cost(len(points))
     batches = sample.batches(max(_BATCH_ROWS_PER_CENTRE * clusters, _BATCH_NANOSECONDS / row_cost), clusters)
     epochs = int(np.clip(_ANNEALING_NANOSECONDS / (row_cost * len(sample.rows)), epochs, 3 * epochs))
-    inertias = []
+    inertias, velocity = [], np.zeros(points.shape)
+    momentum = _MOMENTUM / (1 + points.size / batches[0].rows)
     for turn in range(steps := epochs * len(batches)):
         tally = tally_rows(batches[turn % len(batches)], points, spherical)
         step = _FIRST_STEP * math.cos(math.pi / 2 * turn / steps) ** 2
         # Small clusters take shorter steps, or their noisier centres would lose rows and die.
-        moved = points + tally.offsets * (step / np.maximum(tally.mass, tally.mass.mean()))[:, None]
+        velocity = momentum * velocity + tally.offsets / np.maximum(tally.mass, tally.mass.mean())[:, None]
+        moved = points + step * velocity
         points = on_sphere(moved, points) if spherical else moved
         inertias.append(tally.inertia)
     return points, sum(inertias[-len(batches) :])
