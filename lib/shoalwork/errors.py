@@ -1,5 +1,6 @@
 """The errors that a user can mend, and the wording that their messages share."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +11,11 @@ class InputError(ValueError):
 
 class ClusterError(RuntimeError):
     """The cluster cannot finish the job. The message names the cause and what to change."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Arrow and DuckDB say so only in words."""
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "No space left" in str(error)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -24,3 +30,7 @@ def listing(names: Iterable[str], most: int = 8) -> str:
     names = list(names)
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

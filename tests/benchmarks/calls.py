@@ -72,7 +72,9 @@ def subjects(size, count, width):
             _first(min(300_000, 2**24 // width) if k > 1000 else count),
             judges.centres_error,
         )
-    yield Subject("KMeans", {"n_clusters": 10, "init": "k-means++", **seeded}, judge=judges.centres_error)
+    yield Subject(
+        "KMeans", {"n_clusters": 10, "init": "k-means++", **seeded}, _first(2**24 // width), judges.centres_error
+    )
     yield Subject("MiniBatchKMeans", {"n_clusters": 20, **seeded}, _first(500_000), judges.centres_error)
     yield Subject("DBSCAN", {"min_samples": _MIN_SAMPLES}, _first(3_000_000 if width <= 8 else 20_000))
     if size != "large":
@@ -141,6 +143,7 @@ def _limit(subject, call, rows, result):
 def _cells_of(subject, given, table, size):
     lazy, rows = dask.is_dask_collection(given), np.asarray(given)
     repeats, parameters = 7 if size == "small" else 3, dict(subject.parameters)
+    size += " on Dask" * (lazy and size == "small")
     if subject.name == "silhouette_score":
         labels = sw.KMeans(8, random_state=0).fit_predict(rows)
         calls = {"shoalwork": sw.silhouette_score, "scikit-learn": silhouette_score}
@@ -163,7 +166,7 @@ def _cells_of(subject, given, table, size):
             models = {who: model for who, model in models.items() if who in seconds or who not in calls}
             judged = subject.judge and call == "fit"
             errors = {who: subject.judge(model, rows) for who, model in models.items()} if judged else {}
-            limit = None if size == "small" else _limit(subject, call, rows, results["shoalwork"])
+            limit = None if size.startswith("small") else _limit(subject, call, rows, results["shoalwork"])
             yield Cell(f"{subject.title}.{call}", table, size, seconds, errors, limit)
 
 

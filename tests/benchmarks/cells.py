@@ -42,7 +42,7 @@ class Cell:
     def verdict(self):
         if not self.peer:
             return "alone"
-        if self.size == "small":
+        if self.size.startswith("small"):
             theirs = self.seconds.get("scikit-learn", self.seconds[self.peer])
             return "met" if self.ours <= max(theirs + 0.005, 1.2 * theirs) else "SHORT"
         if self.error_of(self.peer) < 1 / SAME_QUALITY:

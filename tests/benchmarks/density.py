@@ -1,4 +1,4 @@
-"""DBSCAN and Ward against the fastest peers on all cores, as warm estimator calls; and DBSCAN's automatic settings.
+"""What the matrix lacks: DBSCAN on the globe, with automatic settings and on small workers; Ward on millions of rows.
 
 python tests/benchmarks/density.py [WORK...]
 """
@@ -8,8 +8,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import dbscan
-import fastcluster
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -43,23 +41,6 @@ def show(work, seconds, remark=""):
     print(f"{work:28}{ours:8.3f} s   {peers}   {remark}", flush=True)
 
 
-def exact(shapes=((1000, 2), (5_000_000, 2), (2_000_000, 3), (500_000, 6), (100_000, 12), (30_000, 100))):
-    for count, width in shapes:
-        rows = table(count, width)
-        eps = eps_for(rows)
-        calls = {
-            "shoalwork": lambda rows=rows, eps=eps: sw.DBSCAN(eps, min_samples=MIN_SAMPLES).fit(rows),
-            "scikit-learn": lambda rows=rows, eps=eps: cluster.DBSCAN(eps, min_samples=MIN_SAMPLES, n_jobs=-1).fit(
-                rows
-            ),
-        }
-        if width <= 20:
-            calls["dbscan"] = lambda rows=rows, eps=eps: dbscan.DBSCAN(rows, eps, MIN_SAMPLES)
-        seconds, results = time_calls(calls, repeats=3, patience=8)
-        same = np.array_equal(*(results[who].core_sample_indices_ for who in ("shoalwork", "scikit-learn")))
-        show(f"DBSCAN {count:,} x {width}", seconds, f"same core points: {same}")
-
-
 def places():
     rows = pd.read_parquet(DATA / "geonames" / "cities500.parquet")[["latitude", "longitude"]].to_numpy()
     theirs = cluster.DBSCAN(25 / 6371.0088, min_samples=10, metric="haversine", n_jobs=-1)
@@ -76,12 +57,6 @@ def places():
 
 
 def ward():
-    rows = table(20_000, 12)
-    calls = {
-        "shoalwork": lambda: sw.AgglomerativeClustering(20).fit(rows),
-        "fastcluster": lambda: fastcluster.linkage_vector(rows, "ward"),
-    }
-    show("Ward 20,000 x 12", time_calls(calls, repeats=3)[0])
     rows = table(10_000_000, 12)
     show("Ward 10,000,000 x 12", time_calls({"shoalwork": lambda: sw.AgglomerativeClustering(20).fit(rows)}, 1)[0])
 
@@ -104,18 +79,7 @@ def large_job():
                 pq.write_table(pa.table({"x": part[:, 0], "y": part[:, 1]}), Path(scratch, "in", f"{index}.parquet"))
             eps = eps / 10**0.5 if eps else eps_for(table(count, 2), 0.99)
             job = [*COMMAND, "run", Path(scratch, "in"), "--out", Path(scratch, "out"), "--overwrite", "--no-report"]
-            job += [
-                "--algorithm",
-                "dbscan",
-                "--eps",
-                eps,
-                "--min-samples",
-                MIN_SAMPLES,
-                "--scale",
-                "none",
-                "--sample",
-                "all",
-            ]
+            job += f"--algorithm dbscan --eps {eps} --min-samples {MIN_SAMPLES} --scale none --sample all".split()
             job += ["--workers", 2, "--memory-limit", "2GB"]
             time.sleep(1)
             timing = [time_process(job) for _ in range(1 + (count < 10**7))][-1]
@@ -126,5 +90,5 @@ def large_job():
 
 if __name__ == "__main__":
     print_machine()
-    for work in sys.argv[1:] or ["exact", "places", "ward", "automatic", "large_job"]:
+    for work in sys.argv[1:] or ["places", "ward", "automatic", "large_job"]:
         globals()[work]()

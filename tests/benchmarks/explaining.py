@@ -1,4 +1,4 @@
-"""What choosing k and the report add to a job; the exact silhouette; palettes; and `evaluate` on faces.
+"""What choosing k and the report add to a job; palettes; and `evaluate` on faces.
 
 python tests/benchmarks/explaining.py [WORK...]
 """
@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from harness import COMMAND, DATA, ROOT, median_timing, print_machine, time_calls, time_process
 from PIL import Image
-from sklearn import cluster, metrics
-from synthetic import parts, write_table
+from sklearn import cluster
+from synthetic import write_table
 
 import shoalwork as sw
 
@@ -27,21 +27,6 @@ def job():
         for name in jobs:
             print(f"10M x 32, {name:24}{median_timing([timings[name] for timings in rounds])}")
         print(f"the report has {Path(scratch, 'out', 'report.html').stat().st_size / 1e6:.2f} MB")
-
-
-def silhouette():
-    for count, width in ((1000, 12), (50_000, 12), (10_000, 784)):
-        (rows,) = parts(count, width, 8, 1, 1.0, 0)
-        labels = sw.KMeans(8, random_state=0).fit_predict(rows)
-        calls = {
-            module: lambda module=module, pair=(rows, labels): module.silhouette_score(*pair)
-            for module in (sw, metrics)
-        }
-        seconds, scores = time_calls(calls, repeats=3, patience=10)
-        gap = abs(scores[sw] - scores[metrics])
-        print(
-            f"silhouette {count:,} x {width}: {seconds[sw]:.3f} s, {seconds[metrics] / seconds[sw]:.1f}x, gap {gap:.0e}"
-        )
 
 
 def palette():
@@ -83,5 +68,5 @@ def faces():
 
 if __name__ == "__main__":
     print_machine()
-    for work in sys.argv[1:] or ["job", "silhouette", "palette", "faces"]:
+    for work in sys.argv[1:] or ["job", "palette", "faces"]:
         globals()[work]()

@@ -18,8 +18,8 @@ from synthetic import write_table
 import shoalwork as sw
 from shoalwork.job.options import flag
 
-_FAISS = ("faiss", "e-means-256", "e-means-1024", "e-means-4096")
-_SLOW_SECONDS = 12
+_FAISS = ("faiss", "e-means-256", "e-means-4096")
+_SLOW_SECONDS, _MOST_SECONDS = 12, 100
 
 
 @dataclass
@@ -46,7 +46,7 @@ def _shape(rows, columns, groups, **more):
     return {"rows": rows, "columns": columns, "groups": groups, **more}
 
 
-_WIDE_PEERS = (*_FAISS[:3], "SuperKmeans")
+_WIDE_PEERS = ("faiss", "e-means-256", "e-means-1024", "SuperKmeans")
 _EVERYONE = (*_FAISS, "intelex", "scikit-learn", "Spark", "dask-ml")
 JOBS = {
     "tiny": Job({"clusters": 8}, _EVERYONE, _shape(1000, 32, 8, files=1), components=12),
@@ -86,6 +86,21 @@ def _errors(job, files, columns, scratch, peers):
     return {who: inertia(rows, own) for who, own in centres.items()}
 
 
+def _timings(commands):
+    time_process(commands["shoalwork"])  # warms the compile cache and the page cache
+    timings = {who: [] for who in commands}
+    for _ in range(3):
+        for who, command in commands.items():
+            if not any(timing.seconds > _SLOW_SECONDS for timing in timings[who]):
+                timings[who].append(time_process(command, _MOST_SECONDS))
+    return {who: median_timing(own) for who, own in timings.items()}
+
+
+def _pipeline(peer, work, out):
+    out.mkdir(exist_ok=True)
+    return [sys.executable, Path(__file__).with_name("pipelines.py"), peer, json.dumps(work), out]
+
+
 def _cells_of(name, job, wanted, seed, scratch):
     folder = DATA / job.table if isinstance(job.table, str) else scratch / "table"
     if not isinstance(job.table, str):
@@ -93,52 +108,33 @@ def _cells_of(name, job, wanted, seed, scratch):
     if not (files := [str(file) for file in sorted(folder.glob("*.parquet"))]):
         return
     columns = [column for column in pq.read_schema(files[0]).names if column.startswith(job.prefixes)]
-    work = {
-        "files": files,
-        "columns": columns,
-        "standardize": job.standardize,
-        "components": job.components,
-        "method": job.method,
-    }
-    commands = {"shoalwork": _command(folder, scratch / "shoalwork", job.options(columns))}
-    for peer in ("floor", *(peer for peer in job.peers if wanted(f"job {name} {peer}"))):
-        (scratch / peer).mkdir()
-        commands[peer] = [
-            sys.executable,
-            Path(__file__).with_name("pipelines.py"),
-            peer,
-            json.dumps(work),
-            scratch / peer,
-        ]
-    time_process(commands["shoalwork"])  # warms the compile cache and the page cache
-    timings = {who: [] for who in commands}
-    for _ in range(3):
-        for who, command in commands.items():
-            if not any(timing.seconds > _SLOW_SECONDS for timing in timings[who]):
-                timings[who].append(time_process(command))
-    timings = {who: median_timing(own) for who, own in timings.items()}
-    floor, peers = timings.pop("floor").seconds, list(timings)[1:]
-    errors = _errors(job, files, columns, scratch, peers)
+    work = {"files": files, "columns": columns}
+    work |= {"standardize": job.standardize, "components": job.components, "method": job.method}
+    peers, out = [peer for peer in job.peers if wanted(f"job {name} {peer}")], scratch / "shoalwork"
     table = f"{name} {sum(pq.read_metadata(file).num_rows for file in files):,} rows"
-    work_name = f"{job.method.get('algorithm', 'kmeans')}({job.method.get('clusters', '')})"
+    title = f"{job.method.get('algorithm', 'kmeans')}({job.method.get('clusters', '')})"
+
+    commands = {peer: _pipeline(peer, work, scratch / peer) for peer in ("floor", *peers)}
+    timings = _timings({"shoalwork": _command(folder, out, job.options(columns))} | commands)
+    floor, errors = timings.pop("floor").seconds, _errors(job, files, columns, scratch, peers)
     leanest = min(timings[peer].peak_bytes for peer in peers)
     remarks = [f"{timings['shoalwork'].peak_bytes / 1e9:.1f} GB, peers from {leanest / 1e9:.1f}"]
     remarks += [f"{peer} was stopped" for peer in peers if not timings[peer].finished]
     seconds = {who: timing.seconds for who, timing in timings.items()}
-    yield Cell(f"shoalwork run: {work_name}", table, "job", seconds, errors, floor, ", ".join(remarks))
-    options = {
-        "out": scratch / "shoalwork",
-        "overwrite": True,
-        "no_report": True,
-        "quiet": True,
-        **job.options(columns),
-    }
-    calls = {"shoalwork": partial(sw.run, folder, **options)}
-    quick = [
-        peer for peer in peers if seconds[peer] < 3 * min(map(seconds.get, peers)) and peer not in ("Spark", "dask-ml")
-    ]
-    calls |= {peer: partial(run_pipeline, peer, work, scratch / peer) for peer in quick}
-    yield Cell(f"sw.run: {work_name}", table, "job", time_calls(calls, repeats=3, patience=4)[0], errors)
+    yield Cell(f"shoalwork run: {title}", table, "job", seconds, errors, floor, ", ".join(remarks))
+
+    cell = Cell("", table, "job", seconds, errors)
+    quick = {cell.peer, min(peers, key=seconds.get)} - {"Spark", "dask-ml"}
+    calls = {peer: partial(run_pipeline, peer, work, scratch / peer) for peer in quick}
+    options = {"out": out, "overwrite": True, "no_report": True, "quiet": True, **job.options(columns)}
+    calls["shoalwork"] = partial(sw.run, folder, **options)
+    yield Cell(f"sw.run: {title}", table, "job", time_calls(calls, repeats=3, patience=4)[0], errors)
+
+    if errors and (able := [peer for peer in ("faiss", "intelex") if peer in peers]):
+        commands = {peer: _pipeline("predict", work, scratch / peer) for peer in able}
+        commands["shoalwork"] = [*COMMAND, "predict", out, folder, "--out", scratch / "new", "--overwrite"]
+        seconds = {who: timing.seconds for who, timing in _timings(commands).items()}
+        yield Cell(f"shoalwork predict: {title}", table, "job", seconds, limit=floor)
 
 
 def job_cells(wanted, seed):

@@ -1,6 +1,7 @@
 """Each peer's whole pipeline, from Parquet to labels, on all cores. Each imports only what it needs."""
 
 import json
+import pickle
 import sys
 from pathlib import Path
 
@@ -38,23 +39,36 @@ def _clusterer(peer, method):
 
 
 def in_memory(peer, files, columns, standardize, components, method, out):
-    rows, pca = read(files, columns), None
+    rows, steps = read(files, columns), []
     if standardize:
         from sklearn.preprocessing import StandardScaler
 
-        rows = StandardScaler(copy=False).fit_transform(rows)
+        steps.append(StandardScaler(copy=False))
     if components:
         if peer == "intelex":
             from sklearnex.decomposition import PCA
         else:
             from sklearn.decomposition import PCA
 
-        pca = PCA(components, copy=False)
-        rows = pca.fit_transform(rows)
+        steps.append(PCA(components, copy=False))
+    for step in steps:
+        rows = step.fit_transform(rows)
     model = _clusterer(peer, method).fit(rows)
-    pq.write_table(pa.table({"cluster": model.labels_.astype(np.int32)}), out / "labels.parquet")
+    _write_labels(vars(model).pop("labels_"), out)
+    (out / "model.pickle").write_bytes(pickle.dumps((steps, model)))
     centres = getattr(model, "cluster_centers_", np.empty(0))
-    return centres @ pca.components_ + pca.mean_ if pca else centres
+    return centres @ steps[-1].components_ + steps[-1].mean_ if components else centres
+
+
+def predict(files, columns, out, **_rest):
+    rows, (steps, model) = read(files, columns), pickle.loads((out / "model.pickle").read_bytes())
+    for step in steps:
+        rows = step.transform(rows)
+    _write_labels(model.predict(rows), out)
+
+
+def _write_labels(labels, out):
+    pq.write_table(pa.table({"cluster": labels.astype(np.int32)}), out / "labels.parquet")
 
 
 def on_dask_ml(_peer, files, columns, standardize, components, method, out):
@@ -72,7 +86,7 @@ def on_dask_ml(_peer, files, columns, standardize, components, method, out):
             pca = PCA(components, random_state=0)
             rows = pca.fit_transform(rows)
         model = KMeans(method["clusters"], random_state=0).fit(rows.persist())
-        pq.write_table(pa.table({"cluster": model.labels_.compute()}), out / "labels.parquet")
+        _write_labels(model.labels_.compute(), out)
     return model.cluster_centers_ @ pca.components_ + pca.mean_ if pca else model.cluster_centers_
 
 
@@ -118,4 +132,5 @@ def run_pipeline(peer, work, out):
 
 
 if __name__ == "__main__":
-    run_pipeline(sys.argv[1], json.loads(sys.argv[2]), Path(sys.argv[3]))
+    peer, work, out = sys.argv[1], json.loads(sys.argv[2]), Path(sys.argv[3])
+    predict(**work, out=out) if peer == "predict" else run_pipeline(peer, work, out)

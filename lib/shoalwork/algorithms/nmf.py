@@ -15,7 +15,7 @@ from shoalwork.algorithms.column_stats import ColumnStats
 from shoalwork.algorithms.pca.axes import leading_eigenpairs
 from shoalwork.algorithms.sampling import uniform_sample
 from shoalwork.engine.block import Block, Step
-from shoalwork.engine.blocks import Blocks, merge_all
+from shoalwork.engine.blocks import Blocks, merge_all, merge_fields
 from shoalwork.engine.memory import from_numpy, on_threads
 from shoalwork.engine.threads import serial_blas
 from shoalwork.kernels.arrays import Array
@@ -93,7 +93,7 @@ class _Grams:
     mass: float
 
     def merge(self, other: "_Grams") -> "_Grams":
-        return _Grams(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return merge_fields(self, other)
 
 
 @serial_blas()

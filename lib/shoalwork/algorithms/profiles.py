@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shoalwork.engine.block import Block
+from shoalwork.engine.blocks import merge_fields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.groups import group_sums
 
@@ -27,9 +28,7 @@ class Profiles:
             return np.where(present > 1e-12 * self.mass[:, None], self.sums / present, np.nan)
 
     def merge(self, other: "Profiles") -> "Profiles":
-        return Profiles(
-            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return merge_fields(self, other)
 
 
 def profiles_of(raw: Block, labels: Array, clusters: int, gappy_columns: Array) -> Profiles:

@@ -6,6 +6,7 @@ import numpy as np
 
 from shoalwork.algorithms.column_stats import ratio
 from shoalwork.engine.block import Block
+from shoalwork.engine.blocks import merge_fields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.draws import draw_rows
 
@@ -31,7 +32,7 @@ class Strata:
         return np.asarray(self.weights / np.minimum(self.chances, 1))
 
     def merge(self, other: "Strata") -> "Strata":
-        return Strata(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+        return merge_fields(self, other, lambda *pair: np.concatenate(pair))
 
     def thinned(self, most: int) -> Array:
         """The indexes of about `most` of the rows, shared fairly among the clusters."""

@@ -1,11 +1,12 @@
 """A table as algorithms see it: blocks in row order, to map over and reduce."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import accumulate
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from shoalwork.engine.block import Block, Step
 
@@ -18,6 +19,7 @@ _LARGE_PART_BYTES = 2**24
 
 @dataclass(frozen=True, eq=False)
 class Blocks(ABC, Generic[Part]):
+    in_memory: ClassVar[bool] = False
     sizes: tuple[int, ...]
     sources: Sequence[Any]
     calls: tuple[Call, ...] = field(default=(), kw_only=True)
@@ -64,11 +66,9 @@ class Blocks(ABC, Generic[Part]):
 
     def beside(self, other: "Blocks[Result]") -> tuple["Blocks[Part]", "Blocks[Result]"]:
         """Both on one backend, so that they can meet: blocks in memory join a graph."""
-        if hasattr(self, "graph") == hasattr(other, "graph"):
+        if self.in_memory == other.in_memory:
             return self, other
-        if hasattr(self, "graph"):
-            return self, other._moved_to(self)
-        return self._moved_to(other), other
+        return (self._moved_to(other), other) if self.in_memory else (self, other._moved_to(self))
 
     def _moved_to(self, host: "Blocks[Any]") -> "Blocks[Part]":
         return replace(host.of(self.sources), sizes=self.sizes, calls=self.calls)
@@ -111,6 +111,11 @@ def groups(parts: Sequence[Part], size: int) -> list[Sequence[Part]]:
 
 def merge_all(merge: Callable[[Part, Part], Part], *parts: Part) -> Part:
     return reduce(merge, parts)
+
+
+def merge_fields(left: Part, right: Part, merge: Callable[[Any, Any], Any] = operator.add) -> Part:
+    """Merge two summaries that are dataclasses, field by field."""
+    return type(left)(*map(merge, vars(left).values(), vars(right).values()))
 
 
 def starts_of(sizes: Sequence[int]) -> list[int]:

@@ -23,6 +23,8 @@ _PREFERRED_BLOCK_COUNT = 16
 
 @dataclass(frozen=True, eq=False)
 class MemoryBlocks(Blocks[Part]):
+    in_memory = True
+
     def zip(self, other: Blocks[Result]) -> Blocks[tuple[Part, Result]]:
         pairs = list(zip(self.sources, other.sources, strict=True))
         return MemoryBlocks(self.sizes, pairs, calls=((_run_both, (self.calls, other.calls)),))

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
+from shoalwork.errors import is_disk_full
+
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 _PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
 _LASTING = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, NotADirectoryError)
-_LASTING_NUMBERS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 def retried(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -24,7 +25,7 @@ def retried(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
                 return function(*arguments, **keywords)
             except Exception as error:
                 cause = os_error_in(error)
-                if cause is None or isinstance(cause, _LASTING) or cause.errno in _LASTING_NUMBERS:
+                if cause is None or isinstance(cause, _LASTING) or cause.errno == errno.EROFS or is_disk_full(cause):
                     raise
             time.sleep(pause)
         return function(*arguments, **keywords)

@@ -12,7 +12,7 @@ import msgspec
 from shoalwork import __version__
 from shoalwork.engine.places import remote
 from shoalwork.engine.progress import Progress
-from shoalwork.job.options import NAMED_STARTS
+from shoalwork.job.options import names_file
 from shoalwork.job.records import load_arrays, save_arrays, step_from, step_record
 from shoalwork.job.settings import MACHINE_OPTIONS, Settings
 from shoalwork.kernels.arrays import Array
@@ -21,7 +21,7 @@ from shoalwork.tables.inputs import Inputs
 
 def fingerprint_of(sources: Inputs, settings: Settings) -> str | None:
     """None if an input is a frame, of which nothing says whether it has changed."""
-    starts = [Inputs([settings.init])] if isinstance(settings.init, str) and settings.init not in NAMED_STARTS else []
+    starts = [Inputs([settings.init])] if names_file(settings.init) else []
     if None in (stamps := [own.stamps for own in (sources, *starts)]):
         return None
     options = {

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from shoalwork.engine.progress import Progress
-from shoalwork.errors import InputError
+from shoalwork.errors import InputError, counted
 from shoalwork.job.querying import queried
 from shoalwork.job.reading import request_of
 from shoalwork.job.rules import resolved
@@ -43,7 +43,7 @@ def inspect_inputs(inputs: list[Any], settings: Settings, progress: Progress) ->
     for name, column in table.columns.items():
         use = _use(features.get(name), selection, name) + "; kept beside the labels" * (name in selection.kept)
         lines.append([name, " / ".join(map(str, column.types))[:48] or "null", _gaps(table, column, census), use])
-    size = f"{table.rows:,} rows{' after --sql' * bool(settings.sql)} from {files:,} file{'s' * (files > 1)}."
+    size = f"{table.rows:,} rows{' after --sql' * bool(settings.sql)} from {counted(files, 'file')}."
     return f"{aligned(lines, right=[2])}\n\n{size} {printable(_plan(selection, settings))}"
 
 
@@ -69,5 +69,5 @@ def _plan(selection: Selection, settings: Settings) -> str:
     plan = resolved(settings, width)
     unsure = plan.reduce == "none" and any(feature.kind == "category" for feature in selection.features)
     reduce = f"--reduce {plan.reduce}" + " (pca if the dummies make over 10 columns)" * (unsure and not settings.reduce)
-    features = f"{count:,} feature{'s' * (count > 1)}"
+    features = counted(count, "feature")
     return f"`run` would use {features}, --missing {plan.missing}, --scale {plan.scale} and {reduce}."

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeGuard, TypeVar, get_args
 
 import msgspec
 from msgspec import inspect
@@ -79,11 +79,16 @@ def with_job_file(inputs: list[Any], given: Mapping[str, Any]) -> tuple[list[Any
     listed = keys.pop("input", [])
     listed = [_beside(path, item) for item in (listed if isinstance(listed, list) else [listed])]
     for name in ("out", "init"):
-        if isinstance(keys.get(name), str) and (name == "out" or keys[name] not in NAMED_STARTS):
+        if isinstance(keys.get(name), str) and (name == "out" or names_file(keys[name])):
             keys[name] = _beside(path, keys[name])
-    if str(keys.get("cluster")).endswith(".toml"):
+    if str(keys.get("cluster")).lower().endswith(".toml"):
         keys["cluster"] = _beside(path, keys["cluster"])
     return inputs[1:] or listed, keys | _canonical(given)
+
+
+def names_file(init: Any) -> TypeGuard[str]:
+    """Whether the option `init` is a path, and not the name of a way to start."""
+    return isinstance(init, str) and init not in NAMED_STARTS
 
 
 def absolute(path: str) -> str:

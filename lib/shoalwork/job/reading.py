@@ -11,7 +11,7 @@ import numpy as np
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.progress import Progress
-from shoalwork.errors import InputError, listing
+from shoalwork.errors import InputError, counted, listing
 from shoalwork.job.checkpoints import Checkpoint, Checkpoints
 from shoalwork.job.settings import Settings
 from shoalwork.tables.features import Encoding, Feature
@@ -106,7 +106,7 @@ def resume_rows(saved: Checkpoint, sources: Inputs, scratch: Path, missing: str)
 
 def describe(rows: Rows, progress: Progress) -> None:
     names = [feature.name for feature in rows.encoding.features]
-    progress.note(f"{rows.table.rows:,} rows, {len(names):,} feature{'s' * (len(names) > 1)}: {listing(names, 20)}")
+    progress.note(f"{rows.table.rows:,} rows, {counted(len(names), 'feature')}: {listing(names, 20)}")
     by_reason: dict[str, list[str]] = {}
     for name, reason in rows.selection.left_out.items():
         by_reason.setdefault(reason, []).append(name)

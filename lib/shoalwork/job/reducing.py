@@ -16,7 +16,7 @@ from shoalwork.algorithms.ranges import column_ranges
 from shoalwork.algorithms.sampling import uniform_sample
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
-from shoalwork.errors import InputError
+from shoalwork.errors import InputError, counted
 from shoalwork.job.reading import Rows
 from shoalwork.job.rules import stopping
 from shoalwork.job.settings import Settings
@@ -44,7 +44,7 @@ def fit_reducer(scaled: Blocks[Block], rows: Rows, settings: Settings) -> Reduct
 def _pca(scaled: Blocks[Block], rows: Rows, settings: Settings) -> Reduction:
     axes = fit_pca(scaled, rows.encoding.width, settings.components)
     count, shares = len(axes.components), axes.shares
-    note = f"PCA keeps {count} component{'s' * (count > 1)} with {shares.sum():.1%} of the variance."
+    note = f"PCA keeps {counted(count, 'component')} with {shares.sum():.1%} of the variance."
     facts = {"explained_variance_ratio": shares.tolist()}
     return Reduction(
         axes.projection(settings.whiten), count, note, axes.components, facts=facts, approximations=axes.approximations

@@ -1,6 +1,5 @@
 """What surrounds every job: its folder, its cluster, and the record of how it ended."""
 
-import errno
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ from shoalwork.engine.profiles import Local, Profile, profile_of
 from shoalwork.engine.progress import Progress
 from shoalwork.engine.threads import serial_blas
 from shoalwork.engine.waiting import MORE_MEMORY, lost_scheduler
-from shoalwork.errors import ClusterError, InputError
+from shoalwork.errors import ClusterError, InputError, is_disk_full
 from shoalwork.job.folder import Staging, refuse_overlap, staged
 from shoalwork.job.lease import write_status
 from shoalwork.job.preflight import check_workers
@@ -66,19 +65,21 @@ def session(
             yield staging
     except Exception as error:
         if not isinstance(error, InputError):
-            with suppress(OSError):
-                out.mkdir(parents=True, exist_ok=True)
-                write_status(out, state="failed", owner=owner, error=failure_message(error) or repr(error))
+            record_failure(out, owner, error)
         raise
+
+
+def record_failure(out: Path, owner: str | None, error: Exception) -> None:
+    with suppress(OSError):
+        out.mkdir(parents=True, exist_ok=True)
+        write_status(out, state="failed", owner=owner, error=failure_message(error) or repr(error))
 
 
 def failure_message(error: BaseException) -> str | None:
     """The cause and the remedy, for a failure that is not a fault in Shoalwork."""
     if isinstance(error, MemoryError):
         return f"Out of memory. {MORE_MEMORY}"
-    if isinstance(error, OSError) and (
-        error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "No space left" in str(error)
-    ):
+    if isinstance(error, OSError) and is_disk_full(error):
         return f"The disk is full ({error.strerror or error}). Free some space, or put --out on another disk."
     return without_credentials(str(error)) if isinstance(error, InputError | ClusterError | OSError) else None
 

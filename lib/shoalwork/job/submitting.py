@@ -13,12 +13,12 @@ from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError
 from shoalwork.job.folder import SUMMARY, staged
 from shoalwork.job.lease import read_status, write_status
-from shoalwork.job.options import NAMED_STARTS, absolute
+from shoalwork.job.options import absolute, names_file
 from shoalwork.job.preflight import check_workers
 from shoalwork.job.result import Result
 from shoalwork.job.rules import resolved
 from shoalwork.job.running import run_job
-from shoalwork.job.session import checked_place, cluster_profile, failure_message, sources_of
+from shoalwork.job.session import checked_place, cluster_profile, record_failure, sources_of
 from shoalwork.job.settings import Settings
 
 
@@ -34,11 +34,7 @@ def submit_job(inputs: list[str], settings: Settings, progress: Progress) -> str
             check_workers(client, sources, staging)
         out.mkdir(parents=True, exist_ok=True)
         write_status(out, state="submitted", owner=owner)
-        init = (
-            absolute(settings.init)
-            if isinstance(settings.init, str) and settings.init not in NAMED_STARTS
-            else settings.init
-        )
+        init = absolute(settings.init) if names_file(settings.init) else settings.init
         settings = replace(settings, cluster=None, out=absolute(str(settings.out)), init=init)
         job = client.submit(_drive, _Order(list(map(absolute, inputs)), settings, owner), key=f"shoalwork-job-{owner}")
         fire_and_forget(job)
@@ -64,5 +60,4 @@ def _drive(order: _Order) -> None:
             run_job(order.inputs, order.settings, progress, order.owner)
     except Exception as error:
         if read_status(out).get("owner", order.owner) == order.owner:
-            out.mkdir(parents=True, exist_ok=True)
-            write_status(out, state="failed", owner=order.owner, error=failure_message(error) or repr(error))
+            record_failure(out, order.owner, error)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from shoalwork.errors import counted
+
 NOISE_COLOUR = "#b4bcc4"
 COLOURS = (
     *("#3b73b9", "#e8851c", "#3c9a5f", "#d1454b", "#8a63bf", "#1fa3ab", "#d65fa6", "#8c6642", "#97a018", "#28437a"),
@@ -47,10 +49,6 @@ def traits_text(traits: list[dict[str, Any]]) -> str:
         f"{own['column'][:40]} {shown(own['mean'], own['kind'])} ({shown(own['overall'], own['kind'])})"
         for own in traits[:3]
     )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def headline(summary: dict[str, Any]) -> str:

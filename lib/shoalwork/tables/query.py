@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from shoalwork.engine.places import local_scratch
 from shoalwork.engine.retrying import retried
-from shoalwork.errors import InputError
+from shoalwork.errors import InputError, is_disk_full
 from shoalwork.tables.duck import complaint, connect
 from shoalwork.tables.files import staged_file
 from shoalwork.tables.reading import span_batches
@@ -60,7 +60,7 @@ def run_query(table: Table, query: str, scratch: Path) -> Table:
                 for batch in batches:
                     writer.write_batch(batch)
         except (duckdb.Error, pa.ArrowException, OSError) as error:
-            if "No space left" in str(error):
+            if is_disk_full(error):
                 raise OSError(errno.ENOSPC, "while running --sql") from None
             raise stream.failures[0] if stream.failures else InputError(f"--sql failed: {complaint(error)}.") from None
     return Table([staged_file(path, "the result of --sql")])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -74,7 +75,7 @@ class Anchors:
         partners = self.radius.partners(np.array(regions.map(Region.box).collect()), self.boxes)
         sizes = (16 * self.boxes.shape[2] * self.counts).tolist()
         found = meet(regions.map(_begin, self.radius), shards, partners, sizes, _improve, self.radius)
-        return to_blocks(found.map(_labels), points.sizes, NOISE).map(first_column)
+        return to_blocks(found.map(_labels), points.sizes, NOISE).map(itemgetter(0))
 
 
 @dataclass(frozen=True)
@@ -94,10 +95,6 @@ class Gathered:
             found[metric.rooted(nearest.distances[:, 0]) > self.limits.take(found, mode="clip")] = NOISE
         labels[tree.order] = found
         return labels
-
-
-def first_column(columns: Columns) -> Array:
-    return columns[0]
 
 
 def _label_block(pair: tuple[Block, Gathered]) -> Array:

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
-from shoalwork.algorithms.density.anchors import first_column
 from shoalwork.algorithms.density.exact import exact_dbscan
 from shoalwork.algorithms.density.k_distances import nearest_distances
 from shoalwork.algorithms.density.regions import Radius
@@ -96,7 +96,7 @@ def _steadiest(rows: Array, weights: Array, p: float, knee: float, widest: float
     def outcome(length: float) -> tuple[float, float]:
         blocks = from_numpy(rows, weights, 1)
         fit = exact_dbscan(blocks, rows.shape[1], Radius(p, length), neighbours, by_size=False, whole=True)
-        sizes = np.bincount(fit.found.map(first_column).collect()[0] + 1, weights)[1:]
+        sizes = np.bincount(fit.found.map(itemgetter(0)).collect()[0] + 1, weights)[1:]
         large = sizes[sizes >= max(_LEAST_CLUSTER_SHARE * len(rows), 2 * neighbours)]
         shares = large / max(large.sum(), 1)
         return float(-shares @ np.log(shares)), float(large.sum()) / len(rows)

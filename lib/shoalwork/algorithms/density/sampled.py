@@ -5,10 +5,11 @@ fewer, they lie farther apart, so the distance that joins them is widened to bri
 """
 
 import math
+from operator import itemgetter
 
 import numpy as np
 
-from shoalwork.algorithms.density.anchors import Anchors, first_column
+from shoalwork.algorithms.density.anchors import Anchors
 from shoalwork.algorithms.density.exact import DensityFit, enough_for, exact_dbscan
 from shoalwork.algorithms.density.k_distances import nearest_distances
 from shoalwork.algorithms.density.regions import Radius
@@ -34,7 +35,7 @@ def sampled_dbscan(points: Blocks[Block], drawn: Drawn, mass: float, radius: Rad
     expected = min_samples * len(drawn.rows) / mass  # sampled neighbours of a row that is only just a core point
     joining, claiming = (_widened(cores.rows, radius, expected, n) for n in (_NEIGHBOURS_TO_JOIN, _NEIGHBOURS_TO_CLAIM))
     joined = exact_dbscan(from_numpy(cores.rows), cores.rows.shape[1], joining, 1, by_size=False)
-    groups = np.concatenate(joined.found.map(first_column).collect())
+    groups = np.concatenate(joined.found.map(itemgetter(0)).collect())
     labels = Anchors.of(cores.rows, groups, claiming).label_blocks(points).keep(4)
     numbers = numbers_by_size(cluster_mass(points, labels, joined.clusters))
     found = labels.zip(labels.of(points.starts)).map(_with_core_flags, numbers, cores.positions)

@@ -1,6 +1,5 @@
 """A text file as plain UTF-8 on this machine, which is what DuckDB reads."""
 
-import errno
 import io
 import lzma
 import re
@@ -18,7 +17,7 @@ from fsspec.compression import compr
 
 from shoalwork.engine.places import without_credentials
 from shoalwork.engine.retrying import retried
-from shoalwork.errors import InputError
+from shoalwork.errors import InputError, is_disk_full
 from shoalwork.tables.files import InputFile
 
 END_MARK = "(end of file)"
@@ -45,7 +44,7 @@ def write_as_utf8(file: InputFile, target: Path, encoding: str | None, most_chun
     except (UnicodeError, LookupError) as error:
         raise InputError(f"Cannot decode {file.name}: {error}. Save it as UTF-8, or name its --encoding.") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if is_disk_full(error):
             raise
         raise InputError(f"Cannot read {file.name}: {without_credentials(str(error))}.") from None
 
