@@ -87,7 +87,7 @@ def on_dask_ml(_peer, files, columns, standardize, components, method, out):
             rows = pca.fit_transform(rows)
         model = KMeans(method["clusters"], random_state=0).fit(rows.persist())
         _write_labels(model.labels_.compute(), out)
-    return model.cluster_centers_ @ pca.components_ + pca.mean_ if pca else model.cluster_centers_
+        return np.asarray(model.cluster_centers_ @ pca.components_ + pca.mean_ if pca else model.cluster_centers_)
 
 
 def on_spark(_peer, files, columns, standardize, components, method, out):

@@ -86,3 +86,11 @@ def test_hdbscan_on_a_sample_labels_every_row_and_leaves_far_ones_out():
     assert adjusted_rand_score(truth, model.labels_) > 0.98
     assert_array_equal(model.predict(rows), model.labels_)
     assert model.predict([[-2, -2], [500, 500]]).tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize("linkage", ["ward", "single", "complete", "average"])
+def test_wide_rows_with_copies_give_scipys_heights(linkage):
+    rows = blobs(300, 70, spread=1)[0] + 1e6
+    rows[200:] = rows[:100]
+    model = sw.AgglomerativeClustering(4, linkage=linkage, compute_distances=True).fit(rows)
+    assert_allclose(model.distances_, hierarchy.linkage(rows, linkage)[:, 2], rtol=1e-9)

@@ -144,3 +144,29 @@ def test_example_jobs(tmp_path, job):
 def test_users_text_stays_text_in_a_notebook():
     page = run(pd.DataFrame({"<script>": [0.0, 1, 9]}), clusters=2)._repr_html_()
     assert "<script>" not in page and "&lt;script&gt;" in page
+
+
+def test_labels_line_up_with_the_input_by_index(tmp_path):
+    frame = pd.DataFrame(blobs(700_000, 4, groups=3)[0], columns=list("abcd"))
+    from_files = run(write_parts(tmp_path / "in", frame.to_numpy(), 7), clusters=3)
+    assert from_files.labels.npartitions > 1
+    assert from_files.labels.compute().index.equals(frame.index)
+    assert from_files.labels.loc[650_000:650_001].source_row.compute().tolist() == [50_000, 50_001]
+
+    shuffled = frame.sample(frac=1, random_state=0)
+    result = run(shuffled, clusters=3)
+    assert_array_equal(frame.join(result.labels.cluster.compute()).cluster, result.predict(frame))
+
+
+def test_a_job_warns_of_what_was_probably_not_meant():
+    rows, truth = blobs(600, 2, groups=3)
+    frame = pd.DataFrame(rows, columns=["lat", "lon"]).assign(label=truth)
+    result = run(frame, clusters=3)
+    answer, places = result.summary["warnings"]
+    assert "--exclude label" in answer
+    assert "--metric haversine" in places
+    assert run(frame, columns=["lat", "label"], clusters=3).summary["warnings"] == []
+
+    assert sw.predict(result, frame[::2], quiet=True).summary["warnings"] == []
+    (shift,) = sw.predict(result, frame[truth == 0], quiet=True).summary["warnings"]
+    assert "takes 100% of the clustered rows" in shift

@@ -74,7 +74,7 @@ def test_in_a_browser_it_needs_no_network_and_users_text_stays_text(browser):
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
     assert page.title().startswith("600 rows") and not page.locator("img, script").count()
     assert HOSTILE in page.inner_text("#cluster-0") and "-hidden" not in page.inner_text("body")
-    assert page.locator("h2").all_inner_texts() == ["What was found", "The clusters", "Pictures", "Settings"]
+    assert page.locator("h2").all_inner_texts() == ["What was found", "The clusters", "More pictures", "Settings"]
     assert page.evaluate("document.documentElement.scrollWidth") <= 800
     for name in ("喙的长度", "масса тела"):
         label = page.locator("svg text", has_text=name).first

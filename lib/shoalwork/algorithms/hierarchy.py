@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,13 +19,18 @@ from shoalwork.algorithms.sampling import uniform_sample
 from shoalwork.algorithms.spaces import Space
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.memory import on_threads
 from shoalwork.engine.threads import serial_blas
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
+from shoalwork.kernels.distances import squared_distances
 from shoalwork.kernels.linkage import matrix_merges, ward_merges
 from shoalwork.kernels.spatial.linking import connected
 
 MOST_LEAVES = 25_000
+# Of more columns, measuring each pair once beats measuring centres again and again.
+_NARROW, _MOST_WARD_MATRIX_LEAVES = 32, 12_000
+_BAND = 96
 _USUAL_MICRO_CLUSTERS = 4096
 _ROWS_PER_MICRO_CLUSTER = 32
 _SCIPY_METRICS = {1.0: "cityblock", 2.0: "euclidean", math.inf: "chebyshev"}
@@ -102,9 +108,10 @@ def grow_hierarchy(
         leaves, sizes = micro.geometry.means, np.maximum(micro.geometry.mass, 1e-9 * stats.mean_weight)
         finder, leaf_of = micro.centres, micro.labels
         note = f"The hierarchy joins {len(leaves):,} micro-clusters, built from all rows and weighted by their sizes."
-    merges = (
-        ward_merges(leaves, sizes) if linkage == "ward" else matrix_merges(_distances(leaves, space), sizes, linkage)
-    )
+    if linkage == "ward" and (leaves.shape[1] <= _NARROW or len(leaves) > _MOST_WARD_MATRIX_LEAVES):
+        merges = ward_merges(leaves, sizes)
+    else:
+        merges = matrix_merges(_distances(leaves, space, sizes if linkage == "ward" else None), sizes, linkage)
     merges = merges[np.argsort(merges[:, 2], kind="stable")]
     return Hierarchy(leaves, sizes, merges, finder, leaf_of, (note,) if count < stats.rows else ())
 
@@ -126,12 +133,24 @@ def _micro_centres(sample: Sample, rng: np.random.Generator, count: int) -> Arra
     return descend(blocks, tally_rows(blocks, spread(blocks, None, count, rng), False), 3, 0.0)[0].means
 
 
-def _distances(leaves: Array, space: Space) -> Array:
-    from scipy.spatial.distance import pdist
+def _distances(leaves: Array, space: Space, ward_sizes: Array | None) -> Array:
+    if space.power == 2 and leaves.shape[1] > _NARROW:
+        distances = np.empty(len(leaves) * (len(leaves) - 1) // 2)
+        on_threads(partial(_fill_band, distances, leaves, ward_sizes), range(0, len(leaves), _BAND))
+    else:
+        from scipy.spatial.distance import pdist
 
-    name = _SCIPY_METRICS.get(space.power)
-    distances: Array = pdist(leaves, name) if name else pdist(leaves, "minkowski", p=space.power)
+        name = _SCIPY_METRICS.get(space.power)
+        distances = pdist(leaves, name) if name else pdist(leaves, "minkowski", p=space.power)
     if space.metric in ("cosine", "haversine"):
         for part in np.array_split(distances, 1 + len(distances) // 2**16):
             part[:] = space.distances(part)
     return distances
+
+
+def _fill_band(condensed: Array, leaves: Array, ward_sizes: Array | None, top: int) -> None:
+    count = len(leaves)
+    for leaf, line in enumerate(squared_distances(leaves[top:], leaves[top : top + _BAND]), top):
+        squares, first = line[leaf + 1 - top :], count * leaf - leaf * (leaf + 1) // 2
+        own = np.sqrt(squares) if ward_sizes is None else squares / (1 / ward_sizes[leaf] + 1 / ward_sizes[leaf + 1 :])
+        condensed[first : first + len(own)] = own

@@ -16,7 +16,7 @@ from shoalwork.engine.blocks import Blocks, Call, Part, Result, fan_in, groups, 
 from shoalwork.engine.threads import core_count, serial_blas
 from shoalwork.kernels.arrays import Array, like
 
-_SMALLEST_BLOCK_BYTES = 2**19
+_SMALLEST_BLOCK_BYTES = 2**20
 _LARGEST_BLOCK_BYTES = 2**24
 _PREFERRED_BLOCK_COUNT = 16
 

@@ -10,10 +10,12 @@ from shoalwork.engine.progress import Progress
 from shoalwork.job.centres import cluster_by_centres
 from shoalwork.job.checkpoints import Checkpoints
 from shoalwork.job.clustering import Clustering
-from shoalwork.job.folder import Staging
+from shoalwork.job.folder import SUMMARY, Staging
+from shoalwork.job.hints import shift_hints
 from shoalwork.job.model import Model
 from shoalwork.job.preparing import Prepared, prepare
 from shoalwork.job.reading import Rows
+from shoalwork.job.result import Result
 from shoalwork.job.rules import BY_CENTRES
 from shoalwork.job.settings import Common, Settings
 from shoalwork.job.starts import given_starts
@@ -38,11 +40,14 @@ def fit_and_write(
 
 
 def predict_and_write(
-    inputs: list[Any], rows: Rows, options: Common, model: Model, staging: Staging, progress: Progress
+    inputs: list[Any], rows: Rows, options: Common, source: Result, staging: Staging, progress: Progress
 ) -> None:
     with progress.stage("assign"):
-        found = _assign(rows, model)
-    write_results(staging, inputs, options, rows, model, found, progress)
+        found = _assign(rows, source.model)
+    fitted = source.summary["clusters"] if (source.path / SUMMARY).exists() else []
+    for hint in shift_hints(fitted, found.geometry.mass, rows.stats.rows):
+        progress.warn(hint)
+    write_results(staging, inputs, options, rows, source.model, found, progress)
 
 
 def _cluster(

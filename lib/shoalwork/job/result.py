@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shoalwork.engine.places import place_of, remote
+from shoalwork.engine.places import place_of
 from shoalwork.errors import InputError
 from shoalwork.job.folder import DETAILS, SUMMARY, recover
 from shoalwork.report.text import cluster_table, headline, result_text
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class Result:
     """Each part is read when first used."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, index: Any = None) -> None:
+        self.path, self._index = path, index
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -32,14 +32,13 @@ class Result:
 
     @property
     def labels(self) -> Any:
-        """A Dask DataFrame with one row for each input row, in input order."""
-        import dask.dataframe as dd
+        """A Dask DataFrame with one row for each input row, in input order.
 
-        # Nullable types keep large identifiers exact beside a gap.
-        own = remote(folder := self.path / "labels")
-        return dd.read_parquet(
-            own.path if own else folder, filesystem=own.filesystem if own else None, dtype_backend="numpy_nullable"
-        )
+        Its index counts the rows or, straight from a job on pandas frames, is theirs.
+        """
+        from shoalwork.tables.labels import read_labels
+
+        return read_labels(self.path / "labels", self.summary["rows"], self._index)
 
     @cached_property
     def clusters(self) -> Any:

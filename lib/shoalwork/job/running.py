@@ -8,12 +8,14 @@ import numpy as np
 
 from shoalwork.engine.progress import Progress
 from shoalwork.job.checkpoints import Checkpoints, fingerprint_of
+from shoalwork.job.hints import feature_hints
 from shoalwork.job.querying import queried, query_for_new_rows
 from shoalwork.job.reading import describe, read_encoded, read_rows, request_of, resume_rows, save_rows
 from shoalwork.job.result import Result, load
 from shoalwork.job.rules import resolved
 from shoalwork.job.session import session, sources_of
 from shoalwork.job.settings import Common, Settings
+from shoalwork.tables.frames import own_index
 from shoalwork.tables.reading import matrix_dtype, require_encodable
 from shoalwork.tables.selection import Selection, kept_columns, select
 
@@ -30,11 +32,13 @@ def run_job(inputs: list[Any], given: Settings, progress: Progress, owner: str |
                 rows = read_rows(table, select(table, request_of(given, table)), missing)
                 save_rows(rows, checkpoints)
         describe(rows, progress)
+        for hint in feature_hints(rows.selection, given):
+            progress.warn(hint)
         # This loads Numba, which by now has happened while the workers were reading.
         from shoalwork.job.fitting import fit_and_write
 
         fit_and_write(inputs, rows, resolved(given, rows.encoding.width), staging, checkpoints)
-    return Result(staging.out)
+    return Result(staging.out, None if given.sql else own_index(inputs))
 
 
 def predict_job(earlier: str, inputs: list[Any], options: Common, progress: Progress) -> Result:
@@ -59,5 +63,5 @@ def predict_job(earlier: str, inputs: list[Any], options: Common, progress: Prog
         describe(rows, progress)
         progress.facts["model"] = str(source.path)
         options = msgspec.structs.replace(options, missing=encoding.missing, sql=sql)
-        predict_and_write(inputs, rows, options, model, staging, progress)
-    return Result(staging.out)
+        predict_and_write(inputs, rows, options, source, staging, progress)
+    return Result(staging.out, None if sql else own_index(inputs))

@@ -34,10 +34,10 @@ def scale_columns(rows: Array, scaling: Array, result: Array) -> None:
     if by_column(rows := unit_stride(rows)):
         _scale_columns(rows.T, scaling, result.T)
     else:
-        (long_rows, rest), (long_result, result) = _abreast(rows), _abreast(result)
-        if len(long_rows):
+        if rows.size > 2**14:
+            (long_rows, rows), (long_result, result) = _abreast(rows), _abreast(result)
             _scale_rows(long_rows, np.tile(scaling, long_rows.shape[1] // rows.shape[1]), long_result)
-        _scale_rows(rest, scaling, result)
+        _scale_rows(rows, scaling, result)
 
 
 def count_not_finite(rows: Array) -> tuple[int, int]:

@@ -14,13 +14,11 @@ def ward_merges(points: Array, sizes: Array) -> Array:
     """One line for each merge, in no order: a member of each side, and the height. It needs no distance matrix."""
     centres = np.zeros((-(-points.shape[1] // 4) * 4, len(points)))  # costs take four columns at a time
     centres[: points.shape[1]] = (points - points[len(points) // 2]).T
-    merges = _merges(centres, np.empty(0), sizes, _WARD)
-    merges[:, 2] = np.sqrt(2 * merges[:, 2])
-    return merges
+    return _merges(centres, np.empty(0), sizes, _WARD)
 
 
 def matrix_merges(distances: Array, sizes: Array, linkage: str) -> Array:
-    """The same from condensed `distances`, which are overwritten."""
+    """The same from condensed `distances`, which are overwritten. For Ward they are the inertia that a merge adds."""
     return _merges(np.empty((0, len(sizes))), distances, sizes, LINKAGES.index(linkage))
 
 
@@ -28,6 +26,8 @@ def _merges(centres: Array, distances: Array, sizes: Array, linkage: int) -> Arr
     count = len(sizes)
     merges, scratch = np.empty((count - 1, 3)), (np.arange(count), np.empty(count, np.intp), np.empty(count))
     _chain(centres, distances, np.array(sizes, np.float64), linkage, merges, *scratch)
+    if linkage == _WARD:
+        merges[:, 2] = np.sqrt(2 * np.maximum(merges[:, 2], 0))
     return merges
 
 
@@ -50,7 +50,7 @@ def _chain(
             chain[0], length = 0, 1
         while True:
             tip = chain[length - 1]
-            if linkage == _WARD:
+            if len(centres):
                 _ward_costs(centres, sizes, tip, live, costs)
             else:
                 for other in range(live):
@@ -66,11 +66,14 @@ def _chain(
         gone, kept, length = min(tip, nearest), max(tip, nearest), length - 2
         merges[merge, 0], merges[merge, 1], merges[merge, 2] = names[gone], names[kept], least
         share = sizes[gone] / (sizes[gone] + sizes[kept])
-        for other in range(0 if linkage == _WARD else live):
+        for other in range(0 if len(centres) else live):
             if other != gone and other != kept:
                 entry = _entry(names[kept], names[other], total)
                 a, b = distances[_entry(names[gone], names[other], total)], distances[entry]
-                mean = (sizes[gone] * a + sizes[kept] * b) / (sizes[gone] + sizes[kept])
+                # Lance and Williams (1967); without `third`, the plain mean.
+                third = sizes[other] if linkage == _WARD else 0.0
+                mean = (sizes[gone] + third) * a + (sizes[kept] + third) * b - third * least
+                mean /= sizes[gone] + sizes[kept] + third
                 distances[entry] = min(a, b) if linkage == _SINGLE else max(a, b) if linkage == _COMPLETE else mean
         for column in range(len(centres)):
             centres[column, kept] += share * (centres[column, gone] - centres[column, kept])

@@ -13,7 +13,7 @@ from shoalwork.report.evidence import Evidence
 
 Record = dict[str, Any]
 
-_TRAITS = 5
+_TRAITS, _MOST_ALWAYS_SHOWN = 5, 3
 _LEAST_DEVIATION = 0.25
 
 
@@ -44,6 +44,7 @@ def cluster_records(evidence: Evidence) -> list[Record]:
 def with_traits(records: list[Record], evidence: Evidence) -> list[Record]:
     """The largest clusters and the noise, each with the columns in which it stands out most."""
     means, names, shown = evidence.profiles.means, evidence.encoding.column_names, []
+    few = len(names) <= _MOST_ALWAYS_SHOWN  # half of a place, or of a customer, describes nothing
     for record in records:
         if (cluster := record["cluster"]) < MOST_SAMPLED_CLUSTERS:
             deviations = evidence.deviations[cluster]
@@ -56,7 +57,7 @@ def with_traits(records: list[Record], evidence: Evidence) -> list[Record]:
                     "deviation": float(deviations[column]),
                 }
                 for column in np.argsort(-np.abs(deviations), kind="stable")[:_TRAITS]
-                if abs(deviations[column]) >= _LEAST_DEVIATION
+                if abs(deviations[column]) >= _LEAST_DEVIATION or (few and not np.isnan(means[cluster, column]))
             ]
             shown.append(record | {"traits": traits})
     return shown

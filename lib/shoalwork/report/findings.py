@@ -14,7 +14,7 @@ Caution = tuple[str, str]
 """A problem and its remedy."""
 
 _WEAK, _FAIR = 0.25, 0.5
-_TINY_SHARE = 0.005
+_TINY_SHARE, _MOST_TINY_DENSE_ROWS = 0.005, 100
 _ALIKE, _TWINS = 0.75, 0.95
 _MOST_COMPARED_COLUMNS = 200
 
@@ -30,10 +30,9 @@ def found(summary: dict[str, Any]) -> Iterator[str]:
         yield f"A cluster is a region with at least {settings['min_samples']:,} rows within {meaning}."
     if (score := summary.get("silhouette")) is not None:
         verdict = "stand clearly apart" if score >= _FAIR else "are distinct but touch" if score >= _WEAK else "overlap"
-        odd_shapes = " A low silhouette is usual for long or curved clusters." * (
-            settings["algorithm"].endswith("dbscan") and score < _FAIR
-        )
-        yield f"The silhouette is {score:.2f} on a scale up to 1, so the clusters {verdict}.{odd_shapes}"
+        shaped = settings["algorithm"].endswith("dbscan") and score < _FAIR
+        meaning = "as is usual for long, curved or unequal clusters" if shaped else f"so the clusters {verdict}"
+        yield f"The silhouette is {score:.2f} on a scale up to 1, {meaning}."
     if kept := summary.get("explained_variance_ratio"):
         yield f"The features were reduced to {len(kept):,} components with {sum(kept):.0%} of their variance."
     if compressed := summary.get("compressed"):
@@ -57,7 +56,9 @@ def cautions(summary: dict[str, Any], evidence: Evidence) -> Iterator[Caution]:
     if tiny := [
         str(own["cluster"])
         for own in summary["clusters"]
-        if own["cluster"] >= 0 and own["share"] < _TINY_SHARE / max(1, summary["n_clusters"] / 20)
+        if own["cluster"] >= 0
+        and own["share"] < _TINY_SHARE / max(1, summary["n_clusters"] / 20)
+        and not (by_density and own["size"] > _MOST_TINY_DENSE_ROWS)
     ]:
         remedies = {"dbscan": "Raise --min-samples.", "hdbscan": "Raise --min-cluster-size."}
         remedy = remedies.get(settings["algorithm"], "Lower -k, or filter such rows out with --sql.")
@@ -73,7 +74,7 @@ def cautions(summary: dict[str, Any], evidence: Evidence) -> Iterator[Caution]:
     unused = [
         f"{name} ({reason.split(':')[0]})"
         for name, reason in summary["left_out"].items()
-        if reason not in ("excluded", "not in --columns", "the row weights")
+        if reason not in ("excluded", "not in --columns", "the row weights") and not reason.startswith("identifier")
     ]
     if unused:
         yield (

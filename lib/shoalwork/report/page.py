@@ -36,9 +36,14 @@ def job_file(settings: dict[str, Any]) -> str:
     """TOML that repeats the run in a folder beside this one."""
     given = {name: value for name, value in settings.items() if value is not None and value is not False}
     given |= {"out": f"{settings['out'].rstrip('/')}-again", "keep": settings["keep"] or ["none"]}
-    # JSON's strings, numbers and lists are TOML's too.
-    lines = {name: f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in given.items()}
+    lines = {name: f"{name} = {_toml(value)}" for name, value in given.items()}
     return "\n".join(
         line if len(line) < _LONGEST_SETTING else f"# {name} is too long to show: copy it from summary.json"
         for name, line in lines.items()
     )
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, str) and "\n" in value and value.replace("\n", "").isprintable() and "'''" not in value:
+        return f"'''\n{value}'''"
+    return json.dumps(value, ensure_ascii=False)  # JSON's strings, numbers and lists are TOML's too

@@ -13,6 +13,7 @@ from shoalwork.report.text import in_full, shown
 
 MOST_PORTRAITS = 50
 _RULE_COLUMNS = 12
+_LEAST_PRECISION = 0.4
 _TYPICAL_ROWS, _TYPICAL_COLUMNS = 3, 10
 _MIX_VALUES, _LEAST_MIX_SHARE = 4, 0.04
 
@@ -31,7 +32,7 @@ def add_portraits(records: list[Record], evidence: Evidence, categorical: Sequen
             for trait in record["traits"]:
                 median = medians[names.index(trait["column"])]
                 trait["median"] = None if np.isnan(median) else float(median)
-            if rule := rules.rule_for(cluster, telling[:_RULE_COLUMNS]):
+            if (rule := rules.rule_for(cluster, telling[:_RULE_COLUMNS])) and rule.precision >= _LEAST_PRECISION:
                 conditions = [_in_words(condition, evidence) for condition in rule.conditions]
                 record["rule"] = vars(rule) | {"conditions": conditions}
             record["mix"] = {name: _mix(*pair, picks, strata.fair_weights) for name, pair in coded.items()}

@@ -44,11 +44,20 @@ def colour_of(cluster: int) -> str:
     return NOISE_COLOUR if cluster < 0 else COLOURS[cluster % len(COLOURS)]
 
 
-def traits_text(traits: list[dict[str, Any]]) -> str:
-    return ", ".join(
+def traits_text(record: dict[str, Any]) -> str:
+    """What stands out in a cluster: first any category that is no feature, yet gathers there."""
+    columns = {own["column"] for own in record["traits"]}
+    gathered = [
+        (entry["share"], f"{name[:40]} {entry['value'][:30]} {entry['share']:.0%} ({entry['overall']:.0%})")
+        for name, entries in record.get("mix", {}).items()
+        for entry in entries
+        if entry["share"] >= max(0.3, 2 * entry["overall"]) and f"{name}={entry['value']}" not in columns
+    ]
+    traits = [
         f"{own['column'][:40]} {shown(own['mean'], own['kind'])} ({shown(own['overall'], own['kind'])})"
-        for own in traits[:3]
-    )
+        for own in record["traits"]
+    ]
+    return ", ".join([max(gathered)[1], *traits[:2]] if gathered else traits[:3])
 
 
 def headline(summary: dict[str, Any]) -> str:
@@ -68,7 +77,7 @@ def cluster_table(summary: dict[str, Any]) -> list[list[str]]:
     for record in records:
         name = "noise" if record["cluster"] < 0 else str(record["cluster"])
         score = "" if record["silhouette"] is None else f"{record['silhouette']:.2f}"
-        lines.append([name, f"{record['size']:,}", f"{record['share']:.1%}", score, traits_text(record["traits"])])
+        lines.append([name, f"{record['size']:,}", f"{record['share']:.1%}", score, traits_text(record)])
     if rest := summary["n_clusters"] - sum(record["cluster"] >= 0 for record in records):
         lines.append(["", "", "", "", f"and {rest:,} more in clusters.csv"])
     return lines

@@ -84,3 +84,11 @@ def as_arrow(frame: Any) -> Any:
     except (ValueError, TypeError, pa.ArrowException) as error:
         reason = "; ".join(map(str, error.args))
         raise InputError(f"Cannot read this {type(frame).__name__} as a table: {reason}") from None
+
+
+def own_index(inputs: list[Any]) -> Any:
+    """The index of the inputs' rows if they are all pandas frames, or else None."""
+    pandas = sys.modules.get("pandas")
+    if pandas and all(isinstance(item, pandas.DataFrame) for item in inputs):
+        return inputs[0].index.append([frame.index for frame in inputs[1:]])
+    return None

@@ -71,6 +71,37 @@ class LabelWriter:
         return [pa.chunked_array([batch.array_as(name, type_) for batch in batches], type_) for name, type_ in kept]
 
 
+def read_labels(folder: Path, rows: int, index: Any) -> Any:
+    """The parts as a Dask frame, with a pandas `index` or else with the rows' positions."""
+    import dask.dataframe as dd
+    import pandas as pd
+
+    paths = sorted((path for path in folder.iterdir() if path.name.endswith(".parquet")), key=lambda path: path.name)
+    starts = [int(path.name.removeprefix("part-").removesuffix(".parquet")) for path in paths]
+    divisions, index = ((*starts, rows - 1), pd.RangeIndex(rows)) if index is None else (None, index)
+    parts = [
+        _Part(path, index[start:stop]) for path, start, stop in zip(paths, starts, [*starts[1:], rows], strict=True)
+    ]
+    return dd.from_map(_read_part, parts, meta=_read_part(parts[0])[:0], divisions=divisions)
+
+
+class _Part:
+    def __init__(self, path: Path, index: Any) -> None:
+        self.path, self.index = path, index
+        self.token = uuid.uuid4().hex  # a later job may overwrite the file, and Dask must not reuse this one's rows
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+
+def _read_part(part: _Part, columns: Sequence[str] | None = None) -> Any:
+    import pandas as pd
+
+    # Nullable types keep large identifiers exact beside a gap.
+    with part.path.open("rb") as file:
+        return pd.read_parquet(file, columns=columns, dtype_backend="numpy_nullable").set_axis(part.index)
+
+
 @contextmanager
 def _whole(path: Path, drafts: Path) -> Iterator[Any]:
     """A worker that was given up for dead may still be writing, so each attempt writes a file of its own."""

@@ -17,7 +17,7 @@ def with_place_columns(table: Table, request: Request) -> Request:
     excluded = resolve(request.exclude or (), table.columns, "--exclude")
     given = resolve(request.columns or (), table.columns, "--columns")
     among = [name for name in given or table.columns if name not in excluded]
-    latitudes, longitudes = (_named(among, words) for words in (_LATITUDE, _LONGITUDE))
+    latitudes, longitudes = named_places(among)
     if given and len(among) == 2:
         swapped = latitudes == among[1:] or longitudes == among[:1]
         pair = among[::-1] if swapped else among
@@ -31,6 +31,11 @@ def with_place_columns(table: Table, request: Request) -> Request:
         if table.columns[name].kind is not Kind.NUMBER or request.categorical:
             raise InputError(f"Haversine takes numbers of degrees, which column {name!r} is not taken as.")
     return replace(request, columns=pair)
+
+
+def named_places(names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Those that are named as latitudes, and as longitudes."""
+    return _named(names, _LATITUDE), _named(names, _LONGITUDE)
 
 
 def _named(names: Sequence[str], words: set[str]) -> list[str]:
