@@ -104,7 +104,8 @@ class Checking(Step):
 
 
 def require_finite(rows: Array) -> None:
-    blocks_of(rows).map(lambda block: sum(1 for _ in block.then(Checking()).tiles())).collect()
+    if rows.dtype.kind == "f":
+        from_numpy(rows).map(lambda block: sum(1 for _ in block.then(Checking()).tiles())).collect()
 
 
 def as_floats(blocks: Blocks[Block], rows: Any) -> Blocks[Block]:

@@ -1,4 +1,4 @@
-"""Writing each block's labels beside its rows' origins and kept columns."""
+"""The label files: each block's labels beside its rows' origins and kept columns."""
 
 import base64
 import uuid
