@@ -4,6 +4,8 @@ import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+NOT_SQUARABLE = "The input contains NaN, infinity or values too large to square. Remove or scale them."
+
 
 class InputError(ValueError):
     """A mistake in the input or the options. The message names the cause and the fix."""

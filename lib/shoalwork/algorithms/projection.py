@@ -22,7 +22,7 @@ class Projection(Step):
     def after(self, earlier: Step) -> tuple[Step, ...]:
         if isinstance(earlier, Scaling):
             return (_ScaledProduct(earlier.less(self.mean), self.matrix),)
-        return earlier, self
+        return super().after(earlier)
 
     @cached_property
     def _product(self) -> "_ScaledProduct":

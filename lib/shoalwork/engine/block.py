@@ -79,8 +79,11 @@ class Block:
                 tile = step.apply(tile)
             yield span, tile
 
+    def weights_in(self, span: slice) -> Array | None:
+        return None if self.weights is None else self.weights[span]
+
     def weighted_tiles(self) -> Iterator[tuple[Array, Array | None]]:
-        return ((tile, None if self.weights is None else self.weights[span]) for span, tile in self.tiles())
+        return ((tile, self.weights_in(span)) for span, tile in self.tiles())
 
     @property
     def values(self) -> Array:

@@ -1,11 +1,17 @@
 """Euclidean distances from differences, which lose nothing far from the origin."""
 
+from typing import Any
+
 import numpy as np
 
 from shoalwork.kernels.arrays import Array, unit_stride
-from shoalwork.kernels.jit import any_layout_kernel
-from shoalwork.kernels.simd import multiply, splat, square_root, store
-from shoalwork.kernels.tiles import PANEL, drain_tile, fill_tile, new_tile, panels_of, sweep_squared_distances
+from shoalwork.kernels.jit import any_layout_kernel, bare_helper
+from shoalwork.kernels.simd import multiply, splat, square_root
+from shoalwork.kernels.tiles import (
+    panels_of,
+    sweep_squared_distances,
+    sweeping_rows,
+)
 
 
 def squared_distances(rows: Array, points: Array) -> Array:
@@ -31,13 +37,13 @@ def _measure(rows: Array, panels: Array, unit: float, roots: bool, result: Array
 
 @any_layout_kernel
 def _distances(rows: Array, scaling: Array, panels: Array, unit: float, roots: bool, result: Array) -> None:
-    tile, found = new_tile(rows.shape[1], panels, 1), new_tile(len(panels) * PANEL, panels, 1)
-    for first in range(0, len(rows), tile.shape[1]):
-        count = min(tile.shape[1], len(rows) - first)
-        fill_tile(rows, first, count, scaling, tile)
-        for panel in range(len(panels)):
-            packs = sweep_squared_distances(tile, panels, panel)
-            for place in range(PANEL):
-                own = packs[place]
-                store(found, panel * PANEL + place, multiply(square_root(own), splat(unit, own)) if roots else own)
-        drain_tile(found, count, result, first)
+    _sweep_distances(rows, scaling, panels, (unit, roots), result)
+
+
+@bare_helper
+def _in_own_units(squares: Any, setting: tuple[float, bool]) -> Any:
+    unit, roots = setting
+    return multiply(square_root(squares), splat(unit, squares)) if roots else squares
+
+
+_sweep_distances = sweeping_rows(sweep_squared_distances, _in_own_units)

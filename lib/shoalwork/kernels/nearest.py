@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoalwork.errors import InputError
+from shoalwork.errors import NOT_SQUARABLE, InputError
 from shoalwork.kernels.arrays import NOTHING, Array, cache_aligned, unit_stride, weights_or_empty
 from shoalwork.kernels.eights import read, read_rows, write
 from shoalwork.kernels.jit import any_layout_kernel, bare_helper, helper, strict_kernel
@@ -82,7 +82,7 @@ def _run(rows: Array, weights: Array | None, centres: PackedCentres, *results: A
     if rows.shape[1] != centres.panels.shape[1]:
         raise ValueError(f"The rows have {rows.shape[1]} columns but the centres have {centres.panels.shape[1]}.")
     if not _assign(unit_stride(rows), weights_or_empty(weights), *centres, *results):
-        raise InputError("The input contains NaN, infinity or values too large to square. Remove or scale them.")
+        raise InputError(NOT_SQUARABLE)
 
 
 @strict_kernel

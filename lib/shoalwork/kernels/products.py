@@ -8,8 +8,8 @@ import numpy as np
 
 from shoalwork.kernels.arrays import Array, unit_stride, weights_or_empty
 from shoalwork.kernels.jit import any_layout_kernel, bare_helper
-from shoalwork.kernels.simd import PACK_BYTES, store
-from shoalwork.kernels.tiles import PANEL, drain_tile, fill_tile, new_tile, sweep_products
+from shoalwork.kernels.simd import PACK_BYTES
+from shoalwork.kernels.tiles import fill_tile, new_tile, sweep_products, sweeping_rows
 
 # Long lines make adding up the lanes rare; a multiple of 4 KB would evict its neighbours from cache.
 _LINE_PACKS = 3840 // PACK_BYTES
@@ -24,15 +24,15 @@ def project(rows: Array, scaling: Array, panels: Array, result: Array) -> None:
 
 @any_layout_kernel
 def _project(rows: Array, scaling: Array, panels: Array, result: Array) -> None:
-    tile, products = new_tile(rows.shape[1], panels, 1), new_tile(len(panels) * PANEL, panels, 1)
-    for first in range(0, len(rows), tile.shape[1]):
-        count = min(tile.shape[1], len(rows) - first)
-        fill_tile(rows, first, count, scaling, tile)
-        for panel in range(len(panels)):
-            packs = sweep_products(tile, panels, panel)
-            for place in range(PANEL):
-                store(products, panel * PANEL + place, packs[place])
-        drain_tile(products, count, result, first)
+    _sweep_products(rows, scaling, panels, None, result)
+
+
+@bare_helper
+def _unchanged(products: Any, _setting: None) -> Any:
+    return products
+
+
+_sweep_products = sweeping_rows(sweep_products, _unchanged)
 
 
 def cross_products(parts: Iterable[tuple[Array, Array | None]], scaling: Array, dtype: np.dtype[Any]) -> Array:

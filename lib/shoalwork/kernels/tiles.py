@@ -12,7 +12,7 @@ import numpy as np
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.eights import prefetch, read, read_columns, write
 from shoalwork.kernels.jit import bare_helper, helper
-from shoalwork.kernels.simd import PACK_BYTES, load, multiply, multiply_add, splat, subtract, where_nan
+from shoalwork.kernels.simd import PACK_BYTES, load, multiply, multiply_add, splat, store, subtract, where_nan
 
 PANEL = 6
 ORIGIN, FACTOR, FILL = range(3)
@@ -110,3 +110,21 @@ sweep_products = _sweeping(multiply_add)
 """`(tile, panels, panel)`: for each of the panel's points, a pack of its dot products with the rows."""
 
 sweep_squared_distances = _sweeping(_add_squared_gap)
+
+
+def sweeping_rows(sweep: Callable[[Array, Array, int], Any], finish: Callable[[Any, Any], Any]) -> Callable[..., None]:
+    """A helper that meets every row with every point, and writes each `finish(pack, setting)` to `result`."""
+
+    @helper
+    def sweep_rows(rows: Array, scaling: Array, panels: Array, setting: Any, result: Array) -> None:
+        tile, found = new_tile(rows.shape[1], panels, 1), new_tile(len(panels) * PANEL, panels, 1)
+        for first in range(0, len(rows), tile.shape[1]):
+            count = min(tile.shape[1], len(rows) - first)
+            fill_tile(rows, first, count, scaling, tile)
+            for panel in range(len(panels)):
+                packs = sweep(tile, panels, panel)
+                for place in range(PANEL):
+                    store(found, panel * PANEL + place, finish(packs[place], setting))
+            drain_tile(found, count, result, first)
+
+    return sweep_rows

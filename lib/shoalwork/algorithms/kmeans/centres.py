@@ -84,7 +84,7 @@ def _labels_and_sums(block: Block, centres: PackedCentres) -> tuple[Array, Array
     labels, sums = np.empty(len(block), np.int32), centres.blank_sums()
     spreads = np.zeros((len(sums), 4))
     for span, rows in block.tiles():
-        weights = None if block.weights is None else block.weights[span]
+        weights = block.weights_in(span)
         labels[span], distances, margins = assign(rows, centres, weights, sums)
         add_spreads(labels[span], weights, distances, margins, spreads)
     return labels, np.hstack((sums[:, : rows.shape[1]], spreads))

@@ -146,7 +146,7 @@ def _draw(block: Block, reference: Reference, draws: float, key: int) -> tuple[A
     per_distance, picks = 0.5 / reference.inertia if reference.inertia > 0 else 0.0, []
     for span, rows in block.tiles():
         distances = assign(rows, centres).distances if centres else squared_distances(rows, reference.points)[0]
-        weights = None if block.weights is None else block.weights[span]
+        weights = block.weights_in(span)
         kept, *rest = draw_rows(
             distances, weights, 0.5 / reference.mass, per_distance, draws, key, block.start + span.start
         )

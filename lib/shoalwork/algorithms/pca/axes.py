@@ -7,7 +7,7 @@ import numpy as np
 from shoalwork.algorithms.column_stats import ratio
 from shoalwork.algorithms.moments import Moments
 from shoalwork.algorithms.projection import Projection
-from shoalwork.errors import InputError
+from shoalwork.errors import NOT_SQUARABLE, InputError
 from shoalwork.kernels.arrays import Array
 
 Wanted = int | float | None
@@ -71,7 +71,7 @@ def make_axes(
 def leading_eigenpairs(matrix: Array, count: int | None) -> tuple[Array, Array]:
     """The `count` largest eigenvalues of a positive semidefinite matrix, or all, with their vectors as columns."""
     if not np.isfinite(matrix).all():
-        raise InputError("The input contains NaN, infinity or values too large to square. Remove or scale them.")
+        raise InputError(NOT_SQUARABLE)
     size = len(matrix)
     if count and size >= _SMALLEST_PARTIAL_EIGH and count <= size // 5:
         from scipy.linalg import eigh
