@@ -8,10 +8,13 @@ import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.columns import FOURTHS, GAPS, MASS, SQUARES, SUM, column_sums
+from shoalwork.kernels.columns import FOURTHS, GAPS, MASS, SQUARES, SUM, TRACE, column_sums
 
 _PILOT_ROWS = 15
+# Within these, float64 has room for the product of two weights and a squared distance.
+_LIGHTEST, _HEAVIEST = 1e-100, 1e100
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class ColumnStats:
     squares: Array
     """The sum of squared deviations from the mean; exactly zero for a constant column."""
     fourths_bound: Array
-    """At least the fourth root of the sum of fourth powers of deviations from the mean."""
+    """At least the fourth root of the sum of fourth powers of deviations from the mean; zero only if constant."""
 
     @property
     def variance(self) -> Array:
@@ -37,25 +40,40 @@ class ColumnStats:
     def mean_weight(self) -> float:
         return float(self.weight / self.rows)
 
+    @property
+    def varies(self) -> Array:
+        """Which columns are not constant, even if their squares underflow to zero."""
+        return self.fourths_bound > 0
+
+    @np.errstate(over="ignore", invalid="ignore")
     def merge(self, other: "ColumnStats") -> "ColumnStats":
         mass = self.mass + other.mass
         share = ratio(other.mass, mass)
         step = other.mean - self.mean
         mean = self.mean + step * share
         squares = self.squares + other.squares + step * (self.mass * share) * step
-        bound = (self._fourths_about(mean) + other._fourths_about(mean)) ** 0.25
+        differ = (step != 0) & (self.mass > 0) & (other.mass > 0)
+        bound = (self._fourths_about(mean) + other._fourths_about(mean) + TRACE * differ) ** 0.25
         return ColumnStats(
             self.rows + other.rows, self.weight + other.weight, self.gaps + other.gaps, mass, mean, squares, bound
         )
 
     def _fourths_about(self, centre: Array) -> Array:
         # Minkowski's inequality, which spares carrying third moments.
-        with np.errstate(over="ignore"):
-            return np.asarray((self.fourths_bound + self.mass**0.25 * np.abs(self.mean - centre)) ** 4)
+        return np.asarray((self.fourths_bound + self.mass**0.25 * np.abs(self.mean - centre)) ** 4)
 
 
 def column_stats(blocks: Blocks[Block]) -> ColumnStats:
-    return blocks.map(stats_of).reduce(ColumnStats.merge)
+    return with_usable_weights(blocks.map(stats_of).reduce(ColumnStats.merge))
+
+
+def with_usable_weights(stats: ColumnStats) -> ColumnStats:
+    if stats.rows and not _LIGHTEST / 2 <= stats.mean_weight <= 2 * _HEAVIEST:
+        raise InputError(
+            f"The weights are too {'small' if stats.mean_weight < 1 else 'large'} for sums in float64: their mean must "
+            f"lie between {_LIGHTEST:g} and {_HEAVIEST:g}. Divide them all by the largest."
+        )
+    return stats
 
 
 def stats_of(block: Block) -> ColumnStats:
@@ -66,12 +84,12 @@ def stats_of(block: Block) -> ColumnStats:
 
 def _stats(rows: Array, weights: Array | None) -> ColumnStats:
     origin = typical_row(rows, weights)
-    sums = column_sums(rows, weights, origin)
     with np.errstate(over="ignore", invalid="ignore"):
+        sums = column_sums(rows, weights, origin)
         offset = ratio(sums[SUM], sums[MASS])
         squares = np.maximum(sums[SQUARES] - sums[SUM] * offset, 0)
         bound = sums[FOURTHS] ** 0.25 + sums[MASS] ** 0.25 * np.abs(offset)
-    count, weight = (len(rows), len(rows)) if weights is None else (np.count_nonzero(weights), weights.sum())
+        count, weight = (len(rows), len(rows)) if weights is None else (np.count_nonzero(weights), weights.sum())
     return ColumnStats(
         int(count), float(weight), sums[GAPS].astype(np.int64), sums[MASS], origin + offset, squares, bound
     )

@@ -17,6 +17,7 @@ from shoalwork.kernels.arrays import Array
 
 _MOST_DIRECTIONS = 2048
 _LEAST_NOISE = 1e-12
+_FAINT = 1e-6
 _ROTATION_STEPS = 100
 
 
@@ -49,10 +50,13 @@ def fit_factors(
     scaling = standard_scaling(stats)
     axes = fit_pca(blocks.then(scaling), width, None)
     root = axes.components * np.sqrt(axes.variances * (1 - 1 / stats.rows))[:, None] / scaling.factor
-    noise = np.ones(width) if noise is None else noise
+    # scikit-learn starts from 1 and stops at 1e-12 whatever the unit, which takes faint columns for pure noise.
+    faint = 0 < stats.variance.max() < _FAINT
+    unit = float(stats.variance.max()) if faint else 1.0
+    noise = np.full(width, unit) if noise is None else noise
     likelihoods: list[float] = []
     while True:
-        spread = np.sqrt(noise) + _LEAST_NOISE
+        spread = np.sqrt(noise) + _LEAST_NOISE * np.sqrt(unit)
         scaled = root / spread
         values, vectors = leading_eigenpairs(scaled @ scaled.T, count)
         loadings = np.sqrt(ratio(np.maximum(values - 1, 0), values))[:, None] * (vectors.T @ root)
@@ -61,7 +65,7 @@ def fit_factors(
         likelihoods.append(float(-stats.rows / 2 * (terms + np.log(noise).sum())))
         converged = len(likelihoods) > 1 and likelihoods[-1] - likelihoods[-2] < tol
         if not converged:
-            noise = np.maximum(stats.variance - np.sum(loadings**2, axis=0), _LEAST_NOISE)
+            noise = np.maximum(stats.variance - np.sum(loadings**2, axis=0), _LEAST_NOISE * unit)
         if converged or len(likelihoods) == max_iter:
             return Factors(stats.mean, signed(loadings), noise, likelihoods, converged)
 

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from shoalwork.engine.block import Step
-from shoalwork.errors import InputError
+from shoalwork.algorithms.column_stats import stats_of
+from shoalwork.algorithms.copies import first_copies
+from shoalwork.algorithms.magnitudes import check_spread
+from shoalwork.engine.block import Block, Step
+from shoalwork.errors import InputError, counted
 from shoalwork.kernels.arrays import Array
 
 MOST_FITTED_ROWS = 5000
@@ -45,14 +48,18 @@ class Embedding(Step):
         return result
 
 
-def fit_embedding(points: Array, **parameters: Any) -> tuple[Embedding, Any]:
-    """Also return scikit-learn's estimator, which takes the `parameters`."""
+def fit_embedding(rows: Array, **parameters: Any) -> tuple[Embedding, Array, Any]:
+    """Also return each row's coordinates, and scikit-learn's estimator, which takes the `parameters`."""
     from sklearn.manifold import LocallyLinearEmbedding
 
-    points, model = np.asarray(points, np.float64), LocallyLinearEmbedding(**parameters)
+    # Copies of a row would be each other's only neighbours, and cut the neighbourhood graph apart.
+    firsts, places = np.unique(first_copies(rows), return_inverse=True)
+    points, model = np.asarray(rows[firsts], np.float64), LocallyLinearEmbedding(**parameters)
+    check_spread(stats_of(Block(points)))
     try:
         model.fit(points)
     except ValueError as error:
         reason = "its neighbourhoods are degenerate; try more neighbours" if "ARPACK" in str(error) else error
-        raise InputError(f"LLE failed on {len(points):,} rows of {points.shape[1]:,} columns: {reason}") from None
-    return Embedding(points, model.embedding_, model.n_neighbors, model.reg), model
+        shape = f"{counted(len(points), 'distinct row')} of {counted(points.shape[1], 'column')}"
+        raise InputError(f"LLE failed on {shape}: {reason}") from None
+    return Embedding(points, model.embedding_, model.n_neighbors, model.reg), model.embedding_[places], model

@@ -33,6 +33,7 @@ class Moments:
     def squares(self) -> Array:
         return np.diag(self.scatter)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def merge(self, other: "Moments") -> "Moments":
         if not (self.mass and other.mass):
             return self if self.mass else other
@@ -49,6 +50,7 @@ def moments(blocks: Blocks[Block], width: int, dtype: Any = None) -> Moments:
     return blocks.map(_moments_of, dtype).reduce(Moments.merge, part_bytes=8 * width**2)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _moments_of(block: Block, dtype: Any) -> Moments:
     counted = range(len(block)) if block.weights is None else np.flatnonzero(block.weights)
     pilot = block.take(np.array(counted[:: max(1, len(counted) // _PILOT_ROWS)], np.intp)).values

@@ -12,7 +12,9 @@ from functools import cached_property, partial, reduce
 import numpy as np
 
 from shoalwork.algorithms.column_stats import ColumnStats
+from shoalwork.algorithms.magnitudes import widened_if_needed
 from shoalwork.algorithms.pca.axes import leading_eigenpairs
+from shoalwork.algorithms.projection import Projection
 from shoalwork.algorithms.sampling import uniform_sample
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks, merge_all, merge_fields
@@ -60,18 +62,34 @@ class Unmixing(Step):
         return np.linalg.pinv(self._gram + 1e-4 * np.diag(np.diag(self._gram)), hermitian=True)
 
     @cached_property
+    def _to_products(self) -> Projection:
+        return Projection(np.zeros(self.parts.shape[1]), self.parts.T)
+
+    @cached_property
+    def _to_guess(self) -> Projection:
+        return Projection(np.zeros(len(self.parts)), self._guesser.T)
+
+    @cached_property
     def _narrow_parts(self) -> Array:
         return self.parts.astype(np.float32)
 
-    def amounts(self, rows: Array, tol: float, start: Array | None = None) -> Array:
-        """One line for each part. From `start`, only a few sweeps are made."""
+    def amounts(self, rows: Array, start: Array | None = None) -> Array:
+        """For fitting: one line for each part. From `start`, only a few sweeps are made."""
         products = (self._narrow_parts if rows.dtype == np.float32 else self.parts) @ rows.T - self.l1
         if start is not None:
             return descend_nonnegative(self._gram, products, start, _WARM_SWEEPS)
-        return descend_nonnegative(self._gram, products, np.maximum(self._guesser @ products, 0), _MOST_SWEEPS, tol)
+        return descend_nonnegative(
+            self._gram, products, np.maximum(self._guesser @ products, 0), _MOST_SWEEPS, _FITTING_TOL
+        )
 
     def apply(self, rows: Array) -> Array:
-        return self.amounts(rows, _FINAL_TOL).T.astype(rows.dtype, copy=False)
+        # BLAS rounds a row by its place in the batch, which would tell copies apart. A projection does not.
+        self._to_products.write(rows, products := np.empty((len(rows), len(self.parts)), rows.dtype, order="F"))
+        products = np.subtract(products, self.l1, dtype=np.float64)
+        guess = self._to_guess.apply(products)
+        np.maximum(guess, 0, out=guess)
+        amounts = descend_nonnegative(self._gram, products.T, guess.T, _MOST_SWEEPS, _FINAL_TOL)
+        return amounts.T.astype(rows.dtype, copy=False)
 
 
 @dataclass(frozen=True)
@@ -99,7 +117,7 @@ class _Grams:
 @serial_blas()
 def fit_nmf(blocks: Blocks[Block], stats: ColumnStats, params: NmfParams) -> Factorization:
     """Factorize non-negative rows, whose column moments are `stats`."""
-    usable, width = stats.rows, len(stats.mean)
+    usable, width, blocks = stats.rows, len(stats.mean), widened_if_needed(blocks, stats)
     size = max(int(np.clip(_SAMPLE_VALUES // width, *_SAMPLE_ROWS)), 16 * params.count)
     drawn = uniform_sample(blocks, usable if usable <= 2 * size else size, params.seed, usable)
     whole = len(drawn.rows) == usable
@@ -196,13 +214,13 @@ def _starting_parts(rows: Array, params: NmfParams) -> Array:
 
 def _improve_amounts(state: tuple[Block, Array | None], unmixing: Unmixing) -> tuple[Array, _Grams]:
     block, amounts = state
-    amounts = unmixing.amounts(block.stored, _FITTING_TOL, amounts)
+    amounts = unmixing.amounts(block.stored, amounts)
     return amounts, _grams(block.stored, amounts, block.weights)
 
 
 def _grams_of(block: Block, unmixing: Unmixing) -> _Grams:
     tiles = (
-        _grams(tile, unmixing.amounts(tile, _FITTING_TOL), None if block.weights is None else block.weights[span])
+        _grams(tile, unmixing.amounts(tile), None if block.weights is None else block.weights[span])
         for span, tile in block.tiles()
     )
     return reduce(_Grams.merge, tiles)

@@ -38,6 +38,7 @@ class Projection(Step):
 class _ScaledProduct(Step):
     def __init__(self, scaling: Scaling, matrix: Array) -> None:
         self._scaling, self._matrix = scaling, matrix
+        self._is_huge = np.abs(matrix).max(initial=0) > np.finfo(np.float32).max  # it undoes subnormal rows
         self._panels: dict[np.dtype[np.generic], Array] = {}
 
     def apply(self, rows: Array) -> Array:
@@ -45,6 +46,9 @@ class _ScaledProduct(Step):
         return result
 
     def write(self, rows: Array, result: Array) -> None:
+        if result.dtype == np.float32 and self._is_huge:
+            result[...] = self.apply(rows.astype(np.float64))
+            return
         if result.dtype not in self._panels:
             self._panels[result.dtype] = panels_of(self._matrix.T, result.dtype)
         project(rows, self._scaling.lines, self._panels[result.dtype], result)

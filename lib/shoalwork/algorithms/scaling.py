@@ -10,6 +10,7 @@ from shoalwork.algorithms.quantiles import quantiles
 from shoalwork.algorithms.ranges import Ranges
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
+from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array, by_column, float_type, like
 from shoalwork.kernels.columns import scale_columns
 
@@ -77,4 +78,6 @@ def median_and_spread(blocks: Blocks[Block], stats: ColumnStats, low: float, hig
 
 def nonzero(spread: Array) -> Array:
     """A constant column is moved but not stretched."""
+    if np.any((spread > 0) & (spread < np.finfo(np.float64).tiny)):
+        raise InputError("A column's values differ by under 1e-307, too little to divide by. Multiply them by 1e300.")
     return np.where(spread == 0, 1.0, spread)

@@ -55,12 +55,8 @@ class LocallyLinearEmbedding(ClassNamePrefixFeaturesOutMixin, Transformer):
         parameters = self.get_params() | {"random_state": seed_of(self.random_state)}
         blocks = blocks_of(rows_of(self, X, reset=True)).then(Checking())
         drawn = uniform_sample(blocks, count_of("sample", parameters.pop("sample")), parameters["random_state"])
-        self._embedding, model = fit_embedding(drawn.rows, **parameters)
-        self.embedding_, self.reconstruction_error_, self.nbrs_ = (
-            model.embedding_,
-            model.reconstruction_error_,
-            model.nbrs_,
-        )
+        self._embedding, self.embedding_, model = fit_embedding(drawn.rows, **parameters)
+        self.reconstruction_error_, self.nbrs_ = model.reconstruction_error_, model.nbrs_
         self.sample_indices_, self._n_features_out = drawn.positions, self.n_components
         return self
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from shoalwork.algorithms.magnitudes import widened_if_needed
 from shoalwork.algorithms.nmf import NmfParams, fit_nmf, squared_error
 from shoalwork.algorithms.projection import Projection
 from shoalwork.algorithms.ranges import column_ranges
@@ -66,7 +67,7 @@ class NMF(Reducer, InvertibleTransformer):
         self._unmixing = fit.unmixing
         self.components_ = like_input(fit.unmixing.parts, rows)
         self.n_components_, self.n_iter_ = params.count, fit.iterations
-        self.reconstruction_err_ = math.sqrt(squared_error(blocks, fit.unmixing))
+        self.reconstruction_err_ = math.sqrt(squared_error(widened_if_needed(blocks, stats), fit.unmixing))
         return self
 
     def _params(self, width: int, parts: Any) -> NmfParams:

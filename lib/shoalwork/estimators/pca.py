@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from shoalwork.algorithms.magnitudes import check_variance
 from shoalwork.algorithms.pca.axes import Axes, Wanted, check_wanted
 from shoalwork.algorithms.pca.fit import fit_pca
 from shoalwork.algorithms.pca.running import Running, running_axes, take_in
@@ -124,8 +125,10 @@ class IncrementalPCA(_Components):
         return self._take_in(getattr(self, "_running", None), rows)
 
     def _take_in(self, earlier: Running | None, rows: Any) -> Self:
-        running = take_in(earlier, blocks_of(rows).then(Checking()), rows.shape[1], self._wanted())
+        blocks = blocks_of(rows).then(Checking())
+        running = take_in(earlier, blocks, rows.shape[1], self._wanted())
         axes = running_axes(running, self._wanted(), float(np.finfo(like_input(0, rows).dtype).eps))
+        check_variance(axes.total_variance, blocks)
         self._running = running
         self.n_samples_seen_ = running.rows
         self.var_ = running.squares / running.mass

@@ -81,10 +81,8 @@ def _ica(scaled: Blocks[Block], rows: Rows, settings: Settings, count: int) -> R
 
 def _lle(scaled: Blocks[Block], rows: Rows, settings: Settings, count: int) -> Reduction:
     drawn = uniform_sample(scaled, lle.MOST_FITTED_ROWS, settings.seed, rows.stats.rows)
-    # Copies of a row would be each other's only neighbours, and cut the neighbourhood graph apart.
-    points = np.unique(drawn.rows, axis=0)
-    step, _ = lle.fit_embedding(
-        points, n_components=count, n_neighbors=settings.n_neighbors, random_state=settings.seed
+    step, *_ = lle.fit_embedding(
+        drawn.rows, n_components=count, n_neighbors=settings.n_neighbors, random_state=settings.seed
     )
     sampled = f"LLE was fitted on a sample of {len(drawn.rows):,} rows; every row is placed by its neighbours in it."
     approximations = (sampled,) if len(drawn.rows) < rows.stats.rows else ()

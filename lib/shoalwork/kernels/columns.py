@@ -7,6 +7,8 @@ from shoalwork.kernels.jit import any_layout_kernel, helper, kernel
 from shoalwork.kernels.tiles import FACTOR, FILL, ORIGIN
 
 MASS, SUM, SQUARES, FOURTHS, GAPS = range(5)
+TRACE = 1e-300
+"""What any offset adds to FOURTHS at least, so that one whose powers underflow is not taken for none."""
 
 
 def column_sums(rows: Array, weights: Array | None, origin: Array) -> Array:
@@ -81,7 +83,8 @@ def _terms(value: float, weight: float) -> tuple[float, float, float, float, flo
     offset = value if counts else 0.0
     square = offset * offset
     gap = 0.0 if value == value else 1.0
-    return weight if counts else 0.0, weight * offset, weight * square, weight * square * square, gap
+    fourth = weight * square * square + (TRACE if offset != 0 else 0.0)
+    return weight if counts else 0.0, weight * offset, weight * square, fourth, gap
 
 
 @any_layout_kernel

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from shoalwork.kernels.arrays import Array, contiguous
-from shoalwork.kernels.jit import kernel
+from shoalwork.kernels.jit import bare_helper, kernel
 
 NORMS = ("l1", "l2", "max")
-_L1, _L2 = 0, 1
+_L1, _L2, _MAX = range(3)
+_SHORTEST, _LONGEST = 1e-140, 1e140
 
 
 def unit_rows(rows: Array, norm: int) -> Array:
@@ -20,19 +21,36 @@ def unit_rows(rows: Array, norm: int) -> Array:
 
 @kernel
 def _unit_rows(rows: Array, norm: int, result: Array) -> None:
-    width = rows.shape[1]
     for row in range(len(rows)):
-        length = 0.0
-        if norm == _L1:
-            for column in range(width):
-                length += abs(rows[row, column])
-        elif norm == _L2:
-            for column in range(width):
-                length += np.float64(rows[row, column]) ** 2
-            length = math.sqrt(length)
+        length = _length(rows, row, norm)
+        if length < _SHORTEST or length > _LONGEST:
+            # Squares or the reciprocal may have left float64's range; in units of the largest value they cannot.
+            largest = _length(rows, row, _MAX)
+            for column in range(rows.shape[1]):
+                result[row, column] = rows[row, column] / largest if largest > 0 else 0.0
+            _divide(result, row, _length(result, row, norm), result)
         else:
-            for column in range(width):
-                length = max(length, abs(rows[row, column]))
-        factor = 1.0 / length if length > 0 else 1.0
-        for column in range(width):
-            result[row, column] = rows[row, column] * factor
+            _divide(rows, row, length, result)
+
+
+@bare_helper
+def _length(rows: Array, row: int, norm: int) -> float:
+    length = 0.0
+    if norm == _L1:
+        for column in range(rows.shape[1]):
+            length += abs(rows[row, column])
+    elif norm == _L2:
+        for column in range(rows.shape[1]):
+            length += np.float64(rows[row, column]) ** 2
+        length = math.sqrt(length)
+    else:
+        for column in range(rows.shape[1]):
+            length = max(length, abs(rows[row, column]))
+    return length
+
+
+@bare_helper
+def _divide(rows: Array, row: int, length: float, result: Array) -> None:
+    factor = 1.0 / length if length > 0 else 1.0
+    for column in range(rows.shape[1]):
+        result[row, column] = rows[row, column] * factor

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shoalwork.algorithms.magnitudes import check_variance, suits_float32
 from shoalwork.algorithms.moments import moments
 from shoalwork.algorithms.pca.axes import EPSILON, Axes, Wanted, axes_of, check_wanted
 from shoalwork.algorithms.pca.few_rows import axes_of_few_rows
@@ -22,6 +23,12 @@ _SAFETY = 1e4
 @serial_blas()
 def fit_pca(blocks: Blocks[Block], width: int, wanted: Wanted, *, exact: bool = False) -> Axes:
     """With `exact`, iterate only if there is no other way."""
+    axes = _find_axes(blocks, width, wanted, exact)
+    check_variance(axes.total_variance, blocks)
+    return axes
+
+
+def _find_axes(blocks: Blocks[Block], width: int, wanted: Wanted, exact: bool) -> Axes:
     check_wanted(wanted, blocks.rows, width)
     few_rows = blocks.rows < width and blocks.rows * width <= _MOST_HELD_VALUES
     direct = few_rows or width <= _MOST_COVARIANCE_COLUMNS
@@ -43,7 +50,10 @@ def fit_pca(blocks: Blocks[Block], width: int, wanted: Wanted, *, exact: bool = 
     if few_rows:
         return blocks.map(Block.counted).map(Block.settled).hand_to(axes_of_few_rows, wanted)
     summary = moments(blocks, width)
-    axes = axes_of(summary, wanted)
-    if summary.epsilon > EPSILON and np.any(axes.variances < _SAFETY * axes.floors):
-        axes = axes_of(moments(blocks, width, np.float64), wanted, data_epsilon=summary.epsilon)
-    return axes
+    if summary.epsilon == EPSILON:
+        return axes_of(summary, wanted)
+    if suits_float32(summary.squares.max() / summary.mass, summary.mass / summary.rows):
+        axes = axes_of(summary, wanted)
+        if np.all(axes.variances >= _SAFETY * axes.floors):
+            return axes
+    return axes_of(moments(blocks, width, np.float64), wanted, data_epsilon=summary.epsilon)

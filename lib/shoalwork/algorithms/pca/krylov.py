@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from shoalwork.algorithms.column_stats import column_stats
+from shoalwork.algorithms.magnitudes import widened_if_needed
 from shoalwork.algorithms.pca.axes import Axes, Wanted, count_for, leading_eigenpairs, make_axes
 from shoalwork.algorithms.scaling import shifting
 from shoalwork.engine.block import Block
@@ -30,6 +31,7 @@ def krylov_axes(blocks: Blocks[Block], wanted: int | float, most_directions: int
     if 2 * size > most_directions:
         return None
     stats = column_stats(blocks)
+    blocks = widened_if_needed(blocks, stats)
     divisor = stats.weight * max(stats.rows - 1, 1) / stats.rows
     spreads, width = stats.squares / divisor, len(stats.mean)
     total = float(spreads.sum())
@@ -53,7 +55,8 @@ def krylov_axes(blocks: Blocks[Block], wanted: int | float, most_directions: int
             continue
         variances, turns = variances[:count], turns[:, :count]
         components = basis @ turns
-        residual = np.linalg.norm(images @ turns - components * variances, axis=0)
+        unit = total or 1.0  # the squares of variances could leave float64's range
+        residual = unit * np.linalg.norm((images @ turns - components * variances) / unit, axis=0)
         converged = np.all(residual <= epsilon**0.5 * variances + 16 * epsilon * variances[0])
         stalled = basis.shape[1] >= _FEWEST_PASSES * size and abs(variances.sum() - captured) < _LEAST_GAIN * captured
         captured = variances.sum()
