@@ -9,6 +9,7 @@ import numpy as np
 from shoalwork.algorithms.column_stats import ColumnStats, column_stats
 from shoalwork.algorithms.density.anchors import Anchors
 from shoalwork.algorithms.density.k_distances import typical_radius
+from shoalwork.algorithms.directions import SAME_DIRECTION
 from shoalwork.algorithms.kmeans.centres import Centres, as_found, label_all
 from shoalwork.algorithms.kmeans.fit import check_cluster_count
 from shoalwork.algorithms.kmeans.lloyd import descend, tally_rows
@@ -31,6 +32,7 @@ MOST_LEAVES = 25_000
 # Of more columns, measuring each pair once beats measuring centres again and again.
 _NARROW, _MOST_WARD_MATRIX_LEAVES = 32, 12_000
 _BAND = 96
+_LEAST_SHARE = 1e-40  # the product of two lighter leaves could underflow, and join them at no cost
 _USUAL_MICRO_CLUSTERS = 4096
 _ROWS_PER_MICRO_CLUSTER = 32
 _SCIPY_METRICS = {1.0: "cityblock", 2.0: "euclidean", math.inf: "chebyshev"}
@@ -47,9 +49,14 @@ class Hierarchy:
     leaf_of: Blocks[Array]
     approximations: tuple[str, ...]
 
+    @property
+    def distinct(self) -> int:
+        """The most clusters that there can be, as copies of a row belong together."""
+        return len(self.leaves) - int(np.searchsorted(self.merges[:, 2], 0.0, "right"))
+
     def cut(self, clusters: int) -> Array:
         """Each leaf's cluster."""
-        return connected(len(self.leaves), self.merges[: max(0, len(self.leaves) - clusters), :2])
+        return connected(len(self.leaves), self.merges[: len(self.leaves) - min(clusters, self.distinct), :2])
 
     def clusters_below(self, height: float) -> int:
         return len(self.leaves) - int(np.searchsorted(self.merges[:, 2], height))
@@ -108,10 +115,13 @@ def grow_hierarchy(
         leaves, sizes = micro.geometry.means, np.maximum(micro.geometry.mass, 1e-9 * stats.mean_weight)
         finder, leaf_of = micro.centres, micro.labels
         note = f"The hierarchy joins {len(leaves):,} micro-clusters, built from all rows and weighted by their sizes."
+    sizes = np.maximum(sizes, _LEAST_SHARE * sizes.max())
     if linkage == "ward" and (leaves.shape[1] <= _NARROW or len(leaves) > _MOST_WARD_MATRIX_LEAVES):
         merges = ward_merges(leaves, sizes)
     else:
         merges = matrix_merges(_distances(leaves, space, sizes if linkage == "ward" else None), sizes, linkage)
+    if space.by_direction:
+        merges[merges[:, 2] < SAME_DIRECTION**2, 2] = 0.0
     merges = merges[np.argsort(merges[:, 2], kind="stable")]
     return Hierarchy(leaves, sizes, merges, finder, leaf_of, (note,) if count < stats.rows else ())
 

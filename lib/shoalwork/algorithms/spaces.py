@@ -1,10 +1,11 @@
 """Each metric as a Minkowski distance: cosine and haversine become chords of a sphere."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from shoalwork.algorithms.directions import without_zero_rows
 from shoalwork.algorithms.normalizing import Normalizing
 from shoalwork.engine.block import Block, Step
 from shoalwork.errors import InputError
@@ -26,6 +27,10 @@ class Space(Step):
     def power(self) -> float:
         return {"manhattan": 1.0, "chebyshev": math.inf, "minkowski": float(self.p)}.get(self.metric, 2.0)
 
+    @property
+    def by_direction(self) -> bool:
+        return self.metric == "cosine"
+
     def width(self, columns: int) -> int:
         return 3 if self.metric == "haversine" else columns
 
@@ -37,10 +42,8 @@ class Space(Step):
 
     def carry(self, block: Block) -> Block:
         """The block as points. A row of zeros has no direction, so under cosine it is nobody's neighbour."""
-        block = block.then(self).settled()
-        if self.metric == "cosine" and not (directed := block.stored.any(axis=1)).all():
-            return replace(block, weights=block.weights_or_ones() * directed)
-        return block
+        block = block.then(self)
+        return without_zero_rows(block) if self.by_direction else block.settled()
 
     def chord(self, distance: float) -> float:
         """The distance between the points of two rows that are `distance` apart."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from shoalwork.algorithms.hierarchy import flatten, grow_hierarchy
 from shoalwork.errors import InputError
+from shoalwork.estimators.centres import warn_if_fewer
 from shoalwork.estimators.inputs import one_per_row, rows_of, with_known_chunks
 from shoalwork.estimators.neighbours import NeighbourClusterer, length_of, space_of
 from shoalwork.estimators.parameters import choice_of, count_of, require, seed_of
@@ -59,6 +60,7 @@ class AgglomerativeClustering(NeighbourClusterer):
         points, stats = self._points(rows, space, sample_weight)
         tree = grow_hierarchy(points, stats, space, linkage, clusters or 1, self._sample(), seed_of(self.random_state))
         flat = flatten(tree, points, clusters or tree.clusters_below(height))
+        warn_if_fewer(flat.clusters, clusters or 1, stacklevel=3)
         self._labeller, self.n_clusters_ = flat.labeller, flat.clusters
         self.labels_ = one_per_row(rows, flat.labels, np.int32)
         self.linkage_matrix_, self.leaf_sizes_ = tree.matrix, tree.sizes

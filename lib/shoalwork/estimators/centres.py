@@ -75,9 +75,7 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
 
     def _learn_whole(self, rows: Any, blocks: Blocks[Block], points: Array) -> Labelled:
         labelled = self._learn(rows, blocks, points, by_size=isinstance(self.init, str))
-        if (occupied := labelled.occupied) < self.n_clusters:
-            message = f"Number of distinct clusters ({occupied}) found smaller than n_clusters ({self.n_clusters})."
-            warnings.warn(f"{message} The rows hold no more distinct groups.", ConvergenceWarning, stacklevel=3)
+        warn_if_fewer(labelled.occupied, self.n_clusters, stacklevel=4)
         return labelled
 
     def _centres(self) -> Centres:
@@ -92,6 +90,12 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
 
     def _steps(self) -> tuple[Step, ...]:
         return *self._to_sphere(), _Distances(self.cluster_centers_)
+
+
+def warn_if_fewer(found: int, asked: int, stacklevel: int) -> None:
+    if found < asked:
+        message = f"Number of distinct clusters ({found}) found smaller than n_clusters ({asked})."
+        warnings.warn(f"{message} The rows hold no more distinct groups.", ConvergenceWarning, stacklevel=stacklevel)
 
 
 @dataclass(frozen=True)

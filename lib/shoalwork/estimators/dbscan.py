@@ -7,8 +7,8 @@ import numpy as np
 
 from shoalwork.algorithms.density.choosing import EpsChoice, choose_settings
 from shoalwork.algorithms.density.dbscan import DbscanParams, fit_dbscan, plan_dbscan
-from shoalwork.estimators.inputs import as_rows, blocks_of, checked_stats, one_per_row, rows_of, with_known_chunks
-from shoalwork.estimators.neighbours import NeighbourClusterer, length_of, space_of
+from shoalwork.estimators.inputs import blocks_of, measured_rows, one_per_row, rows_of, with_known_chunks
+from shoalwork.estimators.neighbours import NeighbourClusterer, length_of, points_of, space_of
 from shoalwork.estimators.parameters import count_of, require, seed_of
 
 
@@ -49,7 +49,7 @@ class DBSCAN(NeighbourClusterer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         eps, degrees = (None, False) if self.eps == "auto" else length_of("eps", self.eps, self.metric)
         require("eps", eps, eps != 0, "over 0")
-        min_samples = None if self.min_samples == "auto" else count_of("min_samples", self.min_samples)
+        min_samples = self._min_samples(weighted=sample_weight is not None)
         space = space_of(self.metric, self.p, self.metric_params, degrees)
         params = DbscanParams(space, eps, min_samples, self._sample(), seed_of(self.random_state))
         rows = with_known_chunks(rows_of(self, X, reset=True))
@@ -64,12 +64,18 @@ class DBSCAN(NeighbourClusterer):
         self.components_ = rows.compress(is_core, axis=0) if isinstance(rows, np.ndarray) else rows[is_core]
         return self
 
+    def _min_samples(self, weighted: bool) -> float | None:
+        if weighted and isinstance(self.min_samples, float):
+            require("min_samples", self.min_samples, 0 < self.min_samples < np.inf, "a weight over 0")
+            return self.min_samples
+        return None if self.min_samples == "auto" else count_of("min_samples", self.min_samples)
+
 
 def choose_eps(
     X: Any, min_samples: int | None = None, *, metric: str = "euclidean", p: float = 2, random_state: Any = 0
 ) -> EpsChoice:
     """Settings for DBSCAN, as `eps` and `min_samples`, with the `k_distances` curve and its `knee`."""
-    rows, space = as_rows(X), space_of(metric, p)
-    blocks = blocks_of(rows, keep=True)
-    usable, wanted = checked_stats(blocks).rows, None if min_samples is None else count_of("min_samples", min_samples)
-    return choose_settings(blocks.map(space.carry), space, rows.shape[1], usable, usable, wanted, seed_of(random_state))
+    rows, space = measured_rows(X), space_of(metric, p)
+    points, stats = points_of(blocks_of(rows, keep=True), space)
+    wanted = None if min_samples is None else count_of("min_samples", min_samples)
+    return choose_settings(points, space, rows.shape[1], stats, wanted, seed_of(random_state))

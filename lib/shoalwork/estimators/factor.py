@@ -53,7 +53,7 @@ class FactorAnalysis(GaussianReducer):
             require("noise_variance_init", noise, noise.shape == (width,) and noise.min() > 0, f"{width} variances")
         count = min(blocks.rows, width) if self.n_components is None else count_of("n_components", self.n_components)
         limits = count_of("max_iter", self.max_iter), nonnegative("tol", self.tol)
-        factors = fit_factors(as_floats(blocks, rows), checked_stats(blocks), count, *limits, noise)
+        factors = fit_factors(as_floats(blocks, rows), checked_stats(blocks, by_column=True), count, *limits, noise)
         warn_unless_converged(self, factors.converged)
         if rotation:
             factors = replace(factors, loadings=rotated(factors.loadings, varimax=rotation == "varimax"))

@@ -75,7 +75,7 @@ class HDBSCAN(NeighbourClusterer):
         params = HdbscanParams(size, min_samples, self._sample(), seed_of(self.random_state), selection)
         rows = with_known_chunks(rows_of(self, X, reset=True))
         points, stats = self._points(rows, space)
-        fit = fit_hdbscan(points, stats.rows, space.width(rows.shape[1]), params)
+        fit = fit_hdbscan(points, stats.rows, space, rows.shape[1], params)
         self._labeller = fit.anchors
         self.labels_ = one_per_row(rows, fit.labels, np.int32)
         self.probabilities_ = one_per_row(rows, fit.strengths, np.float64)

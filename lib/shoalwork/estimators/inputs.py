@@ -9,11 +9,14 @@ from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from shoalwork.algorithms.column_stats import ColumnStats, column_stats
+from shoalwork.algorithms.directions import directed
+from shoalwork.algorithms.magnitudes import check_spread
 from shoalwork.algorithms.ranges import Ranges, column_ranges
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory import from_numpy, to_numpy
 from shoalwork.errors import InputError
+from shoalwork.estimators.integers import check_integers
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.columns import count_not_finite
 from shoalwork.tables.frames import is_dask
@@ -26,6 +29,8 @@ def rows_of(estimator: Any, X: Any, *, reset: bool) -> Any:
     """Check `X`'s shape and names against the estimator's, or record them. Values are checked block by block."""
     if not reset:
         check_is_fitted(estimator)
+    elif get_tags(estimator).requires_fit:
+        check_integers(X)
     if not is_dask(X):
         sparse = "csr" if get_tags(estimator).input_tags.sparse else False
         rows = validate_data(estimator, X, reset=reset, dtype="numeric", ensure_all_finite=False, accept_sparse=sparse)
@@ -53,6 +58,12 @@ def as_rows(X: Any) -> Any:
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
 
 
+def measured_rows(X: Any) -> Any:
+    """`as_rows`, for a function that compares the rows with each other."""
+    check_integers(X)
+    return as_rows(X)
+
+
 def with_known_chunks(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if is_dask(array) and np.isnan(array.shape[0]) else array
 
@@ -71,9 +82,16 @@ def blocks_of(rows: Any, sample_weight: Any = None, *, keep: bool = False) -> Bl
     return blocks.keep(rows.shape[1] * rows.dtype.itemsize + 8) if keep else blocks
 
 
-def checked_stats(blocks: Blocks[Block], *, allow_nan: bool = False) -> ColumnStats:
-    with np.errstate(invalid="ignore", over="ignore"):
-        stats = column_stats(blocks)
+def checked_stats(
+    blocks: Blocks[Block], *, allow_nan: bool = False, power: float = 2.0, by_column: bool = False
+) -> ColumnStats:
+    """`power` and `by_column` say how the rows will be measured, as for `check_spread`."""
+    stats = checked(column_stats(blocks), allow_nan)
+    check_spread(stats, power, by_column)
+    return stats
+
+
+def checked(stats: ColumnStats, allow_nan: bool = False) -> ColumnStats:
     if not stats.rows:
         raise InputError("Sample weights must contain at least one non-zero number.")
     if stats.gaps.any() and not allow_nan:
@@ -81,6 +99,14 @@ def checked_stats(blocks: Blocks[Block], *, allow_nan: bool = False) -> ColumnSt
     if not np.isfinite(stats.squares).all():
         raise InputError(_INFINITE)
     return stats
+
+
+def fitted_rows(blocks: Blocks[Block], by_direction: bool) -> tuple[Blocks[Block], ColumnStats]:
+    """The rows that shape a clustering, and their checked moments. With `by_direction` they have unit length."""
+    if not by_direction:
+        return blocks, checked_stats(blocks)
+    blocks, stats = directed(blocks)
+    return blocks, checked(stats)
 
 
 def checked_ranges(blocks: Blocks[Block]) -> Ranges:

@@ -5,7 +5,7 @@ from typing import Any, Self
 from shoalwork.algorithms.kmeans.fit import fit_kmeans
 from shoalwork.algorithms.kmeans.sample import Reference
 from shoalwork.estimators.centres import CentresEstimator
-from shoalwork.estimators.inputs import checked_stats, rows_of, with_known_chunks
+from shoalwork.estimators.inputs import fitted_rows, rows_of, with_known_chunks
 from shoalwork.estimators.parameters import choice_of
 
 
@@ -46,7 +46,8 @@ class KMeans(CentresEstimator):
         choice_of("algorithm", self.algorithm, "lloyd", "elkan")
         rows = with_known_chunks(rows_of(self, X, reset=True))
         params, blocks = self._params(rows), self._blocks(rows, sample_weight)
-        found = fit_kmeans(blocks, Reference.of(checked_stats(blocks)), params)
+        fitted, stats = fitted_rows(blocks, params.spherical)
+        found = fit_kmeans(fitted, Reference.of(stats), params)
         self.n_iter_ = found.iterations
         self._learn_whole(rows, blocks, found.points)
         return self

@@ -10,7 +10,7 @@ from shoalwork.algorithms.kmeans.minibatch import RunningCentres
 from shoalwork.algorithms.kmeans.sample import Reference
 from shoalwork.algorithms.kmeans.streaming import begin_stream, continue_stream
 from shoalwork.estimators.centres import CentresEstimator
-from shoalwork.estimators.inputs import checked_stats, rows_of, with_known_chunks
+from shoalwork.estimators.inputs import fitted_rows, rows_of, with_known_chunks
 from shoalwork.estimators.parameters import count_of, nonnegative
 
 
@@ -60,7 +60,8 @@ class MiniBatchKMeans(CentresEstimator):
             self.max_no_improvement and count_of("max_no_improvement", self.max_no_improvement),
             self.init_size and count_of("init_size", self.init_size),
         )
-        found = fit_kmeans(blocks, Reference.of(checked_stats(blocks)), params, batches)
+        fitted, stats = fitted_rows(blocks, params.spherical)
+        found = fit_kmeans(fitted, Reference.of(stats), params, batches)
         self.n_steps_ = found.iterations
         self.n_iter_ = math.ceil(found.iterations * min(1.0, batches.batch_size / rows.shape[0]))
         mass = self._learn_whole(rows, blocks, found.points).geometry.mass
@@ -72,11 +73,11 @@ class MiniBatchKMeans(CentresEstimator):
         first = not hasattr(self, "_running")
         rows = with_known_chunks(rows_of(self, X, reset=first))
         params, blocks = self._params(rows), self._blocks(rows, sample_weight)
-        stats = checked_stats(blocks)
+        fitted, stats = fitted_rows(blocks, params.spherical)
         self.n_steps_ = 1 if first else self.n_steps_ + 1
         rng = np.random.default_rng([params.seed, self.n_steps_])
         may_move = not first and nonnegative("reassignment_ratio", self.reassignment_ratio) > 0
-        running = begin_stream(blocks, stats, params, rng) if first else self._running
-        self._running = continue_stream(running, blocks, stats, params.clusters if may_move else None, rng)
+        running = begin_stream(fitted, stats, params, rng) if first else self._running
+        self._running = continue_stream(running, fitted, stats, params.clusters if may_move else None, rng)
         self._learn(rows, blocks, self._running.points, by_size=False)
         return self

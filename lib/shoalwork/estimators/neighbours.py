@@ -14,7 +14,7 @@ from shoalwork.algorithms.spaces import METRICS, Space
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory import in_memory
-from shoalwork.estimators.inputs import Checking, blocks_of, checked_stats, one_per_row, rows_of
+from shoalwork.estimators.inputs import Checking, blocks_of, checked_stats, fitted_rows, one_per_row, rows_of
 from shoalwork.estimators.parameters import choice_of, count_of, require
 from shoalwork.tables.frames import is_dask
 
@@ -31,7 +31,7 @@ class NeighbourClusterer(ClusterMixin, BaseEstimator):
     def _points(self, rows: Any, space: Space, sample_weight: Any = None) -> tuple[Blocks[Block], ColumnStats]:
         blocks = blocks_of(rows, sample_weight, keep=True)
         self._space = space
-        return blocks.map(space.carry), checked_stats(blocks)
+        return points_of(blocks, space)
 
     def _sample(self) -> int | None:
         return None if self.sample is None else 2**63 if self.sample == "all" else count_of("sample", self.sample)
@@ -47,6 +47,13 @@ class NeighbourClusterer(ClusterMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def points_of(blocks: Blocks[Block], space: Space) -> tuple[Blocks[Block], ColumnStats]:
+    """The rows in the metric's space, and moments that say how many count and what they weigh."""
+    if space.by_direction:
+        return fitted_rows(blocks.then(Checking(), space).map(Block.settled), by_direction=True)
+    return blocks.map(space.carry), checked_stats(blocks, power=space.power)
 
 
 def space_of(metric: Any, p: Any = None, metric_params: Any = None, degrees: bool = False) -> Space:

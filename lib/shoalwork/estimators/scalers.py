@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from shoalwork.algorithms.column_stats import ColumnStats
+from shoalwork.algorithms.column_stats import ColumnStats, column_stats
 from shoalwork.algorithms.normalizing import Clipping
 from shoalwork.algorithms.ranges import Ranges
 from shoalwork.algorithms.scaling import Scaling, median_and_spread, nonzero, range_scaling
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import InvertibleTransformer
-from shoalwork.estimators.inputs import as_floats, blocks_of, checked_ranges, checked_stats, rows_of
+from shoalwork.estimators.inputs import as_floats, blocks_of, checked, checked_ranges, checked_stats, rows_of
 from shoalwork.estimators.parameters import require
 
 
@@ -51,7 +51,7 @@ class StandardScaler(_Scaler):
         return self._learn(self._stats.merge(self._stats_of(X, sample_weight, reset=False)))
 
     def _stats_of(self, X: Any, sample_weight: Any, reset: bool) -> ColumnStats:
-        return checked_stats(blocks_of(rows_of(self, X, reset=reset), sample_weight), allow_nan=True)
+        return checked_stats(blocks_of(rows_of(self, X, reset=reset), sample_weight), allow_nan=True, by_column=True)
 
     def _learn(self, stats: ColumnStats) -> Self:
         self._stats: ColumnStats = stats
@@ -145,7 +145,7 @@ class RobustScaler(_Scaler):
         require("quantile_range", self.quantile_range, 0 <= low <= high <= 1, "two rising numbers from 0 to 100")
         rows = rows_of(self, X, reset=True)
         blocks = blocks_of(rows, keep=True)
-        stats = checked_stats(blocks, allow_nan=True)
+        stats = checked(column_stats(blocks), allow_nan=True)
         median, spread = median_and_spread(as_floats(blocks, rows), stats, low, high)
         if self.unit_variance:
             spread /= NormalDist().inv_cdf(high) - NormalDist().inv_cdf(low)

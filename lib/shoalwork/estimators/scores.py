@@ -13,7 +13,14 @@ from shoalwork.algorithms.scores.silhouette import silhouettes_in_parts
 from shoalwork.engine.block import Block
 from shoalwork.engine.memory import from_numpy
 from shoalwork.errors import InputError
-from shoalwork.estimators.inputs import Checking, as_rows, blocks_of, checked_stats, with_known_chunks
+from shoalwork.estimators.inputs import (
+    Checking,
+    blocks_of,
+    checked_stats,
+    fitted_rows,
+    measured_rows,
+    with_known_chunks,
+)
 from shoalwork.estimators.neighbours import space_of
 from shoalwork.estimators.parameters import choice_of, count_of, require, seed_of
 
@@ -31,7 +38,7 @@ def silhouette_score(
 
     As in scikit-learn, every label is a cluster, -1 too.
     """
-    rows, space, labels = with_known_chunks(as_rows(X)), space_of(metric, p), np.asarray(labels)
+    rows, space, labels = with_known_chunks(measured_rows(X)), space_of(metric, p), np.asarray(labels)
     if labels.shape != rows.shape[:1]:
         raise InputError(f"There are {rows.shape[0]:,} rows but the labels have the shape {labels.shape}.")
     blocks = blocks_of(rows).then(Checking(), space)
@@ -40,6 +47,7 @@ def silhouette_score(
         blocks, labels = from_numpy(drawn.rows), labels[drawn.positions]
     elif isinstance(rows, np.ndarray):
         blocks = from_numpy(rows, count=min(16, len(rows) // 512)).then(Checking(), space)
+    checked_stats(blocks, power=space.power)
     names, codes = np.unique(labels, return_inverse=True)
     if not 1 < len(names) < len(codes):
         raise InputError(f"Number of labels is {len(names)}. Valid values are 2 to n_samples - 1 (inclusive).")
@@ -57,10 +65,9 @@ def choose_k(
     """
     low, high = (pick(USUAL_RANGE if ks is None else ks) for pick in (min, max))
     require("ks", ks, count_of("ks", low) >= 2, "counts of 2 or more, such as range(2, 31)")
-    spherical, rows = choice_of("metric", metric, "euclidean", "cosine") == "cosine", as_rows(X)
+    spherical, rows = choice_of("metric", metric, "euclidean", "cosine") == "cosine", measured_rows(X)
     blocks = blocks_of(rows, sample_weight, keep=True)
     if spherical:
         blocks = blocks.then(Checking(), Normalizing("l2")).map(Block.settled)
-    return choose_for_centres(
-        blocks, Reference.of(checked_stats(blocks)), int(low), int(high), spherical, seed_of(random_state)
-    )
+    blocks, stats = fitted_rows(blocks, spherical)
+    return choose_for_centres(blocks, Reference.of(stats), int(low), int(high), spherical, seed_of(random_state))

@@ -4,6 +4,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from shoalwork.algorithms.column_stats import ColumnStats
 from shoalwork.algorithms.density.dbscan import DbscanParams, fit_dbscan, plan_dbscan
 from shoalwork.algorithms.density.hdbscan import HdbscanParams, fit_hdbscan
 from shoalwork.algorithms.hierarchy import flatten, grow_hierarchy
@@ -11,8 +12,10 @@ from shoalwork.algorithms.lengths import EARTH_METRES
 from shoalwork.algorithms.scores.choosing_k import choose_for_hierarchy
 from shoalwork.algorithms.scores.geometry import measure
 from shoalwork.engine.block import Block
+from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import listing
+from shoalwork.job.centres import directed_rows, warn_if_fewer
 from shoalwork.job.clustering import Clustering
 from shoalwork.job.preparing import Prepared
 from shoalwork.job.reading import Rows
@@ -24,17 +27,17 @@ from shoalwork.report.text import number
 def cluster_by_dbscan(rows: Rows, prepared: Prepared, settings: Settings, progress: Progress) -> Clustering:
     eps = length_of(settings, "eps")
     # Exact DBSCAN regroups the rows at once, and needs the memory that keeping them would take.
-    points = prepared.points(rows, keep=eps is None)
+    points, stats = _points(rows, prepared, progress, keep=eps is None)
     params = DbscanParams(prepared.space, eps, settings.min_samples, _sample(settings), settings.seed)
-    plan = plan_dbscan(points, rows.stats, prepared.width, params)
+    plan = plan_dbscan(points, stats, prepared.width, params)
     shown = f"{plan.eps * EARTH_METRES / 1e3:.12g}km" if settings.metric == "haversine" else plan.eps
     meaning = _in_own_units(rows, prepared, plan.eps)
     origin = ", chosen from the data" * (eps is None)
     progress.note(f"eps is {shown}{origin}: {meaning}. min_samples is {plan.min_samples:,}.")
-    if plan.sample < rows.stats.rows and settings.sample is None:
+    if plan.sample < stats.rows and settings.sample is None:
         progress.warn(f"Exact DBSCAN would take long, so it is fitted on {plan.sample:,} rows. --sample all insists.")
-    fit = fit_dbscan(points, rows.stats, prepared.width, params, plan, by_size=True)
-    chosen = {"eps": shown, "min_samples": plan.min_samples, "sample": _shown_sample(plan.sample, rows)}
+    fit = fit_dbscan(points, stats, prepared.width, params, plan, by_size=True)
+    chosen = {"eps": shown, "min_samples": plan.min_samples, "sample": _shown_sample(plan.sample, stats)}
     labels, facts = fit.found.map(itemgetter(0)).hold(), {"eps_in_own_units": meaning}
     details = {"k_distances": plan.choice.k_distances, "eps": np.array(plan.eps)} if plan.choice else {}
     geometry = measure(points, labels, fit.clusters)
@@ -43,19 +46,23 @@ def cluster_by_dbscan(rows: Rows, prepared: Prepared, settings: Settings, progre
 
 def cluster_by_hdbscan(rows: Rows, prepared: Prepared, settings: Settings, progress: Progress) -> Clustering:
     params = HdbscanParams(settings.min_cluster_size, settings.min_samples, _sample(settings), settings.seed)
-    points = prepared.points(rows)
-    fit = fit_hdbscan(points, rows.stats.rows, prepared.space.width(prepared.width), params)
+    points, stats = _points(rows, prepared, progress)
+    fit = fit_hdbscan(points, stats.rows, prepared.space, prepared.width, params)
     progress.note("min_cluster_size is {min_cluster_size:,} and min_samples is {min_samples:,}.".format(**fit.chosen))
-    chosen = fit.chosen | {"sample": _shown_sample(fit.chosen["sample"], rows)}
+    chosen = fit.chosen | {"sample": _shown_sample(fit.chosen["sample"], stats)}
+    if fit.on_lattice:
+        progress.note("The values lie on a lattice, so rows that are one step apart stay together.")
+        del chosen["min_samples"]  # given, it would not repeat this run
     return Clustering(
         fit.anchors, fit.labels, measure(points, fit.labels, fit.clusters), chosen, {}, fit.approximations
     )
 
 
 def cluster_by_hierarchy(rows: Rows, prepared: Prepared, settings: Settings, progress: Progress) -> Clustering:
-    points, space, span = prepared.points(rows), prepared.space, cluster_range(settings)
+    points, stats = _points(rows, prepared, progress)
+    space, span = prepared.space, cluster_range(settings)
     clusters, choice = span[0] if span else int(settings.clusters or 1), None
-    tree = grow_hierarchy(points, rows.stats, space, str(settings.linkage), clusters, _sample(settings), settings.seed)
+    tree = grow_hierarchy(points, stats, space, str(settings.linkage), clusters, _sample(settings), settings.seed)
     chosen = {"sample": settings.sample or "all"}
     if height := length_of(settings, "distance_threshold"):
         clusters = tree.clusters_below(height)
@@ -63,7 +70,11 @@ def cluster_by_hierarchy(rows: Rows, prepared: Prepared, settings: Settings, pro
         choice = choose_for_hierarchy(tree, space, *span, settings.seed)
         progress.note(f"k is {choice.k}, because {choice.reason}.")
         chosen["clusters"] = clusters = choice.k
+    if stats.rows < rows.stats.rows:  # rows of zeros get a label too, so they count in sizes and scores
+        points = rows.raw.then(*prepared.steps, space)
     flat = flatten(tree, points, clusters)
+    if not height:
+        warn_if_fewer(flat.clusters, clusters, progress)
     details = {"linkage": tree.matrix} | ({"leaf_clusters": flat.leaf_clusters} if tree.merges[:, 2].any() else {})
     geometry = measure(points, flat.labels, int(flat.leaf_clusters.max()) + 1)
     return Clustering(flat.labeller, flat.labels, geometry, chosen, {}, tree.approximations, details).with_choice(
@@ -71,12 +82,19 @@ def cluster_by_hierarchy(rows: Rows, prepared: Prepared, settings: Settings, pro
     )
 
 
+def _points(rows: Rows, prepared: Prepared, progress: Progress, keep: bool = True) -> tuple[Blocks[Block], ColumnStats]:
+    points = prepared.points(rows, keep)
+    if not prepared.space.by_direction:
+        return points, rows.stats
+    return directed_rows(points, rows, progress)
+
+
 def _sample(settings: Settings) -> int | None:
     return 2**63 if settings.sample == "all" else None if settings.sample is None else int(settings.sample)
 
 
-def _shown_sample(count: int, rows: Rows) -> int | str:
-    return count if count < rows.stats.rows else "all"
+def _shown_sample(count: int, stats: ColumnStats) -> int | str:
+    return count if count < stats.rows else "all"
 
 
 def _in_own_units(rows: Rows, prepared: Prepared, eps: float) -> str:

@@ -11,6 +11,7 @@ EUCLIDEAN, COSINE, ARC, MINKOWSKI = range(4)
 _QUERIES, _TARGETS = 128, 1024
 # Below this share of the squared lengths, a difference of products has lost too many digits.
 _CANCELLATION = 1e-6
+_COSINE_ROUNDING = 2e-15
 
 
 def add_distance_sums(
@@ -55,7 +56,8 @@ def _add_sums(
             _minkowski(queries[query], columns, p, line)
         elif kind == COSINE:
             for target in range(len(line)):
-                line[target] = max(1.0 - line[target], 0.0)
+                gap = 1.0 - line[target]
+                line[target] = gap if gap > _COSINE_ROUNDING else 0.0
         else:
             _euclidean(queries[query], columns, query_squares[query], squares, line)
         for target in range(len(line) if kind == ARC else 0):

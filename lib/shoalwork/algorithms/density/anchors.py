@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoalwork.algorithms.density.regions import Radius, Region, in_regions, to_blocks
+from shoalwork.algorithms.directions import without_zero_rows, zero_rows
 from shoalwork.algorithms.numbering import NOISE
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
@@ -41,15 +42,17 @@ class Anchors:
     """A row with no anchor within this distance is noise, unless there are `limits`."""
     limits: Array | None = None
     """For anchors in one shard: the distance up to which each label reaches. The last serves all further labels."""
+    by_direction: bool = False
+    """Whether a row of zeros is noise, as under cosine."""
 
     @classmethod
     def of(cls, points: Array, labels: Array, radius: Radius, limits: Array | None = None) -> "Anchors":
         shard = Shard.of(points, labels, radius)
-        return cls(in_memory([shard]), shard.tree.boxes[:1], np.array([len(points)]), radius.p, radius.length, limits)
+        return cls(in_memory([shard]), shard.tree.boxes[:1], np.array([len(points)]), limits=limits, **vars(radius))
 
     @property
     def radius(self) -> Radius:
-        return Radius(self.p, self.length)
+        return Radius(self.p, self.length, self.by_direction)
 
     @property
     def is_large(self) -> bool:
@@ -71,7 +74,8 @@ class Anchors:
             return points.zip(points.shared(self.gathered)).map(_label_block)
         # Regrouped by space, the rows of one task need only a few shards.
         points, shards = points.beside(self.shards)
-        regions = in_regions(points.map(Block.settled), self.boxes.shape[2], self.radius).hold()
+        points = points.map(without_zero_rows if self.by_direction else Block.settled)
+        regions = in_regions(points, self.boxes.shape[2], self.radius).hold()
         partners = self.radius.partners(np.array(regions.map(Region.box).collect()), self.boxes)
         sizes = (16 * self.boxes.shape[2] * self.counts).tolist()
         found = meet(regions.map(_begin, self.radius), shards, partners, sizes, _improve, self.radius)
@@ -94,6 +98,8 @@ class Gathered:
         if self.limits is not None:
             found[metric.rooted(nearest.distances[:, 0]) > self.limits.take(found, mode="clip")] = NOISE
         labels[tree.order] = found
+        if self.radius.by_direction:
+            labels[zero_rows(rows)] = NOISE
         return labels
 
 

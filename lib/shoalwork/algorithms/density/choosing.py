@@ -2,35 +2,37 @@
 
 import math
 from dataclasses import dataclass
-from operator import itemgetter
 
 import numpy as np
 
-from shoalwork.algorithms.density.exact import exact_dbscan
-from shoalwork.algorithms.density.k_distances import nearest_distances
+from shoalwork.algorithms.column_stats import ColumnStats
+from shoalwork.algorithms.copies import distinct_rows
+from shoalwork.algorithms.density.k_distances import nearest_distances, neighbourhood_weights
+from shoalwork.algorithms.density.lattice import Lattice, find_lattice, weighted_median
 from shoalwork.algorithms.density.regions import Radius
+from shoalwork.algorithms.density.steadiness import Trial, steadiest
+from shoalwork.algorithms.directions import snapped
 from shoalwork.algorithms.lengths import EARTH_METRES
 from shoalwork.algorithms.sampling import uniform_sample
 from shoalwork.algorithms.spaces import Space
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
-from shoalwork.engine.memory import from_numpy, on_threads
 from shoalwork.kernels.arrays import Array
 
 _MOST_NEIGHBOURS = 64
 _FEWEST_STEADY_NEIGHBOURS = 10
 _OUTLYING_SHARE = 0.01
-_STEP, _MOST_STEPS = 1.07, 44
-_LEAST_CLUSTER_SHARE = 0.005
-_STEADY = 0.1  # a change in the entropy of the clusters' shares
-_LONGEST_STRETCH = 9
-_LEAST_MERIT = 0.6
+_MOST_PILES = 64  # up to so many distinct rows, each may well be a group
+_DENSITY_SHARES = (1 / 16, 1 / 4, 1 / 2, 3 / 4, 1)
+_CLEAR_GAIN = 1.1
+_MARGIN = 1.02  # eps is rounded to three digits, and must not fall short of a distance that many rows share
 
 
 @dataclass(frozen=True)
 class EpsChoice:
     eps: float
-    min_samples: int
+    min_samples: float
+    """A count of rows; if they have weights, a weight, which need not be whole."""
     knee: float
     k_distances: Array
     """In rising order: how far a sample of rows are from their `min_samples`-th neighbour, estimated for all rows."""
@@ -40,30 +42,82 @@ def usual_min_samples(dimension: int, rows: int) -> int:
     return max(dimension + 1, 4, round(math.sqrt(min(rows, _sample_size(dimension))) / 6))
 
 
+def weight_of(rows: int, stats: ColumnStats) -> float:
+    """What so many average rows weigh, without the noise of its last digits."""
+    weight = float(f"{rows * stats.mean_weight:.14g}")
+    return int(weight) if weight.is_integer() and weight < 2**53 else weight
+
+
 def choose_settings(
-    points: Blocks[Block], space: Space, dimension: int, usable: int, mass: float, min_samples: int | None, seed: int
+    points: Blocks[Block], space: Space, dimension: int, stats: ColumnStats, min_samples: float | None, seed: int
 ) -> EpsChoice:
-    """For `usable` rows of total weight `mass`. Without `min_samples`, both settings suit the sample's resolution."""
-    size = _sample_size(dimension)
+    """Of `stats`, only the rows and their weight count. Without `min_samples`, both suit the sample's resolution."""
+    size, usable, p = _sample_size(dimension), stats.rows, space.power
     if min_samples:
-        size = min(size, max(1024, math.ceil(max(_MOST_NEIGHBOURS, dimension + 1) * mass / min_samples)))
+        size = min(size, max(1024, math.ceil(max(_MOST_NEIGHBOURS, dimension + 1) * stats.weight / min_samples)))
     drawn = uniform_sample(points, usable if usable <= 1.5 * size else size, seed, usable)
-    count, usual = len(drawn.rows), usual_min_samples(dimension, len(drawn.rows))
-    min_samples = min_samples or max(dimension + 1, round(usual * mass / count))
-    asked = min_samples * count / mass
+    rows = snapped(drawn.rows) if space.by_direction else drawn.rows
+    count, usual = len(rows), usual_min_samples(dimension, len(rows))
+    # In rows from here on. Rounding the weights leaves no trace of their unit.
+    weights = (drawn.weights / drawn.weights.mean()).astype(np.float32).astype(np.float64)
+    wanted = min_samples / stats.mean_weight if min_samples else max(dimension + 1, round(usual * usable / count))
+    asked = wanted * count / usable
     # A sample too thin to show so small a neighbourhood is judged at its own resolution, and the result scaled.
     too_thin = count < usable and asked < _FEWEST_STEADY_NEIGHBOURS < usual
     neighbours = min(usual if too_thin else max(round(asked), 2), count)
-    distances = nearest_distances(drawn.rows, space.power, neighbours)
+    distances = nearest_distances(rows, p, neighbours)
     curve = np.sort(distances[:, -1])
-    knee = _knee(curve) or _least_gap(drawn.rows, space.power) / 2
-    widest = 2 * float(np.quantile(curve, 1 - _OUTLYING_SHARE))
-    length = _steadiest(drawn.rows, drawn.weights / drawn.weights.mean(), space.power, knee, widest, neighbours)
+    knee = _knee(curve) or _least_gap(rows, p) / 2
+    plain = steadiest(rows, weights, p, neighbours, knee, _widest(curve))
     thinning = min(1.0, max(asked, _FEWEST_STEADY_NEIGHBOURS * count / usable) / neighbours) if too_thin else 1.0
     factor = thinning ** (1 / _dimension_of(distances, dimension))
-    eps, knee = space.distances(np.array([length, knee]) * factor)
+    length = plain.length * factor
+    if coarser := _coarser(rows, weights, p, dimension, plain, length, may_raise=not min_samples):
+        length = coarser.length
+        wanted = max(wanted, round(coarser.neighbours * usable / count))
+    eps, knee = space.distances(np.array([length, knee * factor]))
     unit = EARTH_METRES if space.degrees and space.metric == "haversine" else 1.0
+    min_samples = min_samples or weight_of(round(wanted), stats)
     return EpsChoice(float(f"{eps * unit:.3g}") / unit, min_samples, float(knee), space.distances(curve * factor))
+
+
+def _coarser(
+    rows: Array, weights: Array, p: float, dimension: int, plain: Trial, length: float, may_raise: bool
+) -> Trial | None:
+    """Other settings, if `length` would see only the steps of a lattice or the copies of each row."""
+    lattice = find_lattice(rows, p, plain.length, length / _MARGIN)
+    piles, sizes = distinct_rows(rows, weights)
+    if lattice:
+        trial = _on_lattice(piles, sizes, p, lattice, plain.neighbours, may_raise)
+        return trial if trial.merit or not lattice.may_be_codes else None
+    if not _MOST_PILES < len(piles) <= len(rows) / 2:
+        return None
+    # Copies say nothing of the shapes, so the distinct rows set the scale.
+    adjacent = 2 * dimension + 1 if dimension <= 3 else 0  # a cell and those around it, of a lattice that was turned
+    usual = max(usual_min_samples(dimension, len(piles)), adjacent)
+    curve = np.sort(nearest_distances(piles, p, min(usual, len(piles)))[:, -1])
+    least, neighbours = float(np.median(curve)), max(plain.neighbours, usual * float(np.median(sizes)) * may_raise)
+    if least <= length and neighbours == plain.neighbours:
+        return None
+    return steadiest(piles, sizes, p, neighbours, _knee(curve), _widest(curve), _MARGIN * least)
+
+
+def _on_lattice(piles: Array, sizes: Array, p: float, lattice: Lattice, neighbours: float, may_raise: bool) -> Trial:
+    """The radius cannot shrink below a step, so it takes more neighbours to tell sparse cells from dense ones."""
+    reach, counts = lattice.reach, [neighbours]
+    if may_raise:
+        typical = weighted_median(*neighbourhood_weights(piles, sizes, Radius(p, reach)))
+        most = typical - 3 * math.sqrt(typical)  # any more, and chance alone would cut up an even spread
+        raised = {round(min(share * typical, most)) for share in _DENSITY_SHARES}
+        counts += sorted(count for count in raised if count > neighbours)
+    best, *others = (steadiest(piles, sizes, p, count, reach, reach, reach) for count in counts)
+    for trial in others:
+        best = trial if trial.merit > _CLEAR_GAIN * best.merit else best
+    return best
+
+
+def _widest(curve: Array) -> float:
+    return 2 * float(np.quantile(curve, 1 - _OUTLYING_SHARE))
 
 
 def _sample_size(dimension: int) -> int:
@@ -79,7 +133,7 @@ def _knee(curve: Array) -> float:
 
 def _least_gap(rows: Array, p: float) -> float:
     """For rows that are mostly copies of each other: the usual distance between distinct ones."""
-    distinct = np.unique(rows, axis=0)
+    distinct = distinct_rows(rows)[0]
     return float(np.median(nearest_distances(distinct, p, 2)[:, 1])) if len(distinct) > 1 else 1.0
 
 
@@ -88,29 +142,3 @@ def _dimension_of(distances: Array, most: int) -> float:
     half = distances[:, distances.shape[1] // 2]
     growth = np.median(np.log(distances[half > 0, -1] / half[half > 0])) if half.any() else 0.0
     return float(np.clip(math.log(2) / max(growth, 1e-9), 1, most))
-
-
-def _steadiest(rows: Array, weights: Array, p: float, knee: float, widest: float, neighbours: int) -> float:
-    """Favour long stretches over which the clusters hold most rows and share them evenly, and steadily."""
-
-    def outcome(length: float) -> tuple[float, float]:
-        blocks = from_numpy(rows, weights, 1)
-        fit = exact_dbscan(blocks, rows.shape[1], Radius(p, length), neighbours, by_size=False, whole=True)
-        sizes = np.bincount(fit.found.map(itemgetter(0)).collect()[0] + 1, weights)[1:]
-        large = sizes[sizes >= max(_LEAST_CLUSTER_SHARE * len(rows), 2 * neighbours)]
-        shares = large / max(large.sum(), 1)
-        return float(-shares @ np.log(shares)), float(large.sum()) / len(rows)
-
-    lengths = knee * _STEP ** np.arange(-7, min(math.log(max(4 * knee, widest) / knee, _STEP), _MOST_STEPS))
-    entropies, covered = np.array(on_threads(outcome, lengths.tolist())).T
-    stretches = [
-        [step for step in range(first, len(lengths)) if np.ptp(entropies[first : step + 1]) < _STEADY]
-        for first in range(len(lengths))
-    ]
-    # Far above the knee, a few giant clusters always hold still.
-    discounts = np.minimum(knee / lengths, 1) ** 0.6
-    merits = discounts * np.array(
-        [np.sum((covered**4 * entropies)[stretch[:_LONGEST_STRETCH]]) for stretch in stretches]
-    )
-    best = stretches[int(np.argmax(merits))]
-    return float(lengths[best[len(best) * 2 // 3]]) if max(merits) > _LEAST_MERIT else knee

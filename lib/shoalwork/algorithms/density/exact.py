@@ -73,7 +73,7 @@ def exact_dbscan(
     groups, mass = map(np.concatenate, zip(*masses, strict=True))
     order = np.lexsort((first, -by_size * np.bincount(clusters[groups], mass, count)))
     numbers = np.append(np.argsort(order)[clusters], NOISE).astype(np.int32)
-    anchors = Anchors(claims.map(_shard, numbers), np.array(boxes)[:, 0], np.array(sizes), radius.p, radius.length)
+    anchors = Anchors(claims.map(_shard, numbers), np.array(boxes)[:, 0], np.array(sizes), **vars(radius))
     return DensityFit(anchors, to_blocks(claims.map(_labelled, numbers), points.sizes, NOISE, False), count)
 
 

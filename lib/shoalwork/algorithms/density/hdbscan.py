@@ -1,24 +1,31 @@
 """HDBSCAN by the fast_hdbscan library, on all rows or a sample, after which every row follows its nearest."""
 
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from shoalwork.algorithms.copies import first_copies
 from shoalwork.algorithms.density.anchors import Anchors
 from shoalwork.algorithms.density.k_distances import typical_radius
+from shoalwork.algorithms.density.lattice import find_lattice
+from shoalwork.algorithms.directions import SAME_DIRECTION, snapped
 from shoalwork.algorithms.numbering import NOISE, cluster_mass, numbers_by_size, renumbered
 from shoalwork.algorithms.sampling import uniform_sample
+from shoalwork.algorithms.spaces import Space
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
+from shoalwork.kernels.spatial.linking import connected
 
 _MOST_VALUES = 2**26
 _MOST_NEIGHBOURS = 2**27
 _FEWEST_SAMPLED_NEIGHBOURS = 5
 _NOMINAL_THREADS = 8
+_LATTICE_ROWS = 2**15
+_FARTHEST = 1e15  # in typical distances; float32 must hold the squares
 # The library's threads abort the process if two callers use them at once.
 _one_at_a_time = threading.Lock()
 
@@ -43,6 +50,8 @@ class HdbscanFit:
     clusters: int
     chosen: dict[str, int]
     approximations: tuple[str, ...]
+    on_lattice: bool
+    """Whether rows a step apart were held together, which is done only if `min_samples` is left open."""
 
 
 def usual_sample(width: int) -> int:
@@ -50,7 +59,8 @@ def usual_sample(width: int) -> int:
     return 1_000_000 if width <= 3 else 200_000 if width <= 8 else 50_000 if width <= 32 else 20_000
 
 
-def fit_hdbscan(points: Blocks[Block], usable: int, width: int, params: HdbscanParams) -> HdbscanFit:
+def fit_hdbscan(points: Blocks[Block], usable: int, space: Space, dimension: int, params: HdbscanParams) -> HdbscanFit:
+    width = space.width(dimension)
     count = min(params.sample or usual_sample(width), usable)
     unit = usable / count  # the rows that one fitted row stands for
     min_cluster_size = params.min_cluster_size or max(5, round(5 * unit), round(usable / 100))
@@ -59,13 +69,16 @@ def fit_hdbscan(points: Blocks[Block], usable: int, width: int, params: HdbscanP
     size, neighbours = (max(round(value / unit), fewest) for value in (min_cluster_size, min_samples))
     _check_limits(count, width, neighbours)
     drawn = uniform_sample(points, count, params.seed, usable)
-    radius = typical_radius(drawn.rows, 2.0)
+    rows = snapped(drawn.rows) if space.by_direction else drawn.rows
+    radius = replace(typical_radius(rows, 2.0), by_direction=space.by_direction)
     selection = params.selection | {"max_cluster_size": (params.selection.get("max_cluster_size") or np.inf) / unit}
-    groups, strengths, spans = _cluster(drawn.rows, radius.metric.scale, size, neighbours, selection)
+    groups, strengths, spans, on_lattice = _cluster(
+        rows, radius.metric.scale, size, neighbours, selection, across_steps=not params.min_samples
+    )
     clusters = int(groups.max()) + 1
     # A row belongs to its nearest fitted row's cluster, if it is no farther than that cluster's rows are apart.
     limits = np.zeros(clusters + 1)
-    np.maximum.at(limits, groups, spans)
+    np.maximum.at(limits, groups, spans + SAME_DIRECTION * space.by_direction)
     nearest = Anchors.of(drawn.rows, np.arange(len(groups)), radius, limits[groups]).label_blocks(points).keep(4)
     groups = np.append(groups, NOISE)
     numbers = numbers_by_size(cluster_mass(points, nearest.map(renumbered, groups), clusters))
@@ -78,6 +91,7 @@ def fit_hdbscan(points: Blocks[Block], usable: int, width: int, params: HdbscanP
         clusters,
         {"min_cluster_size": min_cluster_size, "min_samples": min_samples, "sample": count},
         (note,) if count < usable else (),
+        on_lattice,
     )
 
 
@@ -94,22 +108,73 @@ def _check_limits(count: int, width: int, neighbours: int) -> None:
 
 
 def _cluster(
-    rows: Array, scale: float, size: int, neighbours: int, selection: dict[str, Any]
-) -> tuple[Array, Array, Array]:
-    """Each row's cluster, the strength of its membership, and its core distance."""
+    rows: Array, scale: float, size: int, neighbours: int, selection: dict[str, Any], across_steps: bool
+) -> tuple[Array, Array, Array, bool]:
+    """Each row's cluster, the strength of its membership, its core distance, and whether a lattice was bridged."""
+    centred = (rows - np.median(rows[:: max(1, len(rows) // 1000)], axis=0)) * scale
+    narrow = centred.clip(-_FARTHEST, _FARTHEST, out=centred).astype(np.float32, order="C")
+    epsilon = float(selection.get("cluster_selection_epsilon", 0.0)) * scale
+    choices = selection | {"cluster_selection_epsilon": epsilon, "min_cluster_size": max(size, 2)}
+    firsts = first_copies(narrow)
+    with _one_at_a_time:
+        edges, farthest = _spanning_tree(narrow, firsts, neighbours)
+        spans = np.linalg.norm(rows - rows[farthest], axis=1)
+        near = float(np.median(spans))
+        if across_steps and (lattice := find_lattice(rows[:: -(-len(rows) // _LATTICE_ROWS)], 2.0, near, near)):
+            labels, strengths = _select(_joined_within(edges, lattice.reach * scale), firsts, choices)
+            if labels.max() > 0:
+                return labels, strengths, np.maximum(spans, lattice.reach), True
+        return *_select(_joined_within(edges, 0.0), firsts, choices), spans, False
+
+
+def _spanning_tree(rows: Array, firsts: Array, neighbours: int) -> tuple[Array, Array]:
+    """The edges by mutual reachability, each two rows and a length; and the last of each row's neighbours."""
     # The library's front door approximates above 30 columns, and breaks ties by the number of threads.
     from fast_hdbscan.boruvka import parallel_boruvka
-    from fast_hdbscan.hdbscan import clusters_from_spanning_tree
     from fast_hdbscan.numba_kdtree import build_kdtree
 
-    narrow = ((rows - np.median(rows[:: max(1, len(rows) // 1000)], axis=0)) * scale).astype(np.float32, order="C")
-    epsilon = float(selection.get("cluster_selection_epsilon", 0.0)) * scale
-    with _one_at_a_time:
-        others = max(neighbours - 1, 1)  # it does not count the row itself
-        edges, nearest, _ = parallel_boruvka(
-            build_kdtree(narrow), _NOMINAL_THREADS, others, np.empty(1, np.float32), True
-        )
-        choices = selection | {"cluster_selection_epsilon": epsilon, "min_cluster_size": max(size, 2)}
-        labels, strengths, *_ = clusters_from_spanning_tree(edges, **choices)
-    spans = np.linalg.norm(rows - rows[nearest[:, -1]], axis=1)
-    return labels.astype(np.int32), np.nan_to_num(strengths.astype(np.float64), nan=1.0), spans
+    others = max(neighbours - 1, 1)  # it does not count the row itself
+    # Its search is quadratic in a row's copies. Those beyond one neighbourhood change no distance, and join later.
+    order = np.argsort(firsts, kind="stable")
+    is_spare = np.zeros(len(rows), bool)
+    is_spare[order[others + 1 :]] = firsts[order[others + 1 :]] == firsts[order[: -others - 1]]
+    kept, spare = np.flatnonzero(~is_spare), np.flatnonzero(is_spare)
+    tree = build_kdtree(rows[kept])
+    edges, nearest, _ = parallel_boruvka(tree, _NOMINAL_THREADS, others, np.empty(1, np.float32), True)
+    edges[:, :2] = kept[edges[:, :2].astype(np.intp)]
+    farthest = firsts.copy()
+    farthest[kept] = kept[nearest[:, -1]]
+    return np.vstack((edges, np.column_stack((firsts[spare], spare, np.zeros(len(spare)))))), farthest
+
+
+def _joined_within(edges: Array, length: float) -> Array:
+    """The tree with each group that holds together within `length` made a star, which no cut can split in halves."""
+    if not (short := edges[:, 2] <= length).any():
+        return edges
+    groups = connected(len(edges) + 1, edges[short, :2])
+    hubs = np.unique(groups, return_index=True)[1][groups]
+    others = np.flatnonzero(hubs != np.arange(len(hubs)))
+    return np.vstack((edges[~short], np.column_stack((hubs[others], others, np.full(len(others), length)))))
+
+
+def _select(edges: Array, firsts: Array, choices: dict[str, Any]) -> tuple[Array, Array]:
+    """Each row's cluster and strength. `firsts` are the rows' first copies."""
+    from fast_hdbscan.hdbscan import clusters_from_spanning_tree
+
+    labels, strengths, _, condensed, _ = clusters_from_spanning_tree(edges, **choices)
+    if labels.max() < 0 and choices.get("allow_single_cluster") and choices["cluster_selection_method"] == "eom":
+        # The library passes over a root that never splits. As in scikit-learn, it keeps the rows that leave it last.
+        is_row, densities = condensed.child < len(labels), np.zeros(len(labels))
+        densities[condensed.child[is_row]] = condensed.lambda_val[is_row]
+        epsilon, peak = choices["cluster_selection_epsilon"], densities.max()
+        labels = np.where(densities >= (1 / epsilon if epsilon else peak), 0, NOISE)
+        strengths = np.divide(densities, peak, out=np.ones(len(labels)), where=densities < peak) * (labels == 0)
+    # Among equal edges, copies can fall on different sides of a cut. They all follow their strongest member.
+    strengths = np.nan_to_num(strengths.astype(np.float64), nan=1.0)
+    if len(copies := np.flatnonzero(firsts != np.arange(len(firsts)))):
+        members = np.union1d(copies, firsts[copies])
+        ranked = members[np.lexsort((-strengths[members], labels[members] < 0, firsts[members]))]
+        leaders = ranked[np.searchsorted(firsts[ranked], firsts[members])]
+        labels[members], strengths[members] = labels[leaders], strengths[leaders]
+        labels[labels >= 0] = np.unique(labels[labels >= 0], return_inverse=True)[1]
+    return labels.astype(np.int32), strengths

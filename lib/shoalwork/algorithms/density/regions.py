@@ -26,6 +26,8 @@ class Radius:
 
     p: float
     length: float
+    by_direction: bool = False
+    """Whether the points are directions, so that a row of zeros is within no distance of any."""
 
     @property
     def metric(self) -> Metric:

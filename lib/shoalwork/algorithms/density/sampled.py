@@ -5,6 +5,7 @@ fewer, they lie farther apart, so the distance that joins them is widened to bri
 """
 
 import math
+from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
@@ -73,7 +74,7 @@ def _widened(cores: Array, radius: Radius, expected: float, neighbours: int) -> 
         return radius
     needed = np.quantile(nearest_distances(cores, radius.p, neighbours + 1)[:, -1], _SPARSEST_SHARE)
     widest = radius.length * math.pow(neighbours / expected, 1 / min(cores.shape[1], 2))
-    return Radius(radius.p, float(np.clip(needed, radius.length, widest)))
+    return replace(radius, length=float(np.clip(needed, radius.length, widest)))
 
 
 def _with_core_flags(pair: tuple[Array, int], numbers: Array, cores: Array) -> Columns:

@@ -1,10 +1,11 @@
 """From parameters to centres, for each kind of k-means."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shoalwork.algorithms.directions import distinct_directions
 from shoalwork.algorithms.kmeans.centres import Found
 from shoalwork.algorithms.kmeans.lloyd import lloyd, on_sphere, tally_rows
 from shoalwork.algorithms.kmeans.minibatch import RunningCentres, run_batches
@@ -50,9 +51,10 @@ def fit_kmeans(
     if not isinstance(params.init, str):
         return _fit_once(blocks, reference, params, batches, rng)
     runs = [_fit_once(blocks, reference, params, batches, child) for child in rng.spawn(params.n_init)]
-    if len(runs) == 1:
-        return runs[0]
-    return min(runs, key=lambda run: tally_rows(blocks, run.points, params.spherical).inertia)
+    best = runs[0]
+    if len(runs) > 1:
+        best = min(runs, key=lambda run: tally_rows(blocks, run.points, params.spherical).inertia)
+    return replace(best, points=distinct_directions(best.points)) if params.spherical else best
 
 
 def check_cluster_count(clusters: int, rows: int) -> None:

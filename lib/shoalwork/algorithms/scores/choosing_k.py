@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shoalwork.algorithms.column_stats import ratio
+from shoalwork.algorithms.directions import distinct_directions
 from shoalwork.algorithms.hierarchy import Hierarchy
 from shoalwork.algorithms.kmeans.fit import check_cluster_count
 from shoalwork.algorithms.kmeans.lloyd import Tally, descend, on_sphere, tally_rows
@@ -65,7 +66,8 @@ def choose_for_hierarchy(tree: Hierarchy, space: Space, low: int, high: int, see
     rng, leaves, sizes = np.random.default_rng(seed), tree.leaves - tree.leaves[0], tree.sizes
     judged = weighted_picks(sizes, _JUDGED_ROWS, rng)
     outcomes = []
-    for count in _counts(low, min(high, max(low, len(leaves) - 1))):
+    low = min(low, tree.distinct)
+    for count in _counts(low, min(high, tree.distinct, max(low, len(leaves) - 1))):
         groups = tree.cut(count)
         mass = np.bincount(groups, sizes)
         offsets = leaves - ratio(group_sums(leaves, sizes, groups, len(mass)), mass[:, None])[groups]
@@ -99,7 +101,10 @@ def _grow(blocks: Blocks[Block], counts: Sequence[int], spherical: bool, rng: np
             if tally.next_inertia == 0:
                 return
             points = spread(blocks, split_best(blocks, tally, count - len(tally.points), rng), count, rng)
-        tally = tally_rows(blocks, on_sphere(points, points) if spherical else points, spherical)
+        points = distinct_directions(on_sphere(points, points)) if spherical else points
+        if tally and len(points) <= len(tally.points):
+            return
+        tally = tally_rows(blocks, points, spherical)
         tally = relocate(blocks, descend(blocks, tally, 6, 1e-3)[0], 8 if count > counts[0] else 40, rng, gambles=2)
         yield (tally := descend(blocks, tally, 10, 2e-4)[0])
 
