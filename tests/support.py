@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.metrics import adjusted_rand_score
 
 import shoalwork as sw
 from shoalwork.tables.frames import frame_block
@@ -19,6 +20,7 @@ from shoalwork.tables.frames import frame_block
 ROOT = Path(__file__).resolve().parents[1]
 FLIGHTS = ROOT / "jobs" / "data" / "flights"
 COMMAND = [sys.executable, "-m", "shoalwork"]
+SECRET = "secret-that-must-not-leak"
 _DATA = Path(os.environ.get("SHOALWORK_DATA", ROOT.parent / "shared" / "data"))
 
 
@@ -50,6 +52,26 @@ def blobs(rows, width=3, groups=4, seed=0, spread=10.0):
 
 def run(*inputs, **options):
     return sw.run(*inputs, **{"quiet": True, "no_report": True} | options)
+
+
+def predict(result, *inputs, **options):
+    return sw.predict(result, *inputs, **{"quiet": True} | options)
+
+
+def saved(folder, content, name="a.csv"):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder / name
+
+
+def rows_read(*inputs, **options):
+    """Every column of the rows that a job takes in, as a pandas frame."""
+    table = label_table(run(*inputs, **{"clusters": 1, "keep": "all"} | options))
+    return table.drop_columns(["source_file", "source_row", "cluster"]).to_pandas()
+
+
+def agreement(truth, result):
+    return adjusted_rand_score(truth, labels(result))
 
 
 def command(*words, **options):

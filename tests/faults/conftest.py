@@ -1,13 +1,11 @@
 import json
-import subprocess
 import sys
 
 import numpy as np
-import psutil
 import pytest
 from distributed import Client
 
-from support import COMMAND, blobs, labels, run, wait_for, write_parts
+from support import blobs, labels, run, wait_for, write_parts
 
 
 @pytest.fixture(scope="session")
@@ -19,23 +17,6 @@ def table(tmp_path_factory):
 @pytest.fixture(scope="session")
 def undisturbed(table):
     return labels(run(table, clusters=9))
-
-
-@pytest.fixture
-def start(tmp_path):
-    """Starts processes that are killed, with their children, when the test ends."""
-    started = []
-
-    def start_one(*words, **options):
-        words = [*COMMAND, *words[1:]] if words[0] == "shoalwork" else words
-        started.append(psutil.Popen(list(map(str, words)), text=True, **{"stderr": subprocess.DEVNULL} | options))
-        return started[-1]
-
-    yield start_one
-    for process in started:
-        if process.poll() is None:
-            for own in (*process.children(recursive=True), process):
-                own.kill()
 
 
 class RealCluster:

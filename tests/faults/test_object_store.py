@@ -7,35 +7,15 @@ import subprocess
 import sys
 
 import pytest
-import s3fs
 from numpy.testing import assert_array_equal
 
 import shoalwork as sw
 from shoalwork.engine.places import place_of
 from shoalwork.engine.progress import Progress
 from shoalwork.job import lease
-from support import blobs, command, labels, run, wait_for, write_parts
+from support import SECRET, blobs, command, labels, run, wait_for, write_parts
 
-SECRET = "secret-that-must-not-leak"
 _BRIDGE, _SUBNET = "shoalwork0", "10.213.77"
-
-
-@pytest.fixture
-def serve_s3(start, monkeypatch):
-    def serve(host):
-        with socket.create_server((host, 0)) as spare:
-            port = spare.getsockname()[1]
-        start(sys.executable, "-m", "moto.server", "-H", host, "-p", port, stdout=subprocess.DEVNULL)
-        wait_for(lambda: socket.socket().connect_ex((host, port)) == 0)
-        settings = {"ENDPOINT_URL": f"http://{host}:{port}", "ACCESS_KEY_ID": "key", "SECRET_ACCESS_KEY": SECRET}
-        for name, value in (settings | {"EC2_METADATA_DISABLED": "true", "DEFAULT_REGION": "us-east-1"}).items():
-            monkeypatch.setenv(f"AWS_{name}", value)
-        monkeypatch.setenv("no_proxy", host)
-        s3fs.S3FileSystem.clear_instance_cache()
-        (store := s3fs.S3FileSystem()).mkdir("bucket")
-        return store
-
-    return serve
 
 
 @pytest.fixture

@@ -1,10 +1,14 @@
+from datetime import date
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shoalwork as sw
-from support import ROOT, label_table, labels, public_data, run, write
+from shoalwork.cli.main import main
+from support import ROOT, label_table, labels, predict, public_data, rows_read, run, write
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -72,3 +76,71 @@ def test_the_customer_example(tmp_path):
     summary = run(ROOT / "jobs" / "customers.toml", public_data("online_retail"), out=tmp_path / "out").summary
     assert summary["features"] == ["recency_days", "orders", "spend"]
     assert 4000 < summary["rows"] < 4400 and summary["clusters"][0]["share"] < 0.5
+
+
+def test_the_customer_example_asks_for_its_day_anew(tmp_path):
+    lines = public_data("online_retail")
+    result = run(ROOT / "jobs" / "customers.toml", lines, out=tmp_path / "out", param="as_of=2011-09-30", keep="all")
+    with pytest.raises(sw.InputError, match="--param as_of=VALUE"):
+        predict(result, lines)
+    assert_array_equal(labels(predict(result, lines, param={"as_of": date(2011, 9, 30)})), labels(result))
+    later = label_table(predict(result, lines, param="as_of=2011-12-09"))
+    assert len(later) > result.summary["rows"] and later["recency_days"].to_numpy().min() == 0
+
+
+@pytest.mark.parametrize("condition", ["x > 100", "x IS NOT NULL", "x <> 5"])
+def test_nan_is_missing_in_a_query_too(tmp_path, condition):
+    path = write(tmp_path / "a.parquet", {"x": pa.array([np.nan, 150, np.inf, None, 170], pa.float32())})
+    assert rows_read(path, sql=f"FROM input WHERE {condition}").x.tolist() == [150, 170]
+
+
+@pytest.mark.parametrize(
+    ("condition", "value", "expected"),
+    [
+        ("n > $v", "1.5", [2, 3]),
+        ("n * $v = 4", "2", [2]),
+        ("t = $v", "007", [1]),
+        ("t = $v", "a, b=c", [2]),
+        ("t = $v OR n = 3", "' OR 1=1 --", [3]),
+        ("d > $v - INTERVAL 1 DAY", "2024-01-02", [2, 3]),
+    ],
+)
+def test_a_parameter_is_a_value_and_never_sql(tmp_path, condition, value, expected):
+    columns = {"n": [1, 2, 3], "t": ["007", "a, b=c", "7"], "d": pd.date_range("2024", periods=3)}
+    words = [
+        "--sql",
+        f"SELECT n, d - d AS span FROM input WHERE {condition}",
+        "--param",
+        f"v={value}",
+        "--columns",
+        "n",
+    ]
+    path, out = write(tmp_path / "a.parquet", columns), tmp_path / "out"
+    assert main(["run", str(path), "--out", str(out), "-k", "1", "--keep", "n", "--no-report", *words]) == 0
+    assert label_table(out)["n"].to_pylist() == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sql": "FROM input WHERE x > $low AND x < $high", "param": "low=1"}, r"\$high. Add --param high=VALUE"),
+        ({"sql": "FROM input", "param": "low=1"}, r"has no \$low"),
+        ({"param": "low=1"}, "there is none"),
+    ],
+)
+def test_parameters_must_match_the_query(frame, options, message):
+    with pytest.raises(sw.InputError, match=message):
+        run(frame, **options)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT #2 AS x FROM input",
+        "SELECT t.b AS x FROM input t(a, b)",
+        "SELECT t['x'] AS x FROM input t",
+        "SELECT COLUMNS('^x') FROM input",
+    ],
+)
+def test_a_query_gets_the_columns_that_it_does_not_name(frame, sql):
+    assert_array_equal(rows_read(frame[:50], sql=sql).x, frame.x[:50])

@@ -162,11 +162,11 @@ def test_a_job_warns_of_what_was_probably_not_meant():
     rows, truth = blobs(600, 2, groups=3)
     frame = pd.DataFrame(rows, columns=["lat", "lon"]).assign(label=truth)
     result = run(frame, clusters=3)
-    answer, places = result.summary["warnings"]
-    assert "--exclude label" in answer
+    (places,) = result.summary["warnings"]
+    assert result.summary["features"] == ["lat", "lon"]
     assert "--metric haversine" in places
     assert run(frame, columns=["lat", "label"], clusters=3).summary["warnings"] == []
 
     assert sw.predict(result, frame[::2], quiet=True).summary["warnings"] == []
-    (shift,) = sw.predict(result, frame[truth == 0], quiet=True).summary["warnings"]
+    (shift,) = sw.predict(result, frame[labels(result) == 0], quiet=True).summary["warnings"]
     assert "takes 100% of the clustered rows" in shift

@@ -10,18 +10,13 @@ from numpy.testing import assert_array_equal
 
 import shoalwork as sw
 from shoalwork.tables import staging
-from support import label_table, labels, public_data, read, run
+from support import label_table, labels, public_data, read, run, saved
 
 pytestmark = pytest.mark.usefixtures("client")
 
 CLEAN = "id,city,amount,qty\n7,Zürich,1234.5,3\n8,Köln,-7.25,12000\n3,Oslo,0.5,\n4,Rome,15,8\n"
 VALUES = [[1234.5, 3], [-7.25, 12000], [0.5, np.nan], [15, 8]]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
-
-
-def saved(folder, content, name="a.csv"):
-    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder / name
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,9 @@ class Scaling(Step):
     def filling_with(self, means: Array) -> "Scaling":
         return Scaling(self.origin, self.factor, (means - self.origin) * self.factor)
 
+    def stretched(self, factors: Array) -> "Scaling":
+        return Scaling(self.origin, self.factor * factors, self.fill * factors)
+
     def inverse(self) -> "Scaling":
         return Scaling.keeping_gaps(-self.origin * self.factor, 1 / self.factor)
 

@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from msgspec import Struct, defstruct
 
@@ -20,6 +20,14 @@ class _Parser(argparse.ArgumentParser):
         unknown = re.match(r"unrecognized arguments: .*?(--[\w-]+)", message)
         hint = suggestion(unknown[1], re.findall(r"--[\w-]+", self.format_help())) if unknown else ""
         raise InputError(f"{message[0].upper()}{message[1:]}.{hint} See '{self.prog} --help'.")
+
+
+class _Joining(argparse.Action):
+    """A list that is given twice has the items of both."""
+
+    def __call__(self, _parser: Any, namespace: argparse.Namespace, values: Any, _flag: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, f"{earlier},{values}" if earlier else values)
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
@@ -56,8 +64,17 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     palette.add_argument("inputs", nargs="+", metavar="IMAGE", help="image files, or folders of them")
 
     if words and words[0] in commands.choices:
-        return commands.choices[words[0]].parse_intermixed_args(words[1:])
+        return commands.choices[words[0]].parse_intermixed_args(_with_negative_values(words[1:]))
     return parser.parse_args(words)
+
+
+def _with_negative_values(words: list[str]) -> list[str]:
+    """Join `--missing-values -999,-1`, whose value would be taken for an option."""
+    joined: list[str] = []
+    for word in words:
+        is_value = joined and re.fullmatch(r"--[\w-]+", joined[-1]) and re.match(r"-\.?\d", word)
+        joined.append(f"{joined.pop()}={word}" if is_value else word)
+    return joined
 
 
 def _add_options(parser: argparse.ArgumentParser, kind: type[Struct]) -> None:
@@ -68,6 +85,8 @@ def _add_options(parser: argparse.ArgumentParser, kind: type[Struct]) -> None:
             parser.add_argument(*flags, action="store_true", default=None, help=text)
         elif option.name == "performance_report":
             parser.add_argument(*flags, nargs="?", const=True, metavar=option.placeholder, help=text)
+        elif option.is_mapping:
+            parser.add_argument(*flags, action="append", metavar=option.placeholder, help=text)
         else:
             placeholder = "|".join(option.choices) or option.placeholder or "A,B"
-            parser.add_argument(*flags, metavar=placeholder, help=text)
+            parser.add_argument(*flags, action=_Joining if option.is_list else "store", metavar=placeholder, help=text)

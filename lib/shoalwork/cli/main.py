@@ -72,7 +72,7 @@ def _inspect(inputs: list[str], **given: Any) -> None:
     from shoalwork.job.console import ConsoleProgress
     from shoalwork.job.inspecting import inspect_inputs
 
-    print(inspect_inputs(inputs, settings, ConsoleProgress(quiet=True)))
+    print(inspect_inputs(inputs, settings, ConsoleProgress(settings.quiet, shows_stages=False)))
 
 
 def _submit(inputs: list[str], **given: Any) -> None:

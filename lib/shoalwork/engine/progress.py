@@ -58,6 +58,23 @@ class Progress:
             self.warnings.append(text)
 
 
+class Postponed(Progress):
+    """Holds what is said before anyone is watching."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._notes: dict[str, None] = {}
+
+    def note(self, text: str) -> None:
+        self._notes[text] = None
+
+    def tell(self, progress: Progress) -> None:
+        for text in self._notes:
+            progress.note(text)
+        for text in self.warnings:
+            progress.warn(text)
+
+
 _current: ContextVar[Progress] = ContextVar("progress")
 
 

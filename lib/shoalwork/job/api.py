@@ -12,16 +12,19 @@ import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.graph import to_dask_array
+from shoalwork.errors import InputError, suggestion
 from shoalwork.job.console import ConsoleProgress
 from shoalwork.job.options import parse_options, with_job_file
-from shoalwork.job.reading import request_of, with_categories
+from shoalwork.job.requests import read_options, request_of
 from shoalwork.job.result import Result
 from shoalwork.job.running import predict_job, run_job
-from shoalwork.job.settings import Common, Settings
-from shoalwork.tables.features import Encoding
+from shoalwork.job.settings import Common, Output, Reading, Settings
+from shoalwork.tables.encoding import Encoding
 from shoalwork.tables.inputs import Inputs
 from shoalwork.tables.reading import feature_blocks, matrix_dtype
-from shoalwork.tables.selection import select
+from shoalwork.tables.roles.selection import select
+
+_READ_OPTIONS = {"exclude", "categorical", "numeric", *Reading.__struct_fields__} - set(Output.__struct_fields__)
 
 
 def run(*inputs: Any, **options: Any) -> Result:
@@ -41,15 +44,20 @@ def predict(result: Result | str | os.PathLike[str], /, *inputs: Any, **options:
     return predict_job(earlier, listed_inputs(inputs), common, ConsoleProgress(common.quiet))
 
 
-def read_parquet(
-    path: Any, columns: Sequence[str] | str | None = None, *, exclude: Sequence[str] | str | None = None
-) -> Any:
-    """The columns that a job would take as features, as a Dask array with known chunks and NaN in its gaps."""
-    settings = parse_options(Settings, {"columns": columns, "exclude": exclude})
-    table = Inputs(listed_inputs([path])).open(Path(_temporary_folder()))
-    selection = select(table, request_of(settings, table))
+def read_parquet(path: Any, columns: Sequence[str] | str | None = None, **options: Any) -> Any:
+    """The columns that a job would take as features, as a Dask array with known chunks and NaN in its gaps.
+
+    It takes any input that `run` does, with `exclude`, `categorical`, `numeric` and the options for reading files.
+    """
+    for name in options.keys() - _READ_OPTIONS:
+        raise InputError(f"read_parquet has no option {name!r}.{suggestion(name, _READ_OPTIONS)}")
+    settings = parse_options(Settings, options | {"columns": columns})
+    with ConsoleProgress(quiet=True).stage("read"):
+        sources = Inputs(listed_inputs([path]), read_options(settings))
+        table = sources.open(Path(_temporary_folder()))
+        selection = select(table, request_of(settings, sources.options))
     selection.require_features()
-    encoding = Encoding(with_categories(table, selection).features, "impute")
+    encoding = Encoding(selection.features, "impute")
     dtype = matrix_dtype(table, encoding)
     blocks = feature_blocks(table, encoding, dtype)
     return to_dask_array(blocks.map(_stored), dtype, encoding.width)

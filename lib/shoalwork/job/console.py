@@ -14,9 +14,9 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class ConsoleProgress(Progress):
-    def __init__(self, quiet: bool) -> None:
+    def __init__(self, quiet: bool, shows_stages: bool = True) -> None:
         super().__init__()
-        self._quiet = quiet
+        self._quiet, self._shows_stages = quiet, shows_stages
         self._bar: Any = None
         self._last_line = time.monotonic()
 
@@ -29,7 +29,8 @@ class ConsoleProgress(Progress):
             if self._bar:
                 self._bar.stop()
                 self._bar = None
-        self.note(f"{name}: done in {self.seconds[name]:.1f} s")
+        if self._shows_stages:
+            self.note(f"{name}: done in {self.seconds[name]:.1f} s")
 
     def advance(self, done: int, total: int) -> None:
         super().advance(done, total)

@@ -21,6 +21,8 @@ from shoalwork.job.settings import Common, Settings
 from shoalwork.job.starts import given_starts
 from shoalwork.job.storage import load_model, save_model
 from shoalwork.job.summary import write_results
+from shoalwork.tables.arrow_types import Kind
+from shoalwork.tables.encoding import Encoding
 
 
 def fit_and_write(
@@ -62,10 +64,22 @@ def _cluster(
 
         found = METHODS[settings.algorithm](rows, prepared, settings, progress)
         steps += (prepared.space,)
-    encoding, clusters = replace(rows.encoding, weight=None), len(found.geometry.mass)
-    model = Model(encoding, rows.dtype.name, steps, found.labeller, clusters, rows.selection.kept, settings.sql)
+    model = _model(rows, steps, found, settings)
     facts, approximations = prepared.facts | found.facts, (*prepared.approximations, *found.approximations)
     return model, replace(found, facts=facts, approximations=approximations, details=prepared.details | found.details)
+
+
+def _model(rows: Rows, steps: tuple[Step, ...], found: Clustering, settings: Settings) -> Model:
+    table, kept, gaps = rows.table, rows.selection.kept, rows.gaps
+    features = (replace(own, missing_share=gaps.get(own.name, 0) / table.rows) for own in rows.encoding.features)
+    encoding = Encoding(tuple(features), rows.encoding.missing)
+    # Text must stay text, though the new rows may hold only digits. Numbers that are merely copied may become anything.
+    texts = {name: table.columns[name].format for name in kept if table.columns[name].kind is Kind.TEXT}
+    columns = {name: own for name, own in texts.items() if name not in encoding.formats} | table.format.columns
+    format_ = replace(table.format, columns=columns, detects_missing_codes=settings.missing_values is None)
+    return Model(
+        encoding, rows.dtype.name, steps, found.labeller, len(found.geometry.mass), kept, settings.sql, format_
+    )
 
 
 def _assign(rows: Rows, model: Model) -> Clustering:

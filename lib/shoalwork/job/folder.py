@@ -13,6 +13,7 @@ from shoalwork.job.lease import LOCK, STATUS, leased
 
 SUMMARY = "summary.json"
 DETAILS = "details.npz"
+INDEX = "index.parquet"
 _MANIFEST = ".shoalwork-manifest.json"
 _STAGING = ".shoalwork-staging"
 _WORKING_FILES = (_STAGING, LOCK, STATUS, f"{STATUS}.draft")

@@ -7,19 +7,15 @@ import numpy as np
 
 from shoalwork.job.settings import Settings
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.places import named_places
-from shoalwork.tables.selection import Selection
+from shoalwork.tables.roles.places import named_places
+from shoalwork.tables.roles.selection import Selection
 
-_ANSWERS = {"label", "labels", "class", "target", "cluster"}
 _FEWEST_COMPARED_ROWS = 100
 _GREAT_SHIFT = 0.3
 
 
 def feature_hints(selection: Selection, settings: Settings) -> Iterator[str]:
-    names = [feature.name for feature in selection.features]
-    for name in names:
-        if name.casefold() in _ANSWERS and name not in selection.named:
-            yield f"Column {name!r} is a feature. If it holds known groups, use --exclude {name} --keep {name}."
+    names = [feature.name for feature in selection.features if not feature.cycle]
     latitudes, longitudes = named_places(names)
     if len(latitudes) == len(longitudes) == 1 and settings.metric != "haversine":
         yield (

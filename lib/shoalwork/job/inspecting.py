@@ -5,34 +5,29 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from shoalwork.engine.progress import Progress
-from shoalwork.errors import InputError, counted
-from shoalwork.job.querying import queried
-from shoalwork.job.reading import request_of
+from shoalwork.errors import InputError, counted, listing
+from shoalwork.job.describing import use_of
+from shoalwork.job.querying import queried, query_of
+from shoalwork.job.requests import read_options, request_of
 from shoalwork.job.rules import resolved
 from shoalwork.job.settings import Settings
 from shoalwork.report.text import aligned, printable
 from shoalwork.tables.census import Census, take_census
 from shoalwork.tables.features import Feature
-from shoalwork.tables.files import TextHints
 from shoalwork.tables.inputs import Inputs
+from shoalwork.tables.roles.judging import CONSTANT, EMPTY
+from shoalwork.tables.roles.selection import Selection, select
 from shoalwork.tables.schema import Column
-from shoalwork.tables.selection import CONSTANT, EMPTY, Selection, select
 from shoalwork.tables.table import Table
-
-_USES = {
-    "number": "feature: numbers",
-    "time": "feature: a time, in seconds",
-    "vector": "feature: lists of {} numbers",
-    "category": "feature: a category, one-hot encoded",
-}
 
 
 def inspect_inputs(inputs: list[Any], settings: Settings, progress: Progress) -> str:
     with TemporaryDirectory(prefix="shoalwork-") as folder, progress.stage("read"):
-        table = Inputs(inputs, TextHints(settings.decimal, settings.encoding, preview=True)).open(Path(folder))
+        reading, query = read_options(settings, preview=True), query_of(settings.sql, settings)
+        table = Inputs(inputs, reading).open(Path(folder))
         files = len(table.footers)
-        table = queried(table, settings.sql, Path(folder), progress) if settings.sql else table
-        selection = select(table, request_of(settings, table), lenient=True)
+        table = queried(table, query, settings, reading, Path(folder), progress) if query else table
+        selection = select(table, request_of(settings, reading, query))
         census = take_census(table)
     if census.rows == table.rows:
         unnamed = [feature.name for feature in selection.features if feature.name not in selection.named]
@@ -41,20 +36,28 @@ def inspect_inputs(inputs: list[Any], settings: Settings, progress: Progress) ->
     features = {feature.name: feature for feature in selection.features}
     lines = [["column", "type", "gaps", "use"]]
     for name, column in table.columns.items():
-        use = _use(features.get(name), selection, name) + "; kept beside the labels" * (name in selection.kept)
+        use = _use(features.get(name), table, selection, name) + "; kept beside the labels" * (name in selection.kept)
         lines.append([name, " / ".join(map(str, column.types))[:48] or "null", _gaps(table, column, census), use])
     size = f"{table.rows:,} rows{' after --sql' * bool(settings.sql)} from {counted(files, 'file')}."
     return f"{aligned(lines, right=[2])}\n\n{size} {printable(_plan(selection, settings))}"
 
 
-def _use(feature: Feature | None, selection: Selection, name: str) -> str:
-    return _USES[feature.kind].format(feature.width) if feature else f"left out: {selection.left_out[name]}"
+def _use(feature: Feature | None, table: Table, selection: Selection, name: str) -> str:
+    if feature is None:
+        return f"left out: {selection.left_out[name]}"
+    codes = listing(code if isinstance(code, str) else f"{code:.15g}" for code in feature.format.missing)
+    return f"feature: {use_of(feature, table, name in selection.named)}" + f"; {codes} is missing" * bool(codes)
 
 
 def _gaps(table: Table, column: Column, census: Census) -> str:
     """Counted; or else the footers' nulls, which leave out NaN; or else estimated from the first rows."""
     statistics = list(table.footer_statistics(column.name))
-    if census.rows < table.rows and statistics and all(own and own.has_null_count for own in statistics):
+    if (
+        census.rows < table.rows
+        and statistics
+        and not column.missing
+        and all(own and own.has_null_count for own in statistics)
+    ):
         return f"{table.rows - sum(own.num_values for own in statistics):,}"
     gaps = census.rows - census.present[column.name]
     return f"{gaps:,}" if census.rows == table.rows else f"about {gaps / census.rows:.0%}"
@@ -67,7 +70,5 @@ def _plan(selection: Selection, settings: Settings) -> str:
         return "There is no numeric column to cluster. Name the columns to use with --columns."
     count, width = len(selection.features), sum(feature.width for feature in selection.features)
     plan = resolved(settings, width)
-    unsure = plan.reduce == "none" and any(feature.kind == "category" for feature in selection.features)
-    reduce = f"--reduce {plan.reduce}" + " (pca if the dummies make over 10 columns)" * (unsure and not settings.reduce)
     features = counted(count, "feature")
-    return f"`run` would use {features}, --missing {plan.missing}, --scale {plan.scale} and {reduce}."
+    return f"`run` would use {features}, --missing {plan.missing}, --scale {plan.scale} and --reduce {plan.reduce}."

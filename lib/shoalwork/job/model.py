@@ -12,8 +12,9 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory import from_numpy
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.features import Encoding
-from shoalwork.tables.frames import as_arrow, frame_block, is_dask_frame
+from shoalwork.tables.encoding import Encoding
+from shoalwork.tables.frames import frame_batches, frame_block, is_dask_frame
+from shoalwork.tables.options import TableFormat
 
 
 class Labeller(Protocol):
@@ -30,6 +31,13 @@ class Model:
     clusters: int
     kept: tuple[str, ...]
     sql: str | None
+    format: TableFormat
+    """Of the input, with the columns that were kept as text and those that the query read."""
+
+    @property
+    def input_format(self) -> TableFormat:
+        """The same, with the features."""
+        return replace(self.format, columns=self.encoding.formats | self.format.columns)
 
     @property
     def space(self) -> Space:
@@ -40,24 +48,57 @@ class Model:
     def label(self, raw: Block) -> Array:
         return np.concatenate(self.labeller.label_blocks(from_numpy(raw.stored).then(*self.steps)).collect())
 
-    def predict(self, frame: Any) -> Any:
+    def predict(self, frame: Any, missing: str | None = None) -> Any:
         """The cluster of each row of a pandas or Dask frame, as a series of the same kind."""
-        import pandas as pd
-
+        if missing not in (None, "impute", "skip", "error"):
+            raise InputError(f"missing cannot be {missing!r}: choose from impute, skip, error.")
         if self.sql and not isinstance(frame, np.ndarray):
             self._refuse_rows_before_query(self.sql, getattr(frame, "_meta_nonempty", frame))
-        if is_dask_frame(frame):
-            return frame.map_partitions(replace(self, sql=None).predict, meta=("cluster", "Int32"))
+        model = replace(self, encoding=replace(self.encoding, missing=missing or self.encoding.missing))
+        if not is_dask_frame(frame):
+            return model._labels(frame, checks=missing != "impute")
+        if missing != "impute":
+            model._require_features_in(frame)
+        return frame.map_partitions(model._labels, meta=("cluster", "Int32"))
+
+    def _labels(self, frame: Any, checks: bool = False) -> Any:
+        import pandas as pd
+
         raw = frame_block(frame, self.encoding, self.dtype)
+        if checks:
+            self.encoding.require_present(_empty_columns(raw), len(raw))
         unplaced = np.zeros(len(raw), bool) if raw.valid is None else ~raw.valid
         index = frame.index if isinstance(frame, pd.DataFrame) else None
         return pd.Series(pd.arrays.IntegerArray(self.label(raw), unplaced), index, name="cluster")
 
-    def _refuse_rows_before_query(self, sql: str, frame: Any) -> None:
-        from shoalwork.tables.query import defines, fits
+    def _require_features_in(self, frame: Any) -> None:
+        """Look at a Dask frame's partitions until each feature has shown a value, as the first usually does."""
+        is_empty, rows = np.ones(self.encoding.width, bool), 0
+        for partition in frame.partitions:
+            raw = frame_block(partition.compute(), self.encoding, self.dtype)
+            is_empty, rows = is_empty & _empty_columns(raw), rows + len(raw)
+            if not any(is_empty[span].all() for span in self.encoding.spans):
+                return
+        self.encoding.require_present(is_empty, rows)
 
-        if defines(sql, self.encoding.inputs) and fits(sql, as_arrow(frame[:100]).schema):
+    def _refuse_rows_before_query(self, sql: str, frame: Any) -> None:
+        from shoalwork.tables.query import fits
+        from shoalwork.tables.query_text import QueryText
+
+        query = QueryText(sql)
+        if any(map(query.defines, self.encoding.inputs)) and fits(query, frame_batches(_start_of(frame)).schema):
             raise InputError(
                 "This model's features come from its sql query, which may add or drop rows. Use "
                 "sw.predict(result, frame), which runs the query, or add sql='none' there if it has been run."
             )
+
+
+def _start_of(frame: Any) -> Any:
+    return frame[:100] if hasattr(frame, "__getitem__") else frame
+
+
+def _empty_columns(raw: Block) -> Array:
+    """Which are all NaN. Only those that start with one need a look."""
+    is_empty = np.asarray(np.isnan(raw.stored[:1]).all(axis=0))
+    is_empty[is_empty] = np.isnan(raw.stored[:, is_empty]).all(axis=0)
+    return is_empty

@@ -45,7 +45,8 @@ def cluster_by_dbscan(rows: Rows, prepared: Prepared, settings: Settings, progre
 
 
 def cluster_by_hdbscan(rows: Rows, prepared: Prepared, settings: Settings, progress: Progress) -> Clustering:
-    params = HdbscanParams(settings.min_cluster_size, settings.min_samples, _sample(settings), settings.seed)
+    min_samples = None if settings.min_samples is None else int(settings.min_samples)
+    params = HdbscanParams(settings.min_cluster_size, min_samples, _sample(settings), settings.seed)
     points, stats = _points(rows, prepared, progress)
     fit = fit_hdbscan(points, stats.rows, prepared.space, prepared.width, params)
     progress.note("min_cluster_size is {min_cluster_size:,} and min_samples is {min_samples:,}.".format(**fit.chosen))

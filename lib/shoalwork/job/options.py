@@ -4,6 +4,8 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeGuard, TypeVar, get_args
 
@@ -11,6 +13,7 @@ import msgspec
 from msgspec import inspect
 
 from shoalwork.errors import InputError, suggestion
+from shoalwork.tables.literals import literal
 
 Options = TypeVar("Options", bound=msgspec.Struct)
 
@@ -25,6 +28,7 @@ class Option(msgspec.Struct):
     choices: tuple[str, ...]
     is_flag: bool
     is_list: bool
+    is_mapping: bool
 
 
 def flag(name: str) -> str:
@@ -37,9 +41,12 @@ def options_of(kind: type[msgspec.Struct]) -> list[Option]:
         annotation, meta = get_args(field.type)[0], get_args(field.type)[-1]
         whole = inspect.type_info(annotation)
         types = [part for part in getattr(whole, "types", [whole]) if not isinstance(part, inspect.NoneType)]
-        choices = tuple(value for part in types for value in getattr(part, "values", ()))
         is_list = all(isinstance(part, inspect.ListType | inspect.TupleType) for part in types)
-        options.append(Option(field.name, meta.description, meta.title, choices, annotation is bool, is_list))
+        is_mapping = all(isinstance(part, inspect.DictType) for part in types)
+        choices = tuple(value for part in types for value in getattr(part, "values", ()))
+        options.append(
+            Option(field.name, meta.description, meta.title, choices, annotation is bool, is_list, is_mapping)
+        )
     return options
 
 
@@ -49,7 +56,9 @@ def parse_options(kind: type[Options], given: Mapping[str, Any]) -> Options:
     for name, value in _canonical(given).items():
         if name not in known:
             raise InputError(f"There is no option {name!r}.{suggestion(name, known)}")
-        value = _plain(value)
+        value = _as_mapping(name, value) if known[name].is_mapping else _plain(value)
+        if name == "cyclic" and isinstance(value, Mapping):
+            value = [f"{column}:{cycle}" for column, cycle in value.items()]
         if known[name].is_list and isinstance(value, str):
             value = [part.strip() for part in value.split(",") if part.strip()]
         values[name] = [value] if known[name].is_list and isinstance(value, int | float) else value
@@ -83,7 +92,10 @@ def with_job_file(inputs: list[Any], given: Mapping[str, Any]) -> tuple[list[Any
             keys[name] = _beside(path, keys[name])
     if str(keys.get("cluster")).lower().endswith(".toml"):
         keys["cluster"] = _beside(path, keys["cluster"])
-    return inputs[1:] or listed, keys | _canonical(given)
+    given = _canonical(given)
+    if "param" in keys and "param" in given:
+        given["param"] = _as_mapping("param", keys["param"]) | _as_mapping("param", given["param"])
+    return inputs[1:] or listed, keys | given
 
 
 def names_file(init: Any) -> TypeGuard[str]:
@@ -109,9 +121,27 @@ def _canonical(given: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _as_mapping(option: str, given: Any) -> dict[str, Any]:
+    """From a mapping, or from entries written as NAME=VALUE. Only a parameter's value may hold a comma."""
+    if isinstance(given, Mapping):
+        return {str(name): _plain(value) for name, value in given.items()}
+    entries = [str(entry) for entry in given] if isinstance(given, list | tuple) else [str(given)]
+    mapping = {}
+    for entry in entries if option == "param" else (part for own in entries for part in own.split(",")):
+        name, sign, text = entry.partition("=") if option == "param" else entry.rpartition("=")
+        if not (sign and name.strip()):
+            raise InputError(f"{flag(option)} cannot be {entry!r}: write it as NAME=VALUE.")
+        mapping[name.strip().removeprefix("$")] = _plain(literal(text))
+    return mapping
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, date):
+        return value.isoformat()
     if isinstance(value, range):
         return f"{value.start}..{value.stop - 1}"
-    return value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Decimal):
+        return float(value)
+    return _plain(value.tolist()) if hasattr(value, "tolist") else value

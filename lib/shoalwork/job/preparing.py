@@ -100,6 +100,7 @@ def prepare(rows: Rows, settings: Settings, checkpoints: Checkpoints) -> Prepare
 
 def _scale(prepared: Prepared, rows: Rows, settings: Settings, progress: Progress) -> None:
     prepared.steps, prepared.facts = scaling_steps(rows, settings, progress)
+    prepared.width = rows.encoding.scaled_width
 
 
 def _reduce(prepared: Prepared, rows: Rows, settings: Settings, progress: Progress) -> None:
@@ -109,7 +110,7 @@ def _reduce(prepared: Prepared, rows: Rows, settings: Settings, progress: Progre
     prepared.facts |= reduction.facts
     prepared.approximations += reduction.approximations
     if reduction.loadings is not None:
-        prepared.details |= loading_details(reduction.loadings, rows.encoding.column_names)
+        prepared.details |= loading_details(reduction.loadings, rows.encoding.scaled_column_names)
     if shares := reduction.facts.get("explained_variance_ratio"):
         prepared.details["variance_shares"] = np.array(shares)
     progress.note(reduction.note)

@@ -14,6 +14,7 @@ from shoalwork.kernels.arrays import Array
 # The only classes that a file can name, with their modules under `algorithms`.
 _STEP_MODULES = {
     "Compressing": "compressing",
+    "Circling": "circling",
     "Scaling": "scaling",
     "Normalizing": "normalizing",
     "OnSphere": "normalizing",

@@ -42,7 +42,7 @@ def fit_reducer(scaled: Blocks[Block], rows: Rows, settings: Settings) -> Reduct
 
 
 def _pca(scaled: Blocks[Block], rows: Rows, settings: Settings) -> Reduction:
-    axes = fit_pca(scaled, rows.encoding.width, settings.components)
+    axes = fit_pca(scaled, rows.encoding.scaled_width, settings.components)
     count, shares = len(axes.components), axes.shares
     note = f"PCA keeps {counted(count, 'component')} with {shares.sum():.1%} of the variance."
     facts = {"explained_variance_ratio": shares.tolist()}
@@ -53,8 +53,9 @@ def _pca(scaled: Blocks[Block], rows: Rows, settings: Settings) -> Reduction:
 
 def _nmf(scaled: Blocks[Block], rows: Rows, settings: Settings, count: int) -> Reduction:
     if len(negative := np.flatnonzero(column_ranges(scaled).low < 0)):
+        name = rows.encoding.scaled_column_names[negative[0]]
         raise InputError(
-            f"NMF needs values of 0 or more, but column {rows.encoding.column_names[negative[0]]!r} has negative ones "
+            f"NMF needs values of 0 or more, but column {name!r} has negative ones "
             f"after --scale {settings.scale}. Use --scale minmax, or leave the column out with --exclude."
         )
     params = NmfParams(count, *stopping(settings, "reduce"), settings.seed)
@@ -71,7 +72,7 @@ def _factor(scaled: Blocks[Block], rows: Rows, settings: Settings, count: int) -
 
 
 def _ica(scaled: Blocks[Block], rows: Rows, settings: Settings, count: int) -> Reduction:
-    axes = fit_pca(scaled, rows.encoding.width, count)
+    axes = fit_pca(scaled, rows.encoding.scaled_width, count)
     white, start = whitening(axes), np.random.default_rng(settings.seed).standard_normal((count, count))
     turn = fit_turn(scaled, white, axes.rows, IcaParams(start, *stopping(settings, "reduce")))
     note = f"ICA keeps {count} components with {axes.shares.sum():.1%} of the variance."

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from shoalwork.engine.places import place_of
 from shoalwork.errors import InputError
-from shoalwork.job.folder import DETAILS, SUMMARY, recover
+from shoalwork.job.folder import DETAILS, INDEX, SUMMARY, recover
 from shoalwork.report.text import cluster_table, headline, result_text
 
 if TYPE_CHECKING:
@@ -34,11 +34,12 @@ class Result:
     def labels(self) -> Any:
         """A Dask DataFrame with one row for each input row, in input order.
 
-        Its index counts the rows or, straight from a job on pandas frames, is theirs.
+        Its index counts the rows or, after a job on pandas frames, is theirs.
         """
-        from shoalwork.tables.labels import read_labels
+        from shoalwork.tables.labels import read_index, read_labels
 
-        return read_labels(self.path / "labels", self.summary["rows"], self._index)
+        index = read_index(self.path / INDEX) if self._index is None else self._index
+        return read_labels(self.path / "labels", self.summary["rows"], index)
 
     @cached_property
     def clusters(self) -> Any:
@@ -84,9 +85,9 @@ class Result:
     plot_k_distances = partialmethod(plot, "k_distances")
     plot_dendrogram = partialmethod(plot, "dendrogram")
 
-    def predict(self, frame: Any) -> Any:
+    def predict(self, frame: Any, missing: str | None = None) -> Any:
         """The cluster of each row of a pandas or Dask frame, as a series of the same kind."""
-        return self.model.predict(frame)
+        return self.model.predict(frame, missing)
 
     def __repr__(self) -> str:
         return result_text(self.summary) if (self.path / SUMMARY).exists() else f"<model at {self.path}>"

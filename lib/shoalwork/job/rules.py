@@ -112,6 +112,13 @@ def _check_combination(settings: Settings) -> None:
         )
     if metric == "haversine" and (settings.scale, settings.reduce) != ("none", "none"):
         raise InputError("Haversine works on degrees as they are. Drop --scale, --reduce and --components.")
+    if settings.importance and (metric == "haversine" or settings.whiten or settings.reduce in ("ica", "factor")):
+        undoing = (
+            "--whiten" if settings.whiten else "Haversine" if metric == "haversine" else f"--reduce {settings.reduce}"
+        )
+        raise InputError(f"{undoing} takes no heed of a column's scale, so --importance would do nothing. Drop one.")
+    if settings.cyclic and settings.scale == "binarize":
+        raise InputError("--scale binarize would cut the circle of a --cyclic column. Drop one.")
     if settings.weight and algorithm in ("dask-ml", "hdbscan"):
         raise InputError(f"--weight does not apply to {algorithm}, which has no weights. Use kmeans or dbscan.")
     if settings.clusters is not None and settings.distance_threshold is not None:
@@ -132,6 +139,8 @@ def _check_values(settings: Settings) -> None:
         raise InputError(f"--components cannot be {components}: give a count, or a share between 0 and 1.")
     if settings.reduce not in ("pca", "none") and not isinstance(components, int):
         raise InputError(f"--reduce {settings.reduce} needs a count of components, as in --components 5.")
+    if isinstance(settings.min_samples, float) and not settings.weight:
+        raise InputError(f"--min-samples cannot be {settings.min_samples}: without --weight, it is a count of rows.")
     if settings.feature_range and settings.feature_range[0] >= settings.feature_range[1]:
         raise InputError("--feature-range needs its lower end first, as in --feature-range=-1,1.")
     if isinstance(init, str) and "." not in init and "/" not in init and init not in _STARTS[settings.algorithm]:

@@ -1,14 +1,16 @@
 """The scaling stage: make the columns comparable, and fill each gap with its column's mean as scaled."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from shoalwork.algorithms.circling import circling_of
 from shoalwork.algorithms.column_stats import ColumnStats, column_stats
 from shoalwork.algorithms.compressing import fit_compressing
 from shoalwork.algorithms.normalizing import Binarizing, Normalizing
-from shoalwork.algorithms.ranges import column_ranges
+from shoalwork.algorithms.ranges import Ranges, column_ranges
 from shoalwork.algorithms.scaling import (
     Scaling,
     median_and_spread,
@@ -21,11 +23,13 @@ from shoalwork.algorithms.scaling import (
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.progress import Progress
-from shoalwork.errors import listing
+from shoalwork.errors import InputError, listing, suggestion
 from shoalwork.job.reading import Rows
 from shoalwork.job.settings import Settings
+from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.norms import NORMS
 from shoalwork.tables.features import Feature
+from shoalwork.tables.names import matching
 
 
 def scaling_steps(rows: Rows, settings: Settings, progress: Progress) -> tuple[list[Step], dict[str, Any]]:
@@ -40,12 +44,19 @@ def scaling_steps(rows: Rows, settings: Settings, progress: Progress) -> tuple[l
             steps.append(compressing)
             facts["compressed"] = [rows.encoding.column_names[column] for column in compressing.columns]
             progress.note(f"Compressed, as 1% of rows hold over half the variance: {listing(facts['compressed'], 20)}")
+    features = rows.encoding.features
+    if circling := circling_of(rows.encoding.per_column(own.cycle.period if own.cycle else 0 for own in features)):
+        steps.append(circling)
     blocks = rows.raw.then(*steps)
     stats = column_stats(blocks) if steps else rows.stats
-    steps.append(_linear(rows, blocks, stats, settings).filling_with(stats.mean))
-    if settings.scale in NORMS:
-        steps.append(Normalizing(settings.scale))
-    return steps, facts
+    owners = rows.encoding.per_column(range(len(features)))
+    owners = np.append(owners, owners[circling.columns]) if circling else owners
+    scaling = _joined(_linear(blocks, stats, settings), features, owners, stats, settings)
+    stretches = np.sqrt(_importances(features, settings))[owners]
+    if settings.scale not in NORMS:
+        return [*steps, scaling.stretched(stretches).filling_with(stats.mean)], facts
+    steps += [scaling.filling_with(stats.mean), Normalizing(settings.scale)]
+    return [*steps, shifting(np.zeros(len(owners))).stretched(stretches)] if settings.importance else steps, facts
 
 
 def _may_compress(rows: Rows, feature: Feature) -> bool:
@@ -56,23 +67,46 @@ def _may_compress(rows: Rows, feature: Feature) -> bool:
     return feature.kind in ("number", "time") and not eight_bit
 
 
-def _linear(rows: Rows, blocks: Blocks[Block], stats: ColumnStats, settings: Settings) -> Scaling:
+def _linear(blocks: Blocks[Block], stats: ColumnStats, settings: Settings) -> Scaling:
     if settings.scale == "minmax":
         return range_scaling(column_ranges(blocks), *(settings.feature_range or ()))
     if settings.scale == "maxabs":
         return reach_scaling(column_ranges(blocks))
     if settings.scale == "robust":
         median, spread = median_and_spread(blocks, stats, 0.25, 0.75)
-        return _with_balanced_categories(Scaling.keeping_gaps(median, 1 / spread), rows, stats)
-    if settings.scale in ("auto", "standard"):
-        return _with_balanced_categories(standard_scaling(stats), rows, stats)
-    return shifting(np.zeros(rows.encoding.width))
+        return Scaling.keeping_gaps(median, 1 / spread)
+    return standard_scaling(stats) if settings.scale in ("auto", "standard") else shifting(np.zeros(len(stats.mean)))
 
 
-def _with_balanced_categories(scaling: Scaling, rows: Rows, stats: ColumnStats) -> Scaling:
-    """Give a category's dummies a total variance of 1, so that it counts as much as one numeric column."""
-    origin, factor, variance = scaling.origin.copy(), scaling.factor.copy(), stats.variance
-    for feature, span in zip(rows.encoding.features, rows.encoding.spans, strict=True):
-        if feature.kind == "category":
-            origin[span], factor[span] = stats.mean[span], 1 / nonzero(np.sqrt(variance[span].sum()))
+def _joined(
+    scaling: Scaling, features: Sequence[Feature], owners: Array, stats: ColumnStats, settings: Settings
+) -> Scaling:
+    """Give one scale to the columns of a feature whose shape matters. `owners` has each column's feature.
+
+    A category or a cycle gets a total variance of 1, so that it counts as much as one column of numbers. An embedding
+    gets a mean variance of 1.
+    """
+    origin, factor = scaling.origin.copy(), scaling.factor.copy()
+    by_variance = settings.scale in ("auto", "standard", "robust")
+    for position, feature in enumerate(features):
+        is_embedding = feature.kind == "vector" and settings.scale == "auto"
+        if by_variance and (is_embedding or feature.kind in ("category", "cycle")):
+            variance = stats.variance[own := owners == position].sum() / (feature.width if is_embedding else 1)
+            origin[own], factor[own] = stats.mean[own], 1 / nonzero(np.sqrt(variance))
+        elif feature.cycle and settings.scale in ("minmax", "maxabs"):
+            radius, own = feature.cycle.period / (2 * np.pi), owners == position
+            whole = Ranges(np.full(2, -radius), np.full(2, radius))
+            circle = range_scaling(whole, *settings.feature_range) if settings.feature_range else reach_scaling(whole)
+            origin[own], factor[own] = circle.origin, circle.factor
     return Scaling.keeping_gaps(origin, factor)
+
+
+def _importances(features: Sequence[Feature], settings: Settings) -> Array:
+    importances = np.ones(len(features))
+    names = [name for feature in features for name in (feature.name, feature.label) if name]
+    for pattern, importance in (settings.importance or {}).items():
+        if not (matches := set(matching(pattern, names))):
+            hint = suggestion(pattern, names) or " Add it with --columns, --categorical or --numeric."
+            raise InputError(f"--importance: no feature matches {pattern!r}.{hint}")
+        importances[[not matches.isdisjoint((feature.name, feature.label)) for feature in features]] = importance
+    return importances

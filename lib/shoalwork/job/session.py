@@ -17,15 +17,16 @@ from shoalwork.errors import ClusterError, InputError, is_disk_full
 from shoalwork.job.folder import Staging, refuse_overlap, staged
 from shoalwork.job.lease import write_status
 from shoalwork.job.preflight import check_workers
+from shoalwork.job.requests import read_options
 from shoalwork.job.settings import Common
-from shoalwork.tables.files import TextHints
 from shoalwork.tables.inputs import Inputs
+from shoalwork.tables.options import TableFormat
 
 
-def sources_of(inputs: list[Any], options: Common) -> Inputs:
+def sources_of(inputs: list[Any], options: Common, learnt: TableFormat | None = None) -> Inputs:
     if options.out is None:
         raise InputError("Say where the results go, with --out DIR.")
-    return Inputs(inputs, TextHints(options.decimal, options.encoding))
+    return Inputs(inputs, read_options(options, learnt))
 
 
 def cluster_profile(options: Common) -> Profile | None:

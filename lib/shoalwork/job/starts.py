@@ -7,8 +7,9 @@ import numpy as np
 from shoalwork.errors import InputError, listing
 from shoalwork.job.options import NAMED_STARTS
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.features import Encoding
+from shoalwork.tables.encoding import Encoding
 from shoalwork.tables.inputs import Inputs
+from shoalwork.tables.options import ReadOptions, TableFormat
 from shoalwork.tables.reading import feature_blocks, require_encodable
 
 _MOST_ROWS = 2**16
@@ -20,7 +21,7 @@ def given_starts(init: str | list[list[float]] | None, encoding: Encoding, scrat
     if isinstance(init, str):
         scratch.mkdir(exist_ok=True)
         encoding = Encoding(encoding.features, "error")
-        table = Inputs([init]).open(scratch, encoding.inputs)
+        table = Inputs([init], ReadOptions(learnt=TableFormat(encoding.formats))).open(scratch, encoding.inputs)
         require_encodable(table, encoding)
         if not 0 < table.rows <= _MOST_ROWS:
             raise InputError(f"--init {init} has {table.rows:,} rows. Give one row for each centre.")

@@ -1,7 +1,6 @@
 """Saving and loading a model as JSON and plain arrays. Loading never runs code from the files."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -16,9 +15,13 @@ from shoalwork.errors import InputError
 from shoalwork.job.anchor_files import load_anchors, save_shards
 from shoalwork.job.model import Model
 from shoalwork.job.records import load_arrays, save_arrays, step_fields, step_from, step_record
-from shoalwork.tables.features import Encoding, Feature
+from shoalwork.tables.encoding import Encoding
+from shoalwork.tables.features import Feature
+from shoalwork.tables.literals import literal
+from shoalwork.tables.options import TableFormat
+from shoalwork.tables.parsing.words import GAPS_IN_TEXT
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION = "model.json"
 _ARRAYS = "arrays.npz"
 
@@ -29,7 +32,8 @@ def save_model(model: Model, folder: Path) -> None:
     description = {
         "format": FORMAT,
         "written_by": f"shoalwork {__version__}",
-        "features": [asdict(feature) for feature in model.encoding.features],
+        "features": msgspec.to_builtins(model.encoding.features),
+        "input": msgspec.to_builtins(model.format),
         "missing": model.encoding.missing,
         "sql": model.sql,
         "dtype": model.dtype,
@@ -50,12 +54,28 @@ def load_model(folder: Path) -> Model:
     try:
         description = json.loads((folder / DESCRIPTION).read_text("utf-8"))
         if (version := description["format"]) <= FORMAT:
-            return _build(description, folder)
+            return _build(_from_format_1(description) if version == 1 else description, folder)
     except (OSError, EOFError, BadZipFile, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"The model at {folder} is damaged ({error!r}). Restore it, or run the job again.") from None
     raise InputError(
         f"The model at {folder} has format {version}, but this Shoalwork reads up to {FORMAT}. Upgrade Shoalwork."
     )
+
+
+def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 did not record how its input was written, but a category's values show its type."""
+    on_globe = any(step.get("metric") == "haversine" for step in description["steps"])
+    features = []
+    for position, feature in enumerate(description["features"]):
+        values, format_ = set(feature["categories"]), {"type": feature["kind"]}
+        if feature["kind"] == "category":
+            are_numbers = all(isinstance(literal(value), int | float) for value in values)
+            format_["type"] = "boolean" if values <= {"True", "False"} else "number" if are_numbers else "text"
+            format_["notation"] = "verbatim" if values & GAPS_IN_TEXT else None
+        features.append(
+            feature | {"format": format_, "angle": ("latitude", "longitude")[position] if on_globe else None}
+        )
+    return description | {"features": features, "input": {}}
 
 
 def _build(description: dict[str, Any], folder: Path) -> Model:
@@ -69,6 +89,7 @@ def _build(description: dict[str, Any], folder: Path) -> Model:
     encoding = Encoding(msgspec.convert(description["features"], tuple[Feature, ...]), description["missing"])
     dtype = np.dtype(description["dtype"]).name
     clusters, kept = int(description["clusters"]), tuple(description["kept"])
-    model = Model(encoding, dtype, tuple(steps[:-1]), steps[-1], clusters, kept, description["sql"])
+    format_ = msgspec.convert(description["input"], TableFormat)
+    model = Model(encoding, dtype, tuple(steps[:-1]), steps[-1], clusters, kept, description["sql"], format_)
     model.label(Block(np.zeros((2, encoding.width), dtype, order="F")))  # shapes that disagree fail here
     return model

@@ -7,12 +7,14 @@ import msgspec
 import pyarrow as pa
 
 from shoalwork import __version__
+from shoalwork.algorithms.circling import circling_of
 from shoalwork.algorithms.density.anchors import Anchors
 from shoalwork.engine.places import without_credentials
 from shoalwork.engine.progress import Progress
 from shoalwork.engine.retrying import retried
 from shoalwork.job.clustering import Clustering
-from shoalwork.job.folder import DETAILS, SUMMARY, Staging
+from shoalwork.job.describing import special_uses
+from shoalwork.job.folder import DETAILS, INDEX, SUMMARY, Staging
 from shoalwork.job.labelling import write_labels
 from shoalwork.job.model import Model
 from shoalwork.job.options import absolute
@@ -20,10 +22,14 @@ from shoalwork.job.reading import Rows
 from shoalwork.job.records import save_arrays
 from shoalwork.job.rules import BY_DENSITY
 from shoalwork.job.settings import MACHINE_OPTIONS, Common, Settings
+from shoalwork.report.circles import Circles
 from shoalwork.report.clusters import cluster_records, density_advice, overall_scores, with_traits, write_clusters_csv
 from shoalwork.report.details import details_of
 from shoalwork.report.evidence import Evidence
 from shoalwork.tables.features import Feature
+from shoalwork.tables.frames import own_index
+from shoalwork.tables.labels import write_index
+from shoalwork.tables.options import ColumnFormat
 from shoalwork.tables.sides import categorical_columns
 
 FORMAT = 1
@@ -44,6 +50,8 @@ def write_results(
         categorical = categorical_columns(rows.table, rows.selection) if reports else []
         kept = rows.selection.kept[:_MOST_SHOWN_KEPT] if reports else ()
         evidence = _label(staging, rows, model, found, getattr(settings, "seed", 0), list({*categorical, *kept}))
+        if not settings.sql and (index := own_index(inputs)) is not None:
+            retried(write_index)(staging.result / INDEX, index)
     with progress.stage("score"):
         algorithm = getattr(settings, "algorithm", "")
         if algorithm in BY_DENSITY and (advice := density_advice(algorithm, evidence.profiles.mass)):
@@ -74,7 +82,8 @@ def write_results(
 
 
 def _label(staging: Staging, rows: Rows, model: Model, found: Clustering, seed: int, sides: list[str]) -> Evidence:
-    gathered = write_labels(rows, found.labels, found.geometry.mass, staging, seed, sides)
+    circling = circling_of(rows.encoding.per_column(feature.period or 0 for feature in rows.encoding.features))
+    gathered = write_labels(rows, found.labels, found.geometry.mass, staging, seed, sides, circling)
     kinds = rows.encoding.per_column(_shown_as(feature, rows) for feature in rows.encoding.features)
     cheap = rows.encoding.width == 2 and not (isinstance(model.labeller, Anchors) and model.labeller.is_large)
     return Evidence(
@@ -87,15 +96,19 @@ def _label(staging: Staging, rows: Rows, model: Model, found: Clustering, seed: 
         gathered.profiles,
         gathered.strata,
         gathered.sides,
+        Circles(circling, gathered.circular, gathered.strata.raw) if circling and gathered.circular else None,
         model.label if cheap else None,
     )
 
 
 def _shown_as(feature: Feature, rows: Rows) -> str:
-    types = rows.table.columns[feature.name].types
-    if feature.kind == "category" or all(map(pa.types.is_boolean, types)):
+    column = rows.table.columns[feature.name]
+    if feature.cycle:
+        return (feature.cycle.unit if feature.format.type == "time" else None) or "number"
+    if feature.kind == "category" or feature.format.type == "boolean":
         return "share"
-    return "date" if all(pa.types.is_timestamp(type_) or pa.types.is_date(type_) for type_ in types) else "number"
+    is_span = any(pa.types.is_time(type_) or pa.types.is_duration(type_) for type_ in column.types)
+    return "date" if feature.kind == "time" and not is_span and feature.format.notation != "time of day" else "number"
 
 
 def _summary(
@@ -113,9 +126,11 @@ def _summary(
         "written_by": f"shoalwork {__version__}",
         "rows": rows.table.rows,
         "rows_labelled": int(evidence.profiles.rows.sum()),
-        "features": [feature.name for feature in rows.encoding.features],
+        "features": rows.encoding.feature_names,
+        "taken_as": special_uses(rows),
         "left_out": rows.selection.left_out,
         "missing": rows.gaps,
+        "missing_values": {name: own.missing for name, own in _formats(rows).items() if own.missing},
         "n_clusters": int((evidence.profiles.rows[:-1] > 0).sum()),
         "noise_rows": int(evidence.profiles.rows[-1]),
         **progress.facts,
@@ -125,6 +140,10 @@ def _summary(
         "warnings": _redacted(progress.warnings),
         "settings": _redacted({"input": named, **resolved}),
     }
+
+
+def _formats(rows: Rows) -> dict[str, ColumnFormat]:
+    return rows.encoding.formats | rows.table.format.columns
 
 
 def _redacted(value: Any) -> Any:

@@ -43,7 +43,7 @@ def cluster_records(evidence: Evidence) -> list[Record]:
 
 def with_traits(records: list[Record], evidence: Evidence) -> list[Record]:
     """The largest clusters and the noise, each with the columns in which it stands out most."""
-    means, names, shown = evidence.profiles.means, evidence.encoding.column_names, []
+    means, names, shown = evidence.means, evidence.encoding.column_names, []
     few = len(names) <= _MOST_ALWAYS_SHOWN  # half of a place, or of a customer, describes nothing
     for record in records:
         if (cluster := record["cluster"]) < MOST_SAMPLED_CLUSTERS:
@@ -53,7 +53,7 @@ def with_traits(records: list[Record], evidence: Evidence) -> list[Record]:
                     "column": names[column],
                     "kind": str(evidence.kinds[column]),
                     "mean": float(means[cluster, column]),
-                    "overall": float(evidence.stats.mean[column]),
+                    "overall": float(evidence.overall_means[column]),
                     "deviation": float(deviations[column]),
                 }
                 for column in np.argsort(-np.abs(deviations), kind="stable")[:_TRAITS]
@@ -87,7 +87,7 @@ def overall_scores(evidence: Evidence) -> tuple[dict[str, Any], list[str]]:
 
 
 def write_clusters_csv(path: Path, records: list[Record], evidence: Evidence) -> None:
-    means, names = evidence.profiles.means, evidence.encoding.column_names
+    means, names = evidence.means, evidence.encoding.column_names
     # The byte-order mark makes Excel read UTF-8. The prefix keeps any column's name from reading as a formula.
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)

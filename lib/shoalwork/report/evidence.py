@@ -15,7 +15,8 @@ from shoalwork.algorithms.spaces import Space
 from shoalwork.algorithms.strata import MOST_SAMPLED_CLUSTERS, Strata
 from shoalwork.engine.block import Block, Step
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.features import Encoding
+from shoalwork.report.circles import Circles
+from shoalwork.tables.encoding import Encoding
 from shoalwork.tables.sides import Sides
 
 _MOST_EXACT_SILHOUETTES = 10_000
@@ -27,7 +28,7 @@ _NARROW = 32
 class Evidence:
     encoding: Encoding
     kinds: Array
-    """How each encoded column's values are shown: as a "number", a "share" of rows or a "date"."""
+    """How each encoded column's values are shown: as a "number", a "share" of rows, a "date" or a cycle's unit."""
     stats: ColumnStats
     steps: tuple[Step, ...]
     space: Space
@@ -35,12 +36,28 @@ class Evidence:
     profiles: Profiles
     strata: Strata
     sides: Sides
+    circles: Circles | None
     label: Callable[[Block], Array] | None
     """Labels raw rows, if that is cheap."""
 
     @property
     def is_whole(self) -> bool:
         return len(self.strata.labels) == self.stats.rows
+
+    @cached_property
+    def means(self) -> Array:
+        """Each cluster's, of the raw values that are present. The last line is the noise."""
+        means = self.profiles.means
+        if self.circles:
+            means[:, self.circles.columns] = self.circles.means
+        return means
+
+    @cached_property
+    def overall_means(self) -> Array:
+        means = self.stats.mean.copy()
+        if self.circles:
+            means[self.circles.columns] = self.circles.overall_means
+        return means
 
     @cached_property
     def members(self) -> dict[int, Array]:
@@ -67,6 +84,8 @@ class Evidence:
             stats, every = stats_of(wild), np.arange(wild.stored.shape[1])
             means = profiles_of(wild, self.strata.labels, len(self.geometry.mass), every).means
             deviations[:, self.steps[0].columns] = ratio(means - stats.mean, np.sqrt(stats.variance))
+        if self.circles:
+            deviations[:, self.circles.columns] = self.circles.deviations
         return np.nan_to_num(deviations)
 
     @cached_property
@@ -91,14 +110,24 @@ class Evidence:
         """Of the raw values that are present in the sample, by weight."""
         if (picks := self.members.get(cluster)) is None:
             return np.full(self.encoding.width, np.nan)
-        columns, weights = np.ascontiguousarray(self.strata.raw[picks].T), self.strata.fair_weights[picks]
-        if np.ptp(weights) > 1e-9 * weights[0]:
-            order = np.argsort(columns, axis=1)
-            columns = np.take_along_axis(columns, order, axis=1)
-            reached = np.cumsum(weights[order] * (columns == columns), axis=1)
-            sides = [np.argmax(reached >= reached[:, -1:] * (0.5 + nudge), axis=1) for nudge in (-1e-12, 1e-12)]
-        else:
-            columns.sort(axis=1)
-            present = np.count_nonzero(columns == columns, axis=1)
-            sides = [(present - 1) // 2, present // 2]
-        return np.asarray(columns[np.arange(len(columns)), sides].mean(axis=0, dtype=np.float64))
+        rows, circles = self.strata.raw[picks], self.circles
+        if circles:
+            rows[:, circles.columns] = circles.around(rows[:, circles.columns], circles.means[cluster])
+        medians = _medians(rows, self.strata.fair_weights[picks])
+        if circles:
+            medians[circles.columns] = circles.in_range(medians[circles.columns])
+        return medians
+
+
+def _medians(rows: Array, weights: Array) -> Array:
+    columns = np.ascontiguousarray(rows.T)
+    if np.ptp(weights) > 1e-9 * weights[0]:
+        order = np.argsort(columns, axis=1)
+        columns = np.take_along_axis(columns, order, axis=1)
+        reached = np.cumsum(weights[order] * (columns == columns), axis=1)
+        sides = [np.argmax(reached >= reached[:, -1:] * (0.5 + nudge), axis=1) for nudge in (-1e-12, 1e-12)]
+    else:
+        columns.sort(axis=1)
+        present = np.count_nonzero(columns == columns, axis=1)
+        sides = [(present - 1) // 2, present // 2]
+    return np.asarray(columns[np.arange(len(columns)), sides].mean(axis=0, dtype=np.float64))

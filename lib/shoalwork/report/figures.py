@@ -163,7 +163,8 @@ def _k_distances(summary: Summary, details: Details) -> Any:
     axes.plot(np.linspace(0, 1, len(curve)), curve, color=ACCENT)
     axes.axhline(eps, color=INK, linestyle="--", linewidth=1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    label = f"{'km' if factor > 1 else 'distance'} to neighbour {summary['settings']['min_samples']:,}"
+    reach = "a weight of" if summary["settings"].get("weight") else "neighbour"
+    label = f"{'km' if factor > 1 else 'distance'} to {reach} {summary['settings']['min_samples']:,.6g}"
     axes.set(xlabel="share of the rows", ylabel=label, ylim=(0, max(2 * eps, np.quantile(curve, 0.98))))
     return axes
 

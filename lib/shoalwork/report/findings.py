@@ -9,6 +9,7 @@ import numpy as np
 from shoalwork.errors import listing
 from shoalwork.kernels.spatial.linking import connected
 from shoalwork.report.evidence import Evidence
+from shoalwork.tables.roles.judging import ANSWER, EXCLUDED, UNLISTED, WEIGHTS
 
 Caution = tuple[str, str]
 """A problem and its remedy."""
@@ -27,7 +28,8 @@ def found(summary: dict[str, Any]) -> Iterator[str]:
     if reason := summary.get("k_reason"):
         yield f"The number of clusters, {settings['clusters']}, was chosen because {reason}."
     if meaning := summary.get("eps_in_own_units"):
-        yield f"A cluster is a region with at least {settings['min_samples']:,} rows within {meaning}."
+        least = f"{settings['min_samples']:,.6g} {'in weight' if settings['weight'] else 'rows'}"
+        yield f"A cluster is a region with at least {least} within {meaning}."
     if (score := summary.get("silhouette")) is not None:
         verdict = "stand clearly apart" if score >= _FAIR else "are distinct but touch" if score >= _WEAK else "overlap"
         shaped = settings["algorithm"].endswith("dbscan") and score < _FAIR
@@ -74,7 +76,7 @@ def cautions(summary: dict[str, Any], evidence: Evidence) -> Iterator[Caution]:
     unused = [
         f"{name} ({reason.split(':')[0]})"
         for name, reason in summary["left_out"].items()
-        if reason not in ("excluded", "not in --columns", "the row weights") and not reason.startswith("identifier")
+        if reason not in (EXCLUDED, UNLISTED, WEIGHTS, ANSWER) and not reason.startswith("identifier")
     ]
     if unused:
         yield (

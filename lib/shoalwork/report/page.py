@@ -46,4 +46,6 @@ def job_file(settings: dict[str, Any]) -> str:
 def _toml(value: Any) -> str:
     if isinstance(value, str) and "\n" in value and value.replace("\n", "").isprintable() and "'''" not in value:
         return f"'''\n{value}'''"
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{_toml(name)} = {_toml(own)}' for name, own in value.items())} }}"
     return json.dumps(value, ensure_ascii=False)  # JSON's strings, numbers and lists are TOML's too

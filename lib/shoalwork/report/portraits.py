@@ -1,5 +1,6 @@
 """What a reader is told about each of the largest clusters: its rule, its categories and its most typical rows."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,7 +50,8 @@ def _in_words(condition: Condition, evidence: Evidence) -> str:
     if kind == "share":
         feature = evidence.encoding.per_column(feature.name for feature in evidence.encoding.features)[condition.column]
         return f"{feature} is {'' if condition.above else 'not '}{name[len(feature) + 1 :] or 'true'}"
-    threshold = shown(condition.threshold, kind) if kind == "date" else in_full(condition.threshold, 12)
+    value = math.floor(condition.threshold) if kind in ("weekday", "month") else condition.threshold
+    threshold = in_full(value, 12) if kind == "number" else shown(value, kind)
     return f"{name} {'>' if condition.above else '≤'} {threshold}"
 
 
@@ -89,4 +91,6 @@ def _typical_rows(evidence: Evidence, cluster: int, telling: Array, kept: Sequen
 def _cell(value: Any, kind: Any) -> str:
     if np.isnan(value):
         return _text(None)
-    return str(bool(value)).lower() if kind == "share" else shown(value, kind) if kind == "date" else in_full(value, 7)
+    return (
+        str(bool(value)).lower() if kind == "share" else in_full(value, 7) if kind == "number" else shown(value, kind)
+    )

@@ -12,6 +12,10 @@ COLOURS = (
     *("#e0b410", "#136b50", "#8e2446", "#62a8e5", "#f0806c", "#5b3a94", "#76bd4a", "#a8480f", "#b691dc", "#4d6670"),
 )
 _MOST_LINES = 60
+_NAMES = {
+    "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
+    "month": ("Dec", "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov"),
+}
 
 
 def printable(text: str) -> str:
@@ -34,7 +38,11 @@ def in_full(value: float, digits: int = 15) -> str:
 
 
 def shown(value: float, kind: str) -> str:
-    """A column's mean or value, as a number, a share of rows or a date."""
+    """A column's mean or value, as a number, a share of rows, a date, or a place in the day, week or year."""
+    if kind == "hour":
+        return "{:02}:{:02}".format(*divmod(round(60 * value) % 1440, 60))
+    if kind in _NAMES:
+        return _NAMES[kind][round(value) % len(_NAMES[kind])]
     if kind == "date" and abs(value) < 6e10:
         return (datetime(1970, 1, 1) + timedelta(seconds=round(value))).isoformat(" ", "minutes")
     return f"{value:.0%}" if kind == "share" else number(value)

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from shoalwork.tables.numbers import as_floats
-from shoalwork.tables.reading import span_batches
-from shoalwork.tables.schema import Kind, kind_of
+from shoalwork.tables.arrow_types import Kind, kind_of
+from shoalwork.tables.numbers import as_floats, code_mask
+from shoalwork.tables.reading import MOST_PREVIEW_VALUES, span_batches
 from shoalwork.tables.table import Table
-
-_MOST_VALUES = 2**24
 
 
 @dataclass(frozen=True)
@@ -30,12 +28,12 @@ def take_census(table: Table) -> Census:
         for name, array in batch.arrays.items():
             if kind_of(array.type) is Kind.NUMBER:
                 values = as_floats(array)
-                values = values[~np.isnan(values)]
+                values = values[~np.isnan(values) & ~code_mask(values, table.columns[name].missing or ())]
                 extremes[name].update((values.min(), values.max()) if len(values) else ())
                 present[name] += len(values)
             else:
                 present[name] += len(array) - array.null_count
         rows += batch.rows
-        if rows * width > _MOST_VALUES:
+        if rows * width > MOST_PREVIEW_VALUES:
             break
     return Census(rows, present, {name for name, values in extremes.items() if len(values) == 1})

@@ -30,3 +30,7 @@ def complaint(error: Exception) -> str:
     """DuckDB's message on one line, without its picture of the query or its advice on its own options."""
     text = str(error).split("\n\nLINE ")[0].split("Possible ")[0].split("The search space")[0]
     return without_credentials(" ".join(text.split())).rstrip(".")[:600]
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

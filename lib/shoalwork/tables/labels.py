@@ -13,8 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shoalwork.engine.places import remote
+from shoalwork.engine.progress import current_progress
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.numbers import arrow_integers
+from shoalwork.tables.arrow_types import storage_type
+from shoalwork.tables.numbers import arrow_array
 from shoalwork.tables.reading import span_batches
 from shoalwork.tables.staging import sink
 from shoalwork.tables.table import Span, Table
@@ -27,23 +29,29 @@ class LabelWriter:
     folder: Path
     drafts: Path
     kept: tuple[str, ...]
+    periods: tuple[str, ...]
+    """Kept columns of pandas periods, which are copied as they are stored."""
     schema: Any
     digits: int
 
     @classmethod
     def create(cls, folder: Path, drafts: Path, table: Table, kept: Sequence[str]) -> "LabelWriter":
-        fields = [(_output_name(name, kept), table.columns[name].type) for name in kept]
+        periods = {name: field for name in kept if (field := table.columns[name].period_field)}
+        fields = [
+            periods.get(name, pa.field("", table.columns[name].type)).with_name(_output_name(name, kept))
+            for name in kept
+        ]
         schema = pa.schema([("source_file", pa.string()), ("source_row", pa.int64()), *fields, ("cluster", pa.int32())])
-        return cls(folder, drafts, tuple(kept), schema, len(str(table.rows)))
+        return cls(folder, drafts, tuple(kept), tuple(periods), schema, len(str(table.rows)))
 
     def write(self, span: Span, labels: Array, valid: Array | None) -> None:
         """Write one part, named after its first row. A retried task replaces it."""
         rows = [np.arange(piece.first_row, piece.first_row + piece.rows) for piece in span.pieces]
         columns = [
             _sources(span),
-            arrow_integers(np.concatenate(rows)),
+            arrow_array(np.concatenate(rows)),
             *self._kept(span),
-            arrow_integers(labels, valid),
+            arrow_array(labels, valid),
         ]
         table = pa.Table.from_arrays(columns, self.schema.names)
         with (
@@ -66,9 +74,30 @@ class LabelWriter:
     def _kept(self, span: Span) -> list[Any]:
         if not self.kept:
             return []
-        batches = list(span_batches(span, self.kept, 16 * len(self.kept)))
-        kept = zip(self.kept, self.schema.types[2:], strict=False)
+        batches = list(span_batches(span, self.kept, 16 * len(self.kept), self.periods))
+        kept = zip(self.kept, map(storage_type, self.schema.types[2:]), strict=False)
         return [pa.chunked_array([batch.array_as(name, type_) for batch in batches], type_) for name, type_ in kept]
+
+
+def write_index(path: Path, index: Any) -> None:
+    """Save a pandas index, unless it just counts the rows."""
+    import pandas as pd
+
+    if index.equals(pd.RangeIndex(len(index))) and index.name is None:
+        return
+    try:
+        table = pa.Table.from_pandas(pd.DataFrame(index=index), preserve_index=True)
+    except (pa.ArrowException, TypeError, ValueError):
+        current_progress().warn("The frame's index mixes types, so a result that is loaded later has it as text.")
+        table = pa.Table.from_pandas(pd.DataFrame(index=index.map(str)), preserve_index=True)
+    with sink(path) as file:
+        pq.write_table(table, file)
+
+
+def read_index(path: Path) -> Any:
+    import pandas as pd
+
+    return pd.read_parquet(pa.BufferReader(path.read_bytes())).index if path.exists() else None
 
 
 def read_labels(folder: Path, rows: int, index: Any) -> Any:
@@ -128,4 +157,4 @@ def _sources(span: Span) -> Any:
     ends = np.cumsum([0, *map(len, texts)], dtype=np.int32)
     dictionary = pa.StringArray.from_buffers(len(texts), pa.py_buffer(ends), pa.py_buffer(b"".join(texts)))
     valid = codes != names.index(None) if None in names else None
-    return pa.DictionaryArray.from_arrays(arrow_integers(codes, valid), dictionary, safe=False)
+    return pa.DictionaryArray.from_arrays(arrow_array(codes, valid), dictionary, safe=False)

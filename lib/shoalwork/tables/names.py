@@ -1,33 +1,44 @@
-"""What column names tell: which columns a user's pattern means, and which are identifiers."""
+"""Matching column names: with each other, and with what a user writes."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
+from unicodedata import normalize
 
 from shoalwork.errors import InputError, listing, suggestion
-from shoalwork.tables.schema import folded
 
-_IDENTIFIER_WORDS = {"id", "uuid", "guid"}
-_WRITTEN_INDEX = re.compile(r"unnamed: ?\d+|level_\d+|row[ _]?(num|number|nr|no)")
-# Words that end in "id" without being one, unlike "userid" or "geonameid".
-_ORDINARY_WORD = re.compile(
-    r".*(aid|oid|uid|acid|valid|solid|lipid|rapid|humid|hybrid|grid|covid|madrid|pyramid|vivid|rigid|morbid|turbid)"
-    r"|.{0,2}id|.{0,5}bid"
-)
+
+def folded(name: str) -> str:
+    """Names that differ only in letter case, spacing or the Unicode form of a letter stand for one column."""
+    return " ".join((name if name.isascii() else normalize("NFKC", name)).split()).casefold()
+
+
+def match_names(stored: Sequence[str], known: Sequence[str]) -> dict[str, str]:
+    """Map each stored name to the known one that it spells exactly or, failing that, unambiguously."""
+    exact = set(stored) & set(known)
+    loose = [name for name in known if name not in exact]
+    counts = Counter(folded(name) for name in (*loose, *stored) if name not in exact)
+    by_folded = {folded(name): name for name in loose if counts[folded(name)] == 2}
+    return {name: name if name in exact else by_folded.get(folded(name), name) for name in stored}
+
+
+def matching(pattern: str, known: Collection[str]) -> list[str]:
+    """What a name or glob stands for. Exact spellings win over loose ones."""
+    return (
+        [pattern] * (pattern in known)
+        or [name for name in known if folded(name) == folded(pattern)]
+        or [name for name in known if name.startswith(f"{pattern}.")]
+        or [name for name in known if fnmatchcase(name, pattern)]
+        or [name for name in known if fnmatchcase(folded(name), folded(pattern))]
+    )
 
 
 def resolve(patterns: Iterable[str], known: Collection[str], option: str) -> list[str]:
-    """The columns that names and globs stand for, in the order asked. Exact spellings win over loose ones."""
+    """The columns that names and globs stand for, in the order asked."""
     chosen: dict[str, None] = {}
     for pattern in patterns:
-        matches = (
-            [pattern] * (pattern in known)
-            or [name for name in known if folded(name) == folded(pattern)]
-            or [name for name in known if name.startswith(f"{pattern}.")]
-            or [name for name in known if fnmatchcase(name, pattern)]
-            or [name for name in known if fnmatchcase(folded(name), folded(pattern))]
-        )
-        if not matches:
+        if not (matches := matching(pattern, known)):
             hint = suggestion(pattern, known) or f" The columns are {listing(known, 20)}."
             raise InputError(f"{option}: no column matches {pattern!r}.{hint}")
         chosen.update(dict.fromkeys(matches))
@@ -35,16 +46,4 @@ def resolve(patterns: Iterable[str], known: Collection[str], option: str) -> lis
 
 
 def words_of(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+", name)]
-
-
-def names_an_identifier(name: str) -> bool:
-    if not (words := words_of(name)):
-        return False
-    joined = words[-1].endswith("id") and not _ORDINARY_WORD.fullmatch(words[-1])
-    return bool({words[0], words[-1]} & _IDENTIFIER_WORDS or joined or _WRITTEN_INDEX.fullmatch(folded(name)))
-
-
-def names_a_code(name: str) -> bool:
-    """Whether digits in this column may well be mixed with letters on purpose."""
-    return names_an_identifier(name) or bool(re.search(r"(?i:code|zip|sku|\bno\.?|_no|number|ref|key)$|No$", name))
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+|#", name)]

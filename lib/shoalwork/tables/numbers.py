@@ -1,5 +1,6 @@
 """Arrow arrays as NumPy numbers. Arrow's own conversions import pandas, which takes a third of a second."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,21 @@ def as_floats(array: Any) -> Array:
     return values
 
 
+def code_mask(values: Array, codes: Iterable[float | str]) -> Array:
+    """Where `values` are one of the numbers among `codes`."""
+    mask = np.zeros(values.shape, bool)
+    for code in codes:
+        for spelling in () if isinstance(code, str) else spellings(code, values.dtype == np.float32):
+            mask |= values == np.float64(spelling)
+    return mask
+
+
+def spellings(code: float, in_float32: bool = False) -> set[float]:
+    """A code such as -99.9 is another number once it has been stored as float32."""
+    may_round = (in_float32 or code % 1 or abs(code) > 2**63) and abs(code) < 3.41e38
+    return {code, float(np.float32(code))} if may_round else {code}
+
+
 def stored_values(array: Any) -> Array:
     """A view of a fixed-width array's values; under a null there may be anything."""
     type_ = array.type
@@ -65,7 +81,7 @@ def list_lengths(array: Any) -> Array:
     return np.where(null_mask(array), -1, lengths)
 
 
-def arrow_integers(values: Array, valid: Array | None = None) -> Any:
+def arrow_array(values: Array, valid: Array | None = None) -> Any:
     validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, pa.py_buffer(values)])
 

@@ -1,8 +1,9 @@
 """Reading one Parquet file: its footer, and any run of its rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 from shoalwork.engine.places import without_credentials
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError
+from shoalwork.tables.arrow_types import plain
 from shoalwork.tables.files import InputFile
 
 FieldPath = tuple[str, ...]
@@ -25,9 +27,13 @@ class Footer:
     metadata: Any
     schema: Any
 
+    @cached_property
+    def groups(self) -> list[Any]:
+        return [self.metadata.row_group(group) for group in range(self.metadata.num_row_groups)]
+
     @property
     def group_rows(self) -> list[int]:
-        return [self.metadata.row_group(group).num_rows for group in range(self.metadata.num_row_groups)]
+        return [group.num_rows for group in self.groups]
 
 
 @dataclass(frozen=True)
@@ -51,8 +57,10 @@ def read_footer(file: InputFile) -> Footer:
         return Footer(file, parquet.metadata, parquet.schema_arrow)
 
 
-def read_batches(piece: Piece, names: Sequence[str], batch_rows: int) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield each batch's length and Arrow arrays. Columns that the file lacks are left out."""
+def read_batches(
+    piece: Piece, names: Sequence[str], batch_rows: int, as_stored: Collection[str] = ()
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each batch's length and plain Arrow arrays. Columns that the file lacks are left out."""
     paths = {name: piece.paths[name] for name in names if name in piece.paths}
     if not paths:
         yield piece.rows, {}
@@ -65,8 +73,7 @@ def read_batches(piece: Piece, names: Sequence[str], batch_rows: int) -> Iterato
                 skip -= len(batch)
                 continue
             batch, skip = batch.slice(skip, left), 0
-            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-            yield len(batch), {name: descend(columns[path[0]], path[1:]) for name, path in paths.items()}
+            yield len(batch), {name: column_at(batch, path, name in as_stored) for name, path in paths.items()}
             left -= len(batch)
             if not left:
                 return
@@ -74,11 +81,13 @@ def read_batches(piece: Piece, names: Sequence[str], batch_rows: int) -> Iterato
         raise InputError(f"{piece.file.name} has fewer rows than its footer said. Run again once it is complete.")
 
 
-def descend(array: Any, fields: FieldPath) -> Any:
-    for name in fields:
+def column_at(batch: Any, path: FieldPath, as_stored: bool = False) -> Any:
+    array, field = batch.column(path[0]), batch.field(path[0])
+    for name in path[1:]:
+        array = getattr(array, "storage", array)
         # Unlike `field`, `flatten` carries a null struct's nulls down.
-        array = array.flatten()[array.type.get_field_index(name)]
-    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        array, field = array.flatten()[array.type.get_field_index(name)], array.type.field(name)
+    return getattr(array, "storage", array) if as_stored else plain(array, field)
 
 
 @contextmanager
@@ -99,4 +108,7 @@ def _opened(file: InputFile, streamed: bool) -> Iterator[Any]:
         with suppress(OSError):
             file.require_unchanged()
         reason = without_credentials(" ".join(str(error).split())).rstrip(".")
-        raise InputError(f"Cannot read {file.name} as Parquet: {reason}. Replace or remove that file.") from None
+        raise InputError(
+            f"Cannot read {file.name} as Parquet: {reason}. If it has another format, give it that format's suffix; "
+            "if it is cut short or damaged, write it again."
+        ) from None

@@ -1,25 +1,32 @@
 """`--sql`: one DuckDB query over the table `input`, staged to Parquet."""
 
 import errno
-import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from shoalwork.engine.places import local_scratch
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError, is_disk_full
-from shoalwork.tables.duck import complaint, connect
+from shoalwork.tables.arrow_types import Kind, kind_of
+from shoalwork.tables.duck import complaint, connect, quoted
 from shoalwork.tables.files import staged_file
+from shoalwork.tables.names import match_names
+from shoalwork.tables.numbers import as_floats, code_mask, stored_values
+from shoalwork.tables.options import Code
+from shoalwork.tables.query_text import Params, QueryText
 from shoalwork.tables.reading import span_batches
-from shoalwork.tables.schema import Column, folded
-from shoalwork.tables.staging import group_rows, scratch_writer
+from shoalwork.tables.schema import Column
+from shoalwork.tables.staging import group_rows, write_batches
 from shoalwork.tables.table import Table
+
+_MOST_DECIMAL_DIGITS = 38
 
 
 @dataclass
@@ -42,85 +49,91 @@ class _Stream:
 
 
 @retried
-def run_query(table: Table, query: str, scratch: Path) -> Table:
+def run_query(table: Table, query: QueryText, params: Params, scratch: Path) -> Table:
     import duckdb
 
-    stream, path = _stream_of(table), scratch / "query.parquet"
+    names, path = query.columns_among(table.columns), scratch / "query.parquet"
+    stream, values = _stream_of(table, names), query.values_for(params)
     with local_scratch(scratch) as local, closing(connect(local, reads_files=False)) as connection:
         try:
-            result = _bound(connection, stream, query)
+            connection.register("input", stream)
+            result = connection.sql(query.sql, params=values)
             # Parquet has no intervals, and a number of seconds can be a feature.
             spans = [
-                _quoted(name) for name, type_ in zip(result.columns, result.types, strict=True) if type_ == "INTERVAL"
+                quoted(name) for name, type_ in zip(result.columns, result.types, strict=True) if type_ == "INTERVAL"
             ]
             if spans:
                 result = result.project(f"* REPLACE ({', '.join(f'epoch({name}) AS {name}' for name in spans)})")
-            batches = result.to_arrow_reader(group_rows(len(result.columns)))
-            with scratch_writer(path, batches.schema) as writer:
-                for batch in batches:
-                    writer.write_batch(batch)
+            write_batches(path, result.to_arrow_reader(group_rows(len(result.columns))))
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             if is_disk_full(error):
                 raise OSError(errno.ENOSPC, "while running --sql") from None
             raise stream.failures[0] if stream.failures else InputError(f"--sql failed: {complaint(error)}.") from None
-    return Table([staged_file(path, "the result of --sql")])
+    formats = {name: table.columns[name].format for name in names if table.columns[name].types}
+    staged = staged_file(path, "the result of --sql")
+    outcome = Table([staged], (), replace(table.format, columns=formats), table.is_preview)
+    for name, before in match_names(list(outcome.columns), names).items():
+        if before in table.columns and not query.defines(name):
+            outcome.columns[name].inherit(table.columns[before])
+    return outcome
 
 
-def fits(query: str, schema: Any) -> bool:
+def fits(query: QueryText, schema: Any) -> bool:
     """Whether the query could run on a table of this schema."""
     import duckdb
 
     with TemporaryDirectory() as scratch, closing(connect(Path(scratch), reads_files=False)) as connection:
         try:
-            return _bound(connection, _Stream(schema, lambda: iter(())), query) is not None
+            connection.register("input", _Stream(schema, lambda: iter(())))
+            return connection.sql(query.sql, params=dict.fromkeys(query.parameters)) is not None
         except duckdb.Error:
             return False
 
 
-def defines(query: str, names: Collection[str]) -> bool:
-    """Whether the query gives one of `names` to an expression, so that a column of that name may not be what it was."""
-    aliases: set[str] = set()
-
-    def note(node: dict[str, Any]) -> None:
-        given = [node.get("alias"), node.get("key"), node.get("value"), *(node.get("column_name_alias") or ())]
-        aliases.update(folded(name) for name in (*given, *(node.get("aliases") or ())) if isinstance(name, str))
-
-    with TemporaryDirectory() as scratch, closing(connect(Path(scratch), reads_files=False)) as connection:
-        json.loads(connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0], object_hook=note)
-    return not aliases.isdisjoint(map(folded, names))
+def query_schema(table: Table, names: Sequence[str]) -> Any:
+    # A table needs a column, even to have its rows counted.
+    return pa.schema([(name, _type_in_query(table.columns[name])) for name in names] or [("_", pa.bool_())])
 
 
-def query_schema(table: Table) -> Any:
-    return pa.schema([(name, _common_type(column)) for name, column in table.columns.items()])
-
-
-def _bound(connection: Any, stream: _Stream, query: str) -> Any:
-    statements = connection.extract_statements(query)
-    if len(statements) != 1 or statements[0].type.name != "SELECT":
-        raise InputError("--sql takes one SELECT query over the table `input`, as in: SELECT * FROM input WHERE x > 0")
-    connection.register("input", stream)
-    return connection.sql(query)
-
-
-def _common_type(column: Column) -> Any:
-    """Text where the files disagree, which the query can then mend."""
-    try:
-        type_ = column.type
-    except InputError:
-        return pa.string()
+def _type_in_query(column: Column) -> Any:
+    type_ = column.type
+    if pa.types.is_decimal(type_):
+        fits_duckdb = 0 <= type_.scale <= type_.precision <= _MOST_DECIMAL_DIGITS
+        return pa.decimal128(type_.precision, type_.scale) if fits_duckdb else pa.float64()
+    if kind_of(type_) is Kind.VECTOR and pa.types.is_float16(type_.value_type):
+        return pa.large_list(pa.float32())
     return pa.float32() if pa.types.is_float16(type_) else pa.float64() if pa.types.is_null(type_) else type_
 
 
-def _stream_of(table: Table) -> _Stream:
-    schema = query_schema(table)
+def _stream_of(table: Table, names: Sequence[str]) -> _Stream:
+    schema = query_schema(table, names)
+    codes = [table.columns[name].missing or () for name in names] or [()]
+    for name in names:
+        if table.columns[name].is_repeated:
+            table.columns[name].require_no_doubt()
 
     def batches() -> Iterator[Any]:
-        for span in table.spans(schema.names, 8 * len(schema)):
-            for batch in span_batches(span, schema.names, 16 * len(schema)):
-                yield pa.record_batch([batch.array_as(field.name, field.type) for field in schema], schema=schema)
+        for span in table.spans(names, 8 * len(schema)):
+            for batch in span_batches(span, names, 16 * len(schema)):
+                arrays = (batch.array_as(field.name, field.type) for field in schema)
+                yield pa.record_batch(list(map(_with_nulls, arrays, codes)), schema=schema)
 
     return _Stream(schema, batches)
 
 
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+def _with_nulls(array: Any, codes: Sequence[Code]) -> Any:
+    """SQL takes NaN for the greatest number, so all that is missing arrives as NULL."""
+    kind, is_float = kind_of(array.type), pa.types.is_floating(array.type)
+    if kind is Kind.TEXT and codes:
+        from shoalwork.tables.categories import label_of
+        from shoalwork.tables.parsing.readings import without_words
+
+        return without_words(array, [label for code in codes if (label := label_of(code))])
+    if kind is not Kind.NUMBER or not (is_float or codes) or pa.types.is_boolean(array.type):
+        return array
+    values = stored_values(array) if is_float else as_floats(array)
+    if not (is_missing := ~np.isfinite(values) | code_mask(values, codes)).any():
+        return array
+    import pyarrow.compute as pc
+
+    return pc.if_else(is_missing, None, array)

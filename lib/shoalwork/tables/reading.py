@@ -1,21 +1,27 @@
 """A table's rows as lazy blocks of features."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import reduce
+from typing import Any, TypeVar
 
 import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.graph import from_recipes
+from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError
-from shoalwork.tables.categories import check_distinct, count_values
-from shoalwork.tables.features import Batch, Encoding
+from shoalwork.tables.arrow_types import MOST_ENCODED_COLUMNS
+from shoalwork.tables.batch import Batch
+from shoalwork.tables.encoding import Encoding
 from shoalwork.tables.parquet import read_batches
-from shoalwork.tables.table import Span, Table, partition_array
+from shoalwork.tables.partitions import partition_array
+from shoalwork.tables.table import Span, Table
 
-MOST_ENCODED_COLUMNS = 50_000
+Summary = TypeVar("Summary")
+
+MOST_PREVIEW_VALUES = 2**24
+_MOST_VALUES_READ_HERE = 2**20
 _BATCH_VALUES = 2**23
 
 
@@ -30,8 +36,8 @@ def matrix_dtype(table: Table, encoding: Encoding) -> np.dtype[Any]:
 
 def require_encodable(table: Table, encoding: Encoding) -> None:
     for feature in encoding.features:
-        if feature.kind != "category" and feature.name in table.columns:
-            table.columns[feature.name].require_no_doubt()
+        if (column := table.columns.get(feature.name)) and (feature.kind != "category" or column.is_repeated):
+            column.require_no_doubt()
     encoding.require_inputs({name: column.types for name, column in table.columns.items()})
 
 
@@ -49,16 +55,31 @@ def feature_blocks(table: Table, encoding: Encoding, dtype: np.dtype[Any]) -> Bl
     return feature_spans(table, encoding, dtype, encoding.inputs).map(_read_block, encoding, dtype)
 
 
-def count_categories(table: Table, names: Sequence[str]) -> dict[str, Counter[str]]:
-    return table_spans(table, names, 32 * len(names)).map(_count, names).reduce(_add_counts)
+def summarize(
+    table: Table,
+    names: Sequence[str],
+    summary_of: Callable[[Batch], Summary],
+    merge: Callable[[Summary, Summary], Summary],
+) -> Summary:
+    """One pass over the columns `names`; over their first values only if the table is a preview."""
+    spans = table.spans(names, 32 * len(names))
+    if table.is_preview:
+        spans = [span for span in spans if span.start * len(names) < MOST_PREVIEW_VALUES]
+    if table.is_preview or table.rows * len(names) <= _MOST_VALUES_READ_HERE:
+        parts: list[Summary] = [retried(_summarize)(span, names, summary_of, merge) for span in spans]
+        return reduce(merge, parts)
+    blocks: Blocks[Summary] = from_recipes(spans, [span.rows for span in spans]).map(
+        _summarize, names, summary_of, merge
+    )
+    return blocks.reduce(merge)
 
 
-def span_batches(span: Span, names: Sequence[str], width: int) -> Iterator[Batch]:
+def span_batches(span: Span, names: Sequence[str], width: int, as_stored: Collection[str] = ()) -> Iterator[Batch]:
     for piece in span.pieces:
-        first_row = piece.first_row
-        for rows, arrays in read_batches(piece, names, max(256, _BATCH_VALUES // max(width, 1))):
-            keys = {key: partition_array(piece, key, rows) for key in piece.file.partition if key in names}
-            yield Batch(rows, keys | arrays, piece.file.name, first_row)
+        first_row, keys = piece.first_row, [key for key in piece.file.partition if key in names]
+        for rows, arrays in read_batches(piece, names, max(256, _BATCH_VALUES // max(width, 1)), as_stored):
+            constants = {key: partition_array(piece.file, key, rows) for key in keys if key not in arrays}
+            yield Batch(rows, constants | arrays, piece.file.name, first_row)
             first_row += rows
 
 
@@ -66,15 +87,11 @@ def _read_block(span: Span, encoding: Encoding, dtype: Any) -> Block:
     return encoding.block(span_batches(span, encoding.inputs, encoding.width), span.rows, span.start, dtype)
 
 
-def _count(span: Span, names: Sequence[str]) -> dict[str, Counter[str]]:
-    counts: dict[str, Counter[str]] = {name: Counter() for name in names}
-    for batch in span_batches(span, names, 32 * len(names)):
-        counts = _add_counts(counts, {name: count_values(name, array) for name, array in batch.arrays.items()})
-    return counts
-
-
-def _add_counts(left: dict[str, Counter[str]], right: dict[str, Counter[str]]) -> dict[str, Counter[str]]:
-    total = {name: counts + right.get(name, Counter()) for name, counts in left.items()}
-    for name, counts in total.items():
-        check_distinct(name, len(counts))
-    return total
+def _summarize(
+    span: Span,
+    names: Sequence[str],
+    summary_of: Callable[[Batch], Summary],
+    merge: Callable[[Summary, Summary], Summary],
+) -> Summary:
+    batches = span_batches(span, names, 8 * len(names))
+    return reduce(merge, map(summary_of, batches), summary_of(Batch(0, {}, "", 0)))

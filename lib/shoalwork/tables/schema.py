@@ -2,38 +2,59 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 from typing import Any
 
 import pyarrow as pa
 
 from shoalwork.errors import InputError
-from shoalwork.tables.files import Doubt
+from shoalwork.tables.arrow_types import (
+    INTERVAL,
+    PERIOD,
+    Kind,
+    extension_of,
+    is_spark_vector,
+    kind_of,
+    plain_type,
+    storage_type,
+)
+from shoalwork.tables.files import Doubt, InputFile
+from shoalwork.tables.names import folded, match_names
+from shoalwork.tables.options import Code, ColumnFormat, ValueType
 from shoalwork.tables.parquet import FieldPath, Footer
+from shoalwork.tables.partitions import partition_type
 
 MOST_COLUMNS = 100_000
 
 
-class Kind(Enum):
-    NUMBER = "numbers"
-    VECTOR = "lists of numbers"
-    TEXT = "text"
-    TIME = "timestamps"
-    EMPTY = "empty"
-    OTHER = "neither numbers nor text"
+@dataclass(frozen=True)
+class Leaf:
+    """Where a file keeps a column, and the column's plain type."""
+
+    path: FieldPath
+    type: Any
+    field: Any
 
 
 @dataclass
 class Column:
     name: str
     types: dict[Any, str] = field(default_factory=dict)
-    """Each Arrow type that the column has, with the first file to give it that type."""
+    """Each plain Arrow type that the column has, with the first file to give it that type."""
     absent_from: list[str] = field(default_factory=list)
     is_partition: bool = False
     is_index: bool = False
+    is_categorical: bool = False
+    """Whether its source declares it so, as pandas and partition folders do."""
+    is_repeated: bool = False
     doubt: Doubt | None = None
+    notation: str | None = None
+    """The reading that it took, if it comes from text."""
+    missing: tuple[Code, ...] | None = None
+    """Its codes for "missing", once they are known."""
+    period_fields: list[Any] = field(default_factory=list)
+    """Each way in which the files store it as a pandas period; None stands for any other type."""
 
     @property
     def kind(self) -> Kind:
@@ -41,74 +62,86 @@ class Column:
         return next((kind for kind in Kind if kind in kinds), Kind.EMPTY)
 
     @property
+    def has_many_kinds(self) -> bool:
+        return len(self.types) > 1 and len({kind_of(type_) for type_ in self.types}) > 1
+
+    @property
+    def is_boolean(self) -> bool:
+        return bool(self.types) and all(map(pa.types.is_boolean, self.types))
+
+    @property
     def type(self) -> Any:
-        """A type that holds every file's values."""
-        self.require_one_kind()
+        """A type that holds every file's values: text, if they disagree."""
         types = [pa.schema([("", type_)]) for type_ in self.types] or [pa.schema([("", pa.null())])]
-        try:
-            return pa.unify_schemas(types, promote_options="permissive")[0].type
-        except pa.ArrowException:
-            if self.kind is Kind.NUMBER:
-                return pa.float64()
-            raise self._conflict(*list(self.types)[:2]) from None
+        if not self.has_many_kinds:
+            try:
+                return pa.unify_schemas(types, promote_options="permissive")[0].type
+            except pa.ArrowException:
+                if self.kind is Kind.NUMBER:
+                    return pa.float64()
+        return pa.string()
+
+    @property
+    def period_field(self) -> Any:
+        """The field of a column that is the same kind of pandas period in every file, or else None."""
+        first = self.period_fields[0] if self.period_fields and len(self.types) == 1 else None
+        return first if first and all(own and own.equals(first, True) for own in self.period_fields) else None
+
+    @property
+    def format(self) -> ColumnFormat:
+        types: dict[Kind, ValueType] = {Kind.NUMBER: "number", Kind.TIME: "time", Kind.VECTOR: "vector"}
+        type_: ValueType = "boolean" if self.is_boolean else types.get(self.kind, "text")
+        return ColumnFormat(type_, self.notation, self.missing or ())
+
+    def inherit(self, source: "Column") -> None:
+        """Take over what is known of a column that a query has passed on."""
+        self.is_partition, self.is_index = source.is_partition, source.is_index
+        self.is_categorical, self.missing = source.is_categorical, source.missing
+        if self.kind is source.kind:
+            self.doubt, self.notation = source.doubt, source.notation
 
     def require_no_doubt(self) -> None:
         if self.doubt:
             raise InputError(self.doubt.message)
 
     def require_one_kind(self) -> None:
-        by_kind = {kind_of(type_): type_ for type_ in self.types}
-        if len(by_kind) > 1:
-            raise self._conflict(*list(by_kind.values())[:2])
-
-    def _conflict(self, first: Any, second: Any) -> InputError:
-        return InputError(
-            f"Column {self.name!r} is {kind_of(first).value} ({first}) in {self.types[first]} but "
-            f"{kind_of(second).value} ({second}) in {self.types[second]}. Make the files agree, or leave the "
-            "column out with --exclude."
-        )
+        if self.has_many_kinds:
+            first, second, *_ = {kind_of(type_): type_ for type_ in self.types}.values()
+            raise InputError(
+                f"Column {self.name!r} is {kind_of(first).value} ({first}) in {self.types[first]} but "
+                f"{kind_of(second).value} ({second}) in {self.types[second]}. Make the files agree, or leave the "
+                "column out with --exclude."
+            )
 
 
-def folded(name: str) -> str:
-    """Names that differ only in letter case or spacing stand for one column."""
-    return " ".join(name.split()).casefold()
-
-
-def kind_of(type_: Any) -> Kind:
-    types = pa.types
-    if types.is_floating(type_) or types.is_integer(type_) or types.is_boolean(type_) or types.is_decimal(type_):
-        return Kind.NUMBER
-    if types.is_string(type_) or types.is_large_string(type_) or types.is_string_view(type_):
-        return Kind.TEXT
-    if types.is_temporal(type_):
-        return Kind.TIME
-    if types.is_list(type_) or types.is_large_list(type_) or types.is_fixed_size_list(type_):
-        return Kind.VECTOR if kind_of(type_.value_type) is Kind.NUMBER else Kind.OTHER
-    return Kind.EMPTY if types.is_null(type_) else Kind.OTHER
-
-
-def leaves(schema: Any, origin: str) -> dict[str, tuple[FieldPath, Any]]:
-    """Each column's path and value type by name, with a struct's fields as `struct.field`."""
+def leaves(schema: Any, origin: str, logical_names: Mapping[str, str] | None = None) -> dict[str, Leaf]:
+    """Each column by name, with a struct's fields as `struct.field`. Of columns that share a name, the last."""
     if len(schema) > MOST_COLUMNS:
         raise InputError(f"{origin} has {len(schema):,} columns, over the limit of {MOST_COLUMNS:,}.")
-    found = list(_leaves(schema, ()))
-    names = [".".join(path) for path, _ in found]
-    require_distinct(names, origin)
-    return dict(zip(names, found, strict=True))
+    if logical_names is None:
+        return {".".join(leaf.path): leaf for leaf in _leaves(schema, ())}
+    by_id = any(key.startswith("#") for key in logical_names)
+    stored = (
+        (f"#{int(field_id)}" if by_id and field_id else ".".join(leaf.path), leaf)
+        for leaf in _leaves(schema, ())
+        for field_id in [(leaf.field.metadata or {}).get(b"PARQUET:field_id")]
+    )
+    return {logical_names[key]: leaf for key, leaf in stored if key in logical_names}
 
 
-def require_distinct(names: Sequence[str], origin: str) -> None:
-    if len(set(names)) < len(names):
-        raise InputError(f"{origin} has two columns named {Counter(names).most_common(1)[0][0]!r}. Rename one.")
+def repeated_names(schema: Any, origin: str) -> dict[str, Doubt]:
+    counts = Counter(".".join(leaf.path) for leaf in _leaves(schema, ()))
+    return {name: repeated_name(name, origin) for name, count in counts.items() if count > 1}
 
 
-def match_names(stored: Sequence[str], known: Sequence[str]) -> dict[str, str]:
-    """Map each stored name to the known one that it spells exactly or, failing that, unambiguously."""
-    exact = set(stored) & set(known)
-    loose = [name for name in known if name not in exact]
-    counts = Counter(folded(name) for name in (*loose, *stored) if name not in exact)
-    by_folded = {folded(name): name for name in loose if counts[folded(name)] == 2}
-    return {name: name if name in exact else by_folded.get(folded(name), name) for name in stored}
+def repeated_name(name: str, origin: str) -> Doubt:
+    return Doubt(f"{origin} has two columns named {name!r}. Rename one, or leave them out with --exclude '{name}*'.")
+
+
+def declarations(indexes: Sequence[str], categorical: Sequence[str]) -> dict[str, str]:
+    """Schema metadata that says what pandas' own would."""
+    columns = [{"field_name": name, "pandas_type": "categorical"} for name in categorical]
+    return {"shoalwork": json.dumps({"index_columns": indexes, "columns": columns})}
 
 
 def unify(footers: Sequence[Footer], spellings: Sequence[str]) -> tuple[dict[str, Column], list[dict[str, FieldPath]]]:
@@ -116,27 +149,25 @@ def unify(footers: Sequence[Footer], spellings: Sequence[str]) -> tuple[dict[str
     columns: dict[str, Column] = {}
     paths: list[dict[str, FieldPath]] = []
     for previous, footer in zip([None, *footers], footers, strict=False):
-        same = previous is not None and footer.schema.equals(previous.schema)
-        paths.append(paths[-1] if same else _add_columns(columns, footer, spellings))
+        paths.append(paths[-1] if _are_alike(previous, footer) else _add_columns(columns, footer, spellings))
     for footer in footers:
-        for name in columns if footer.file.doubts else ():
-            columns[name].doubt = columns[name].doubt or footer.file.doubts.get(folded(name))
-        for key in footer.file.partition:
-            column = columns.setdefault(key, Column(key, {pa.string(): footer.file.name}))
-            column.is_partition = True
+        _add_findings(columns, footer.file)
     for footer, own in zip(footers, paths, strict=True):
-        if len(own) < len(columns) and footer.metadata.num_rows:
+        # A table's own schema says that a column added later is missing from the earlier rows.
+        if len(own) < len(columns) and footer.metadata.num_rows and footer.file.logical_names is None:
             for name in columns.keys() - own.keys() - footer.file.partition.keys():
                 columns[name].absent_from.append(footer.file.name)
     for column in columns.values():
-        if len(column.types) > 1 and len({kind_of(type_) for type_ in column.types}) > 1:
+        if column.has_many_kinds and not column.is_partition:
             _forget_empty_copies(column, footers, paths)
+    if footers and footers[0].file.logical_names:
+        order = {name: place for place, name in enumerate(footers[0].file.logical_names.values())}
+        columns = dict(sorted(columns.items(), key=lambda item: order.get(item[0], len(order))))
     return columns, paths
 
 
 def column_chunks(footer: Footer, index: int) -> Iterator[Any]:
-    groups = (footer.metadata.row_group(group) for group in range(footer.metadata.num_row_groups))
-    return (group.column(index) for group in groups if group.num_rows)
+    return (group.column(index) for group in footer.groups if group.num_rows)
 
 
 def chunk_indexes(footer: Footer) -> dict[str, int]:
@@ -145,26 +176,58 @@ def chunk_indexes(footer: Footer) -> dict[str, int]:
     return {schema.column(index).path: index for index in range(len(schema))}
 
 
-def _leaves(fields: Any, above: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
+def _leaves(fields: Any, above: FieldPath) -> Iterator[Leaf]:
     for child in fields:
-        path, type_ = (*above, child.name), child.type
-        if pa.types.is_struct(type_):
+        path, type_ = (*above, child.name), storage_type(child.type)
+        if pa.types.is_struct(type_) and not is_spark_vector(type_) and extension_of(child) != INTERVAL:
             yield from _leaves(type_, path)
         else:
-            type_ = getattr(type_, "storage_type", type_) if kind_of(type_) is Kind.OTHER else type_
-            yield path, type_.value_type if pa.types.is_dictionary(type_) else type_
+            yield Leaf(path, plain_type(child), child)
+
+
+def _are_alike(previous: Footer | None, footer: Footer) -> bool:
+    names = footer.file.logical_names
+    # Field ids are in the metadata.
+    return bool(
+        previous and previous.file.logical_names is names and footer.schema.equals(previous.schema, names is not None)
+    )
 
 
 def _add_columns(columns: dict[str, Column], footer: Footer, spellings: Sequence[str]) -> dict[str, FieldPath]:
-    stored = leaves(footer.schema, footer.file.name)
+    stored = leaves(footer.schema, footer.file.name, footer.file.logical_names)
     names = match_names(list(stored), list(dict.fromkeys((*spellings, *columns))))
-    indexes = json.loads((footer.schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
-    for name, (_, type_) in stored.items():
+    metadata = footer.schema.metadata or {}
+    declared = json.loads(metadata.get(b"shoalwork") or metadata.get(b"pandas", "{}"))
+    indexes = declared.get("index_columns", [])
+    categorical = {own.get("field_name") for own in declared.get("columns", []) if own["pandas_type"] == "categorical"}
+    repeated = repeated_names(footer.schema, footer.file.name) if len(stored) < footer.metadata.num_columns else {}
+    for name, leaf in stored.items():
         column = columns.setdefault(names[name], Column(names[name]))
         column.is_index |= name in indexes or name.startswith("__index_level_")
-        if not pa.types.is_null(type_):
-            column.types.setdefault(type_, footer.file.name)
-    return {names[name]: path for name, (path, _) in stored.items()}
+        column.is_categorical |= name in categorical
+        if name in repeated:
+            column.is_repeated, column.doubt = True, repeated[name]
+        elif kind_of(leaf.type) is not Kind.EMPTY:
+            column.types.setdefault(leaf.type, footer.file.name)
+            if pa.types.is_timestamp(leaf.type):
+                column.period_fields.append(leaf.field if extension_of(leaf.field) == PERIOD else None)
+    return {
+        names[name]: leaf.path
+        for name, leaf in stored.items()
+        if name not in repeated and (pa.types.is_null(leaf.type) or kind_of(leaf.type) is not Kind.EMPTY)
+    }
+
+
+def _add_findings(columns: dict[str, Column], file: InputFile) -> None:
+    """What is known of a file's columns apart from its footer."""
+    for name, column in columns.items() if file.doubts or file.notations else ():
+        column.doubt = column.doubt or file.doubts.get(folded(name))
+        column.notation = column.notation or file.notations.get(folded(name))
+    for key, value in file.partition.items():
+        column = columns.setdefault(key, Column(key, is_categorical=file.logical_names is None))
+        column.is_partition = True
+        if value is not None and not column.types:
+            column.types[partition_type(value)] = file.name
 
 
 def _forget_empty_copies(column: Column, footers: Sequence[Footer], paths: list[dict[str, FieldPath]]) -> None:
@@ -175,7 +238,7 @@ def _forget_empty_copies(column: Column, footers: Sequence[Footer], paths: list[
             index = chunk_indexes(footer).get(".".join(path))
             if index is not None and not any(map(_has_values, column_chunks(footer, index))):
                 paths[position] = {name: own for name, own in paths[position].items() if name != column.name}
-            elif not pa.types.is_null(type_ := leaves(footer.schema, footer.file.name)[".".join(path)][1]):
+            elif not pa.types.is_null(type_ := leaves(footer.schema, footer.file.name)[".".join(path)].type):
                 column.types.setdefault(type_, footer.file.name)
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.names import names_an_identifier
-from shoalwork.tables.numbers import arrow_integers
+from shoalwork.tables.arrow_types import Kind, python_values
+from shoalwork.tables.numbers import arrow_array
 from shoalwork.tables.reading import span_batches
-from shoalwork.tables.schema import Kind
-from shoalwork.tables.selection import Selection
+from shoalwork.tables.roles.by_name import Hint, hint_of
+from shoalwork.tables.roles.judging import ANSWER, PARTITION, TEXT, UNLISTED
+from shoalwork.tables.roles.selection import Selection
 from shoalwork.tables.table import Span, Table
 
 Sides = dict[str, list[Any]]
@@ -22,15 +23,14 @@ _FEWEST_ROWS_PER_VALUE = 5
 
 def categorical_columns(table: Table, selection: Selection) -> list[str]:
     """Categories among the features, and other text with few values. Names and free text are never among them."""
-    texts = [
-        name for name, reason in selection.left_out.items() if reason in ("text", "not in --columns", "partition key")
-    ]
-    head = table.head([name for name in texts[:64] if table.columns[name].kind is Kind.TEXT])
+    texts = [name for name, reason in selection.left_out.items() if reason in (TEXT, UNLISTED, PARTITION, ANSWER)]
+    columns = [table.columns[name] for name in texts[:64]]
+    head = table.head([own.name for own in columns if own.kind is Kind.TEXT or own.is_partition])
     found = [feature.name for feature in selection.features if feature.kind == "category"]
-    for name, parts in head.items():
-        values = [value for _, array in parts for value in array.to_pylist()]
+    for name, batches in head.items():
+        values = [value for batch in batches for value in python_values(batch.arrays[name])]
         few = 0 < len(set(values)) <= min(_MOST_VALUES, len(values) / _FEWEST_ROWS_PER_VALUE)
-        if (few and not names_an_identifier(name)) or table.columns[name].is_partition:
+        if (few and hint_of(name) is not Hint.KEY) or table.columns[name].is_partition:
             found.append(name)
     return found[:_MOST_CATEGORICAL]
 
@@ -43,7 +43,7 @@ def read_sides(span: Span, names: Sequence[str], picks: Array) -> Sides:
         own = picks[slice(*np.searchsorted(picks, [done, done + batch.rows]))] - done
         for name, values in sides.items():
             values += (
-                batch.arrays[name].take(arrow_integers(own)).to_pylist() if name in batch.arrays else [None] * len(own)
+                python_values(batch.arrays[name].take(arrow_array(own))) if name in batch.arrays else [None] * len(own)
             )
         done += batch.rows
     return sides

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Number
 from typing import Any
-
-import pyarrow as pa
 
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError
+from shoalwork.tables.arrow_types import Kind, kind_of
+from shoalwork.tables.batch import Batch
 from shoalwork.tables.files import InputFile
+from shoalwork.tables.numbers import list_lengths
+from shoalwork.tables.options import TableFormat
 from shoalwork.tables.parquet import FieldPath, Footer, Piece, read_batches, read_footer
 from shoalwork.tables.schema import Column, chunk_indexes, column_chunks, unify
 
@@ -36,14 +39,27 @@ class Span:
 
 
 class Table:
-    def __init__(self, files: Sequence[InputFile], spellings: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        files: Sequence[InputFile],
+        spellings: Sequence[str] = (),
+        format_: TableFormat | None = None,
+        is_preview: bool = False,
+    ) -> None:
+        self.is_preview = is_preview
+        """Whether its first rows are enough to judge it by."""
+        self.format = format_ or TableFormat()
+        """How its text was laid out, if it comes from text."""
         with ThreadPoolExecutor(1 if all(file.is_local for file in files) else 16) as pool:
             self.footers: list[Footer] = list(pool.map(read_footer, files))
         self.columns: dict[str, Column]
         self.columns, self._paths = unify(self.footers, spellings)
+        self._ranges: dict[str, list[tuple[Any, Any]] | None] = {}
         self.rows = sum(sum(footer.group_rows) for footer in self.footers)
 
     def require_rows(self) -> None:
+        if len(self.footers) == 1 and not self.columns:
+            raise InputError(f"{self.footers[0].file.name} is empty. There is nothing to cluster.")
         if not self.rows:
             raise InputError(f"The input has 0 rows in {len(self.footers):,} file(s). There is nothing to cluster.")
 
@@ -68,24 +84,32 @@ class Table:
         return [*spans, Span(tuple(pieces), start)]
 
     @retried
-    def head(self, names: Sequence[str]) -> dict[str, list[tuple[Piece, Any]]]:
-        """The first rows of each of `names`, as Arrow arrays with the pieces that they come from."""
-        found: dict[str, list[tuple[Piece, Any]]] = {name: [] for name in names}
-        counts = dict.fromkeys(names, 0)
+    def head(self, names: Sequence[str]) -> dict[str, list[Batch]]:
+        """The first thousand or so values of each of `names`, however far down they are, in batches of one column."""
+        found: dict[str, list[Batch]] = {name: [] for name in names}
+        lacking = dict.fromkeys(names, _HEAD_ROWS // 2)
         for piece in self._group_pieces(names, None) if names else ():
-            wanted = [name for name in counts if name in piece.paths]
-            rows = min(piece.rows, _HEAD_ROWS)
-            piece = Piece(piece.file, piece.paths, piece.groups, 0, rows, piece.first_row, streamed=True)
-            for _, arrays in read_batches(piece, wanted, rows):
-                for name, array in arrays.items():
-                    found[name].append((piece, array))
-                    counts[name] += len(array) - array.null_count
-            counts = {
-                name: count for name, count in counts.items() if count < _HEAD_ROWS // 2 and len(found[name]) < 64
-            }
-            if not counts:
+            first_row, wanted = piece.first_row, [name for name in lacking if name in piece.paths]
+            for rows, arrays in read_batches(replace(piece, streamed=True), wanted, _HEAD_ROWS):
+                for name in lacking.keys() & arrays.keys():
+                    if count := _count_values(arrays[name]):
+                        found[name].append(Batch(rows, {name: arrays[name]}, piece.file.name, first_row))
+                        lacking[name] -= count
+                lacking = {name: count for name, count in lacking.items() if count > 0 and len(found[name]) < 64}
+                first_row += rows
+                if lacking.keys().isdisjoint(wanted):
+                    break
+            if not lacking:
                 break
         return found
+
+    def footer_ranges(self, name: str) -> list[tuple[Any, Any]] | None:
+        """The least and greatest number in each row group that has any; None if a footer does not say."""
+        if name not in self._ranges:
+            groups = [own for own in self.footer_statistics(name) if own is None or own.num_values]
+            known = all(own is not None and own.has_min_max and isinstance(own.min, Number) for own in groups)
+            self._ranges[name] = [(own.min, own.max) for own in groups] if known else None
+        return self._ranges[name]
 
     def footer_statistics(self, name: str) -> Iterator[Any]:
         """The column's statistics in each row group of the files that have it; None where there are none."""
@@ -118,7 +142,6 @@ class Table:
                 first_row += rows
 
 
-def partition_array(piece: Piece, name: str, rows: int) -> Any:
-    """A column that the file does not store: its partition folder's value, or else nulls."""
-    value = piece.file.partition.get(name)
-    return pa.nulls(rows) if value is None else pa.repeat(value, rows)
+def _count_values(array: Any) -> int:
+    is_list = kind_of(array.type) is Kind.VECTOR
+    return int((list_lengths(array) > 0).sum() if is_list else len(array) - array.null_count)

@@ -22,6 +22,7 @@ from shoalwork.job.api import listed_inputs
 from shoalwork.job.console import ConsoleProgress
 from shoalwork.job.folder import SUMMARY, refuse_overlap, staged
 from shoalwork.job.options import parse_options
+from shoalwork.job.requests import read_options
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.text import aligned, number
 from shoalwork.tables.inputs import Inputs
@@ -81,7 +82,7 @@ def evaluate_inputs(inputs: list[Any], settings: EvaluateSettings, progress: Pro
         raise InputError("Name the column to predict, with --target COLUMN.")
     if settings.folds and settings.holdout:
         raise InputError("--folds and --holdout are two ways to test. Drop one.")
-    sources, _ = Inputs(inputs), candidates(settings)
+    sources, _ = Inputs(inputs, read_options(settings)), candidates(settings)
     with ExitStack() as stack:
         staging = None
         if settings.out:

@@ -10,13 +10,18 @@ import numpy as np
 from shoalwork.algorithms.sampling import uniform_sample
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError
-from shoalwork.job.reading import describe, read_rows
+from shoalwork.job.describing import describe
+from shoalwork.job.reading import read_rows
 from shoalwork.kernels.arrays import Array
+from shoalwork.tables.arrow_types import Kind
+from shoalwork.tables.categories import label_of
 from shoalwork.tables.inputs import Inputs
 from shoalwork.tables.names import resolve, words_of
+from shoalwork.tables.numbers import code_mask
 from shoalwork.tables.reading import feature_spans
-from shoalwork.tables.schema import Kind
-from shoalwork.tables.selection import Request, select
+from shoalwork.tables.roles.missing_codes import settle_missing_codes
+from shoalwork.tables.roles.request import Request
+from shoalwork.tables.roles.selection import select
 from shoalwork.tables.sides import read_sides
 from shoalwork.tables.table import Span
 from shoalwork.tools.settings import EvaluateSettings
@@ -39,6 +44,7 @@ def read_examples(sources: Inputs, settings: EvaluateSettings, scratch: Path, pr
     name, *others = resolve([str(settings.target)], table.columns, "--target")
     column = table.columns[name]
     column.require_no_doubt()
+    column.require_one_kind()
     if (
         others
         or column.kind not in (Kind.NUMBER, Kind.TEXT)
@@ -47,14 +53,21 @@ def read_examples(sources: Inputs, settings: EvaluateSettings, scratch: Path, pr
         raise InputError(
             f"--target needs one column of numbers, or of text to classify, which {settings.target!r} is not."
         )
-    selection = select(table, Request(settings.columns, [*(settings.exclude or ()), name], settings.categorical))
+    given, excluded = sources.options.missing_values, [*(settings.exclude or ()), name]
+    selection = select(
+        table, Request(settings.columns, excluded, settings.categorical, settings.numeric, missing_values=given)
+    )
+    settle_missing_codes(table, [name], given)
     rows = read_rows(table, replace(selection, left_out=selection.left_out | {name: "the target"}), "impute")
     describe(rows, progress)
     drawn = uniform_sample(rows.raw, settings.sample, settings.seed, rows.stats.rows)
     parts = feature_spans(table, rows.encoding, rows.dtype, [name]).map(_values_at, name, drawn.positions).collect()
     values = [value for part in parts for value in part]
-    target = np.array(values, float if column.kind is Kind.NUMBER else object)
-    known = np.isfinite(target) if column.kind is Kind.NUMBER else np.array([value is not None for value in values])
+    if column.kind is Kind.NUMBER:
+        known = np.isfinite(target := np.array(values, float)) & ~code_mask(target, column.missing or ())
+    else:
+        target, absent = np.array(list(map(label_of, values)), object), {None, *map(label_of, column.missing or ())}
+        known = np.array([label not in absent for label in target])
     if not known.all():
         progress.note(f"Left out {np.sum(~known):,} rows whose target is missing.")
     classes, codes = np.unique(target[known], return_inverse=True)

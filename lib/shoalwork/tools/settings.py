@@ -2,19 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
-from shoalwork.job.settings import Count, Names, Reducer, Scale, Seed, described
-
-
-class _Tool(Struct, kw_only=True, forbid_unknown_fields=True):
-    out: Annotated[str | None, described("the folder for the results", "DIR")] = None
-    seed: Annotated[Seed, described("default: 0", "N")] = 0
-    overwrite: Annotated[bool, described("replace an earlier result in --out")] = False
-    quiet: Annotated[bool, described("show no progress, only warnings")] = False
+from shoalwork.job.settings import Count, Names, Output, Reading, Reducer, Scale, Seed, described
 
 
-class EvaluateSettings(_Tool, kw_only=True):
+class EvaluateSettings(Reading, kw_only=True):
     target: Annotated[str | None, described("the column to predict", "COLUMN")] = None
     task: Annotated[Literal["classify", "regress"] | None, described("default: from the target's values and name")] = (
         None
@@ -26,6 +19,7 @@ class EvaluateSettings(_Tool, kw_only=True):
     columns: Annotated[Names, described("names or globs of the features (default: as in run)")] = None
     exclude: Annotated[Names, described("names or globs of columns that are not features")] = None
     categorical: Annotated[Names, described("columns to one-hot encode")] = None
+    numeric: Annotated[Names, described("columns that are measurements, as in run")] = None
     scale: Annotated[list[Scale] | None, described("scalers to compare (default: none,standard,minmax,robust)")] = None
     reduce: Annotated[list[Reducer] | None, described("reducers to compare (default: pca with --components)")] = None
     components: Annotated[list[int | float | str] | None, described("counts, ranges or shares: 2..8,20,0.9")] = None
@@ -35,8 +29,10 @@ class EvaluateSettings(_Tool, kw_only=True):
     no_shuffle: Annotated[bool, described("split the rows in their order")] = False
     sample: Annotated[Count, described("the most rows to use (default: 10000)", "N")] = 10_000
     cluster: Annotated[str | None, described("as in run", "WHERE")] = None
+    seed: Annotated[Seed, described("default: 0", "N")] = 0
 
 
-class PaletteSettings(_Tool, kw_only=True):
+class PaletteSettings(Output, kw_only=True):
+    seed: Annotated[Seed, described("default: 0", "N")] = 0
     colors: Annotated[Annotated[int, Meta(ge=1, le=256)], described("colours in each palette (default: 8)", "N")] = 8
     groups: Annotated[Count | None, described("groups of images with like palettes (default: chosen)", "N")] = None

@@ -26,7 +26,7 @@ from shoalwork.kernels.nearest import nearest, pack_centres
 _MOST_COUNTS = 64
 _SWEEP_VALUES, _SWEEP_ROWS = 2**21, (2**12, 2**14)
 _JUDGED_ROWS = 2400
-_CLEAR_MARGIN = 0.06
+_CLEAR_MARGIN, _SAMPLING_ERROR, _FAIR_SILHOUETTE = 0.06, 0.015, 0.4
 _DOMINANT_SHARE, _LOPSIDED_SILHOUETTE = 0.9, 0.8
 
 
@@ -155,12 +155,19 @@ def _decide(outcomes: list[_Outcome], rows: Array, weights: Array, space: Space,
         best = _elbow(counts, inertias, lopsided)
         reason = f"it is the elbow {span}; the best silhouette, {peak}, is little above "
         reason += f"the {chance:.2f} of structureless data"
-    elif best >= len(counts) - 1 - len(counts) // 12 and len(counts) > 2:
+    elif len(counts) > 2 and _has_no_peak(silhouettes, best):
         best = _elbow(counts, inertias, lopsided)
-        reason = f"it is the elbow {span}; the silhouette is still rising at the end of that range"
+        reason = f"it is the elbow {span}; the silhouette is still rising, or level, at the end of that range"
     else:
         reason = f"it has the best silhouette {span}: {peak}, against {chance:.2f} for structureless data"
     return KChoice(int(counts[best]), reason, counts, inertias, silhouettes)
+
+
+def _has_no_peak(silhouettes: Array, best: int) -> bool:
+    """Whether the best is at the end of the range, or on a plateau that reaches it, where sampling picks the best."""
+    last = len(silhouettes) - 1 - len(silhouettes) // 12
+    is_level = 2 * best > len(silhouettes) and silhouettes[last:].max() >= silhouettes[best] - _SAMPLING_ERROR
+    return bool(best >= last or (is_level and silhouettes[best] < _FAIR_SILHOUETTE))
 
 
 def _clear_above(chance: float) -> float:

@@ -1,90 +1,113 @@
-"""A text file's data rows, as batches of trimmed cells with nulls for the empty ones."""
+"""A text file's data rows, as batches of trimmed cells with nulls for the empty ones. No row may get lost here."""
 
-import re
+import csv
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import reduce
 from glob import escape
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
+import duckdb
+import numpy as np
 import pyarrow.compute as pc
 
 from shoalwork.engine.memory import on_threads
 from shoalwork.errors import InputError
+from shoalwork.tables.batch import place_in
 from shoalwork.tables.duck import complaint
-from shoalwork.tables.features import place_in
+from shoalwork.tables.parsing.readings import trimmed
+from shoalwork.tables.parsing.rows import Cells
+from shoalwork.tables.parsing.words import NUMBER
 from shoalwork.tables.staging import group_rows
-from shoalwork.tables.text.decoding import END_MARK
-from shoalwork.tables.text.layout import Layout
-from shoalwork.tables.text.readings import end_in_digits
+from shoalwork.tables.text.dialect import LONGEST_LINE, Dialect
+from shoalwork.tables.text.layout import Layout, Row
 
-Cells = list[Any]
-"""One Arrow array for each column."""
-
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
-_FOOTNOTE = re.compile(r"[#*`©]|(sources?|notes?|quelle):|\(\d+ rows", re.IGNORECASE)
-_LONGEST_LINE_BYTES = 2**22
+# DuckDB drops all that follows a quote that is never closed, and this last line with it.
+_END_MARK = "(end_of_file)"
 
 
-def read_cells(
-    connection: Any, path: Path, layout: Layout, origin: str, notes: set[str]
-) -> Iterator[tuple[int, Cells]]:
-    """Yield each batch's first row and its cells."""
-    first_row, held = 0, None
-    for cells in _data_rows(connection, path, layout, origin):
-        if held:
-            yield first_row, held
-            first_row += len(held[0])
-        held, extra = cells[: len(layout.names)], cells[len(layout.names) :]
-        if long := [pc.index(column.is_valid(), True).as_py() for column in extra if column.null_count < len(column)]:
-            raise InputError(
-                f"There are more cells in {place_in(origin, first_row + min(long))} than in its header. "
-                f"Put quotes around text that holds {layout.delimiter!r}, or name the extra column."
-            )
-    while held and len(held[0]) and (label := _footer_label(held)):
-        notes.add(f"The row {label[:40]!r} at the end of {origin} is left out, as a row of totals or a footnote.")
-        held = [column[:-1] for column in held]
-    if held:
-        yield first_row, held
+class QuoteError(InputError):
+    """The file's quotes cannot all be around cells."""
 
 
-def _footer_label(cells: Cells) -> str | None:
-    label, *others = (str(column[-1].as_py()) for column in cells if column[-1].is_valid)
-    if _TOTAL.fullmatch(label) and not any(pc.equal(column[:-1], label).true_count for column in cells[:3]):
-        return label
-    return label if len(cells) > 1 and not others and _FOOTNOTE.match(label) else None
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    origin: str
+    dialect: Dialect
+    layout: Layout
+    first_rows: list[Row]
+    trusts_quotes: bool
 
-
-def _data_rows(connection: Any, path: Path, layout: Layout, origin: str) -> Iterator[Cells]:
-    import duckdb
-
-    skip, ended = layout.skip, False
-    try:
-        relation = connection.read_csv(
-            escape(str(path)),
-            auto_detect=False,
-            header=False,
-            columns={f"c{index}": "VARCHAR" for index in range(layout.width + 1)},
-            delimiter=layout.delimiter,
-            quotechar='"',
-            escapechar='"',
-            null_padding=True,
-            parallel=False,
-            hive_partitioning=False,
-            max_line_size=_LONGEST_LINE_BYTES,
-        )
-        for batch in _read_ahead(iter(relation.to_arrow_reader(group_rows(layout.width)))):
-            cells = _without_empty_rows(on_threads(_trimmed, batch.columns))
-            if ended := cells[0][-1:].to_pylist() == [END_MARK]:
-                cells = [column[:-1] for column in cells]
+    def cells(self, connection: Any) -> Iterator[Cells]:
+        width, first_row = len(self.layout.names), 0
+        skip, header = sum(map(any, self.first_rows[: self.layout.start])), self.layout.header[:1]
+        for cells in self._filled_rows(connection, max(width, *map(len, self.first_rows)) + 1):
             cells, skip = [column[skip:] for column in cells], max(0, skip - len(cells[0]))
+            cells = _without_row(cells, self.first_rows[header[0]]) if header else cells  # of files joined end to end
+            if long := [pc.index(own.is_valid(), True).as_py() for own in cells[width:] if own.null_count < len(own)]:
+                raise InputError(
+                    f"There are more cells in {place_in(self.origin, first_row + min(long))} than in its header. Put "
+                    f"quotes around text that holds {self.dialect.delimiter!r}, or give --delimiter or --header."
+                )
             if len(cells[0]):
-                yield cells
-    except (duckdb.Error, OSError) as error:
-        raise InputError(f"Cannot read {origin} as CSV: {complaint(error)}. Mend that line.") from None
-    if not ended:
-        raise InputError(f"Cannot read {origin} as CSV: a quote is opened and never closed. Mend that line.")
+                yield cells[:width]
+            first_row += len(cells[0])
+
+    def _filled_rows(self, connection: Any, width: int) -> Iterator[Cells]:
+        with self.path.open("a", encoding="utf-8", newline="") as file:
+            file.write(f"\n{_END_MARK}\n")
+        ended = False
+        try:
+            relation = connection.read_csv(
+                escape(str(self.path)),
+                auto_detect=False,
+                header=False,
+                columns={f"c{index}": "VARCHAR" for index in range(width)},
+                delimiter=self.dialect.delimiter,
+                quotechar=self.dialect.quote,
+                escapechar=self.dialect.escape or self.dialect.quote,
+                null_padding=True,
+                parallel=False,
+                hive_partitioning=False,
+                max_line_size=LONGEST_LINE,
+            )
+            for batch in _read_ahead(iter(relation.to_arrow_reader(group_rows(width)))):
+                if not self.trusts_quotes and any(map(self._holds_rows, _rows_of_many_lines(batch.columns))):
+                    raise self._quote_error()
+                cells = _without_empty_rows(on_threads(trimmed, batch.columns))
+                ended = cells[0][-1:].to_pylist() == [_END_MARK]
+                yield [column[:-1] for column in cells] if ended else cells
+        except (duckdb.Error, OSError) as error:
+            kind = QuoteError if "quote" in (reason := complaint(error)) else InputError
+            raise kind(f"Cannot read {self.origin} as CSV: {reason}. Mend that line, or give --quote.") from None
+        if not ended:
+            raise self._quote_error()
+
+    def _holds_rows(self, row: Row) -> bool:
+        """Whether a quote has swallowed lines that are rows by themselves."""
+        width, delimiter = len(self.layout.names), self.dialect.delimiter
+        lines = [line.split(delimiter) for line in delimiter.join(row[:width]).split("\n") if line.strip()]
+        numeric = [at for at in self.layout.numeric if at < width]
+        whole = (line for line in lines if len(line) == width)
+        fits = [
+            own for own in whole if 2 * sum(bool(NUMBER.fullmatch(own[at].strip())) for at in numeric) > len(numeric)
+        ]
+        return len(fits) > max(1, len(lines) / 2)
+
+    def _quote_error(self) -> QuoteError:
+        line = 0
+        with suppress(csv.Error):
+            for line, row in self.dialect.records(self.path):  # noqa: B007
+                if any("\n" in cell for cell in row) and self._holds_rows(row):
+                    break
+        return QuoteError(
+            f"Cannot read {self.origin} as CSV: a quote on line {line:,} is not closed there, and swallows the rows "
+            "below. Mend that line, or say what quotes a cell with --quote none or --quote '\"'."
+        )
 
 
 def _read_ahead(batches: Iterator[Any]) -> Iterator[Any]:
@@ -96,12 +119,12 @@ def _read_ahead(batches: Iterator[Any]) -> Iterator[Any]:
             yield batch
 
 
-def _trimmed(cells: Any) -> Any:
-    if end_in_digits(cells):
-        return cells
-    cells = pc.utf8_trim_whitespace(cells)
-    empty = pc.equal(pc.binary_length(cells), 0)
-    return pc.if_else(empty, pa.nulls(len(cells), cells.type), cells) if empty.true_count else cells
+def _rows_of_many_lines(cells: Cells) -> Iterator[Row]:
+    broken = [own for own in cells if own.buffers()[2] and (np.frombuffer(own.buffers()[2], np.uint8) == 10).any()]
+    if broken:
+        picked = reduce(pc.or_kleene, (pc.match_substring(own, "\n") for own in broken))
+        for row in zip(*(own.filter(picked).to_pylist() for own in cells), strict=True):
+            yield [cell or "" for cell in row]
 
 
 def _without_empty_rows(cells: Cells) -> Cells:
@@ -111,3 +134,18 @@ def _without_empty_rows(cells: Cells) -> Cells:
             return cells
         filled = pc.or_(filled, column.is_valid())
     return [column.filter(filled) for column in cells] if filled.false_count else cells
+
+
+def _without_row(cells: Cells, row: Row) -> Cells:
+    if all(NUMBER.fullmatch(cell) for cell in row if cell):  # a row of data may hold the same numbers
+        return cells
+    same = None
+    for column, cell in zip(cells, row, strict=False):
+        if (
+            cell
+            and not (
+                same := pc.equal(column, cell) if same is None else pc.and_(same, pc.equal(column, cell))
+            ).true_count
+        ):
+            return cells
+    return [column.filter(pc.invert(pc.fill_null(same, False))) for column in cells]

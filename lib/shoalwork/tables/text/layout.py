@@ -1,104 +1,118 @@
-"""Where the table is in a text file: its delimiter and its header.
+"""Where the table is in a text file: which rows name its columns, and where its data starts."""
 
-DuckDB's sniffer is not asked: it takes decimal commas for delimiters, and silently skips every row before a long one.
-"""
-
-import csv
-from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice, pairwise
-from pathlib import Path
 
 from shoalwork.errors import InputError
-from shoalwork.tables.schema import MOST_COLUMNS
-from shoalwork.tables.strays import NUMBER
-from shoalwork.tables.text.decoding import END_MARK
-from shoalwork.tables.text.readings import GAPS
+from shoalwork.tables.names import folded
+from shoalwork.tables.options import ReadOptions
+from shoalwork.tables.parsing.words import GAPS, NUMBER
+from shoalwork.tables.text.numeric_names import are_names
 
 Row = list[str]
-
-_DELIMITERS = "\t;|,"  # the first wins a tie, as a comma may also be a decimal mark
-_PREVIEW_LINES = 200
-_PREVIEW_CHARACTERS = 2**22
 
 
 @dataclass(frozen=True)
 class Layout:
-    delimiter: str
-    width: int
-    """The most cells that the first rows have."""
-    skip: int
-    """Rows before the data, not counting empty ones."""
     names: Row
-    has_header: bool
+    """Empty strings if there is no header."""
+    header: list[int]
+    start: int
+    """The header's rows and the first row of data, counting all of the file's rows from 0."""
+    numeric: list[int]
+    """The columns that hold numbers in the first rows."""
+    skipped_numbers: bool
 
 
-def find_layout(path: Path, origin: str) -> Layout:
-    with path.open(encoding="utf-8", newline="") as file:
-        lines = list(islice(file.readlines(_PREVIEW_CHARACTERS), _PREVIEW_LINES))
-    lines = [line for line in lines if line != f"{END_MARK}\n"]
-    if "\0" in lines[0][:4]:
-        raise InputError(
-            f"{origin} is binary, or UTF-16 without a byte-order mark. Save it as UTF-8, or name its --encoding."
-        )
-    try:
-        tables = {delimiter: _rows(lines, delimiter) for delimiter in _DELIMITERS}
-    except csv.Error as error:
-        raise InputError(f"Cannot read {origin} as CSV: {error}. Look for a quote that is never closed.") from None
-    delimiter = max(_DELIMITERS, key=lambda delimiter: _regularity(tables[delimiter]))
-    whole = tables[_DELIMITERS[0]]
-    if whole and "," not in lines[0] and all(len(row) == 1 and NUMBER.fullmatch(row[0]) for row in whole[1:]):
-        delimiter = _DELIMITERS[0]  # one column, perhaps with decimal commas
-    if not (rows := tables[delimiter]):
-        raise InputError(f"{origin} is empty. Replace or remove that file.")
-    if (width := max(map(len, rows))) > MOST_COLUMNS:
-        raise InputError(f"{origin} has {width:,} columns, over the limit of {MOST_COLUMNS:,}.")
-    row, is_header = _first_row(rows)
-    names = rows[row] if is_header else [f"x{index}" for index in range(len(rows[row]))]
-    return Layout(delimiter, width, row + is_header, names, is_header)
+def find_layout(rows: list[Row], options: ReadOptions, origin: str) -> Layout:
+    """`rows` are the file's first ones, and not all empty."""
+    lower = (filled := list(filter(any, rows)))[len(filled) // 2 :][:24]
+    numeric = [at for at in range(max(map(len, lower))) if sum(_vote(row, [at]) for row in lower) > 0]
+    header = _header(rows, numeric, options, origin)
+    under, skip_rows, learnt = header[0] + 1 if header else 0, options.skip_rows, options.learnt
+
+    def has_numbers(count: int | None) -> bool:
+        return any(_vote(row, numeric) > 0 for row in rows[under:][: count or 0])
+
+    if skip_rows is None and (learnt.skipped_numbers or not has_numbers(learnt.skip_rows)):
+        skip_rows = learnt.skip_rows
+    if skip_rows is not None:
+        start = under + skip_rows
+    elif header or options.header:
+        start = max(header, default=-1) + 1
+    else:  # a title has no numbers, but a sparse first row has
+        start = next((at for at, row in enumerate(rows) if _vote(row, numeric) > 0), 0)
+    header = [at for at in header if at < start]
+    names = _names([rows[at] for at in header], list(filter(any, rows[start:])))
+    return Layout(names, header, start, numeric, has_numbers(skip_rows))
 
 
-def _rows(lines: list[str], delimiter: str) -> list[Row]:
-    rows = ([cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-    return [row for row in rows if any(row)]
+def _vote(row: Row, columns: Collection[int]) -> int:
+    """By how many numbers outnumber words in these columns."""
+    return sum(1 if NUMBER.fullmatch(row[at]) else -1 for at in columns if at < len(row) and row[at] not in GAPS)
 
 
-def _regularity(rows: list[Row]) -> int:
-    """How many rows have the commonest number of cells, one cell aside."""
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+def _header(rows: list[Row], numeric: list[int], options: ReadOptions, origin: str) -> list[int]:
+    if options.header == "none":
+        return []
+    if options.header:
+        if options.header > len(rows) or not any(rows[options.header - 1]):
+            raise InputError(f"--header {options.header}: that row of {origin} is empty, or past its end.")
+        return [options.header - 1]
+    known = set(map(folded, options.learnt.columns))
+    first = next((at for at, row in enumerate(rows) if 2 * len(known & set(map(folded, row))) > len(known) > 0), None)
+    if first is None:
+        first = _first_full_row(rows, numeric)
+        is_numeric = _vote(rows[first], numeric) > 0
+        if is_numeric and not (options.learnt.has_header and are_names(rows, first, origin)):
+            return []
+    return _with_lower_levels(rows, first, numeric)
 
 
-def _first_row(rows: list[Row]) -> tuple[int, bool]:
-    """The table's first row, below any title, and whether it is a header."""
-    filled = [sum(cell not in GAPS for cell in row) + (not row[0]) for row in rows]
-    full = [index for index, count in enumerate(filled) if 2 * count > max(filled)]
-    votes: Counter[int] = Counter()
-    for row in rows[len(rows) // 2 :][:8]:
-        votes.update(dict(_votes(row)))
-    data = (index for index in full if sum(vote for at, vote in _votes(rows[index]) if votes[at] > 0) > 0)
-    first_data = next(data, len(rows))
-    if above := [index for index in full if index < first_data]:
-        most = max(filled[index] for index in above)
-        return next(index for index in above if filled[index] == most), True
-    if not full:
-        return 0, True
-    if _names_by_number(rows[first_data]):
-        return first_data, True
-    # Without a header, a sparse first row is data too.
-    return next(
-        index for index, row in enumerate(rows) if index == first_data or any(map(NUMBER.fullmatch, row))
-    ), False
+def _first_full_row(rows: list[Row], numeric: list[int]) -> int:
+    """The table's first row: the fullest above its numbers, and below any empty row that parts it from a title."""
+    counts = [sum(cell not in GAPS for cell in row) + (not row[0]) if any(row) else 0 for row in rows]
+    full = [at for at, count in enumerate(counts) if 2 * count > max(counts)] or [0]
+    data = next((at for at in full if _vote(rows[at], numeric) > 0), len(rows))
+    if not (above := [at for at in full if at < data]):
+        return data
+    most = min(max(counts[at] for at in above), max(map(len, rows[data:] or rows)))  # a title may have more words
+    fullest = [at for at in above if counts[at] >= most]
+    first = next(at for at in fullest if not numeric or all(counts[at : fullest[-1]]))
+    # Group names may stand above columns whose own names repeat.
+    return first - 1 if first and counts[first - 1] > 1 and _repeats(rows[first]) else first
 
 
-def _votes(row: Row) -> list[tuple[int, int]]:
-    """For each cell that is not a gap, 1 if it is a number and -1 if not."""
-    return [(at, 1 if NUMBER.fullmatch(cell) else -1) for at, cell in enumerate(row) if cell not in GAPS]
+def _with_lower_levels(rows: list[Row], first: int, numeric: list[int]) -> list[int]:
+    """`first`, with any rows of units or of further names under it, and then pandas' row of index names."""
+    stop = first + 1
+    while stop + 1 < len(rows) and stop < first + 4 and _vote(rows[stop], numeric) < 0:
+        stop += 1
+    lower = rows[first + 1 : stop]
+    if lower and _names_index(rows[stop], numeric):
+        return list(range(first, stop + 1))
+    are_units = all(cell[:1] in "([-" for row in lower for at, cell in enumerate(row) if at not in numeric)
+    return list(range(first, stop)) if are_units or _repeats(rows[first]) or not all(rows[first][1:]) else [first]
 
 
-def _names_by_number(row: Row) -> bool:
-    """Whether the numbers look like column names: 0, 1, 2, or years, or a long rising scale."""
-    numbers = [float(cell.replace(",", ".")) for cell in row if NUMBER.fullmatch(cell)]
-    if len(numbers) < 2 or any(left >= right for left, right in pairwise(numbers)):
-        return False
-    years = all(number in range(1800, 2200) for number in numbers)
-    return years or numbers == list(range(len(numbers))) or len(numbers) >= 10
+def _names_index(row: Row, numeric: list[int]) -> bool:
+    return len(row) > 1 and _vote(row, [0]) < 0 and not any(cell for at, cell in enumerate(row) if at and at in numeric)
+
+
+def _names(header: list[Row], data: list[Row]) -> Row:
+    width = max(map(len, header or data[:1]), default=0)
+    names, *lower = [row + [""] * (width - len(row)) for row in header or [[]]]
+    if lower and (_repeats(names) or not all(names[1:])):
+        group = ""
+        for at, (name, *others) in enumerate(zip(list(names), *lower, strict=True)):
+            group = name or group  # a merged cell has its text on the left
+            names[at] = " ".join(filter(None, (group, *others))) if any(others) else name
+    if lower[1:] and not lower[-1][-1]:
+        names = [index or name for index, name in zip(lower[-1], names, strict=True)]
+    # R gives its row names no heading.
+    is_short = all(len(row) == width + 1 for row in data) and any(row[-1] for row in data)
+    return ["", *names] if is_short and len({row[0] for row in data}) == len(data) else names
+
+
+def _repeats(row: Row) -> bool:
+    return len(set(filter(None, row))) < len(list(filter(None, row)))

@@ -1,6 +1,6 @@
 """The ways in which a column of text can stand for values. Each reads all of its cells or raises."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -10,27 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shoalwork.tables.numbers import null_mask
+from shoalwork.tables.options import ValueType
+from shoalwork.tables.parsing.words import GAPS, GAPS_IN_TEXT
 
-# "NA" is Namibia and "None" an answer, so text has fewer spellings of a gap than numbers do.
-_GAPS_IN_TEXT = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "<NA>", "\\N"]
-GAPS = {
-    *_GAPS_IN_TEXT,
-    "",
-    "na",
-    "N/a",
-    "n.a.",
-    "Null",
-    "None",
-    "none",
-    "NAN",
-    "NaT",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    "?",
-    ".",
-}
 _SPACES = " \u00a0\u202f\u2009"
 _GROUPERS = f"{_SPACES}'\u2019"
 _UNITS = "$€£¥%"
@@ -39,9 +21,11 @@ _UNITS = "$€£¥%"
 @dataclass(frozen=True)
 class Reading:
     name: str
+    type: ValueType | None
     read: Callable[[Any], Any]
     rival: str = ""
     """A reading that could take the same cells for other values."""
+    drops_units: bool = False
 
 
 def number_pattern(mark: str) -> str:
@@ -64,11 +48,24 @@ def end_in_digits(cells: Any) -> bool:
     return bool((plain | null_mask(cells)).all())
 
 
-def without_gaps(cells: Any, in_text: bool = False) -> Any:
+def trimmed(cells: Any) -> Any:
+    """Without spaces at their ends, and null if that leaves nothing."""
     if end_in_digits(cells):
         return cells
-    gaps = pc.is_in(cells, _gap_words(in_text))
-    return pc.if_else(gaps, pa.nulls(len(cells), cells.type), cells) if gaps.true_count else cells
+    cells = pc.utf8_trim_whitespace(cells)
+    return _null_where(pc.equal(pc.binary_length(cells), 0), cells)
+
+
+def without_words(cells: Any, words: Sequence[str]) -> Any:
+    return _null_where(pc.is_in(cells, pa.array(words, cells.type)), cells) if words else cells
+
+
+def _null_where(mask: Any, cells: Any) -> Any:
+    return pc.if_else(mask, pa.nulls(len(cells), cells.type), cells) if mask.true_count else cells
+
+
+def without_gaps(cells: Any, in_text: bool = False) -> Any:
+    return cells if end_in_digits(cells) else _null_where(pc.is_in(cells, _gap_words(in_text)), cells)
 
 
 def all_match(cells: Any, pattern: str) -> bool:
@@ -77,7 +74,7 @@ def all_match(cells: Any, pattern: str) -> bool:
 
 @cache
 def _gap_words(in_text: bool) -> Any:
-    return pa.array(_GAPS_IN_TEXT if in_text else list(GAPS))
+    return pa.array(list(GAPS_IN_TEXT if in_text else GAPS))
 
 
 def _require(holds: bool) -> None:
@@ -106,14 +103,17 @@ def _marked(cells: Any, mark: str) -> Any:
     cells = without_gaps(cells)
     _require(all_match(cells[:16], number_pattern(mark)) and all_match(cells, number_pattern(mark)))
     if not all_match(cells, rf"^-?\d*[{mark}]?\d*$"):
-        # Amounts in two currencies, or percentages among fractions, are not one quantity.
-        signs = [pc.match_substring(cells, unit) for unit in _UNITS]
-        _require(
-            sum(bool(sign.true_count) for sign in signs) < 2 and not (signs[-1].true_count and signs[-1].false_count)
-        )
         cells = pc.replace_substring_regex(cells, f"[{_GROUPERS}{_UNITS}{',' if mark == '.' else '.'}]", "")
         cells = pc.replace_substring_regex(cells, r"^(?:\((.*)\)|(.*)-|\x{2212}(.*))$", r"-\1\2\3")
     return pc.replace_substring(cells, mark, ".").cast(pa.float64())
+
+
+def units_in(cells: Any) -> set[str]:
+    """The currency and percent signs of numbers, and "" if some are not percentages."""
+    if not pc.match_substring_regex(cells, f"[{_UNITS}]").true_count:
+        return {""} if without_gaps(cells).null_count < len(cells) else set()
+    signs = {unit: pc.match_substring(without_gaps(cells), unit) for unit in _UNITS}
+    return {unit for unit, found in signs.items() if found.true_count} | ({""} if signs["%"].false_count else set())
 
 
 def _boolean(cells: Any) -> Any:
@@ -131,11 +131,29 @@ def _dated(cells: Any, day: str, month: str, year: str) -> Any:
     return pc.utf8_rtrim_whitespace(cells).cast(pa.timestamp("us"))
 
 
+def _local_times(cells: Any) -> Any:
+    """ISO timestamps as the clock showed them, whatever their zone."""
+    return _cast(
+        pc.replace_substring_regex(cells, r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[-+]\d\d:?\d*)$", r"\1"), pa.timestamp("us")
+    )
+
+
+def _times_of_day(cells: Any) -> Any:
+    _require(all_match(cells := without_gaps(cells), r"^\d\d?:\d\d"))
+    stamps = pc.replace_substring_regex(pc.replace_substring_regex(cells, r"^(\d):", r"0\1:"), "^(.)", r"1970-01-01 \1")
+    return stamps.cast(pa.timestamp("us")).cast(pa.time64("us"))
+
+
 def _vectors(cells: Any) -> Any:
+    """As Python, NumPy, JSON and PostgreSQL write them."""
     cells = without_gaps(cells)
-    _require(all_match(cells, r"^\[.*\]$"))
-    lists = pc.split_pattern(pc.utf8_trim(cells, "[]"), ",")
-    numbers = pc.utf8_trim_whitespace(lists.values).cast(pa.float64())
+    _require(all_match(cells, r"(?s)^(\[.*\]|\{.*\})$"))
+    if pc.match_substring(cells, "np.").true_count:
+        cells = pc.replace_substring_regex(cells, r"np\.\w+\(|\)", "")
+    cells = _null_where(pc.equal(inner := pc.utf8_trim(cells, "[]{} \n"), ""), inner)
+    has_commas = pc.match_substring(cells, ",").true_count
+    lists = pc.split_pattern(cells, ",") if has_commas else pc.ascii_split_whitespace(cells)
+    numbers = _cast(pc.utf8_trim_whitespace(lists.values), pa.float64())
     return pa.ListArray.from_arrays(lists.offsets, numbers, mask=lists.is_null())
 
 
@@ -144,21 +162,25 @@ def _two_letter_codes(cells: Any) -> Any:
     return cells
 
 
-TEXT = Reading("text", partial(without_gaps, in_text=True))
-PLAIN_NUMBERS = Reading("point", partial(_cast, type_=pa.float64()), "comma")
+TEXT = Reading("text", "text", partial(without_gaps, in_text=True))
+VERBATIM = Reading("verbatim", "text", lambda cells: cells)
+PLAIN_NUMBERS = Reading("point", "number", partial(_cast, type_=pa.float64()), "comma")
 READINGS = (
-    Reading("empty", _empty),
-    Reading("whole", _whole),
+    Reading("empty", None, _empty),
+    Reading("whole", "number", _whole),
     PLAIN_NUMBERS,
-    Reading("point", partial(_marked, mark="."), "comma"),
-    Reading("comma", partial(_marked, mark=","), "point"),
-    Reading("boolean", _boolean),
-    Reading("time", partial(_cast, type_=pa.timestamp("us"))),
-    Reading("time", partial(_cast, type_=pa.timestamp("us", "UTC"))),
-    Reading("time", partial(_dated, day="3", month="2", year="1")),
-    Reading("day first", partial(_dated, day="1", month="2", year="3"), "month first"),
-    Reading("month first", partial(_dated, day="2", month="1", year="3"), "day first"),
-    Reading("vectors", _vectors),
-    Reading("codes", _two_letter_codes),
+    Reading("point", "number", partial(_marked, mark="."), "comma", True),
+    Reading("comma", "number", partial(_marked, mark=","), "point", True),
+    Reading("boolean", "boolean", _boolean),
+    Reading("iso", "time", partial(_cast, type_=pa.timestamp("us"))),
+    Reading("utc", "time", partial(_cast, type_=pa.timestamp("us", "UTC"))),
+    Reading("year first", "time", partial(_dated, day="3", month="2", year="1")),
+    Reading("day first", "time", partial(_dated, day="1", month="2", year="3"), "month first"),
+    Reading("month first", "time", partial(_dated, day="2", month="1", year="3"), "day first"),
+    Reading("vectors", "vector", _vectors),
+    Reading("verbatim", "text", _two_letter_codes),
     TEXT,
 )
+"""In the order in which they are tried."""
+CLOCK_READINGS = (Reading("local", "time", _local_times), Reading("time of day", "time", _times_of_day))
+"""For a column that was asked for as a cycle."""

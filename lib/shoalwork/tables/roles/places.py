@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from shoalwork.errors import InputError, listing
+from shoalwork.tables.arrow_types import Kind
 from shoalwork.tables.names import resolve, words_of
-from shoalwork.tables.schema import Kind
-from shoalwork.tables.selection import Request
+from shoalwork.tables.roles.request import Request
 from shoalwork.tables.table import Table
 
 _LATITUDE, _LONGITUDE = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
@@ -28,9 +28,9 @@ def with_place_columns(table: Table, request: Request) -> Request:
         raise InputError(f"Haversine takes one latitude and one longitude, but found {found}. Use --columns LAT,LON.")
     for name in pair:
         table.columns[name].require_no_doubt()
-        if table.columns[name].kind is not Kind.NUMBER or request.categorical:
+        if table.columns[name].kind not in (Kind.NUMBER, Kind.TEXT) or request.categorical or request.cyclic:
             raise InputError(f"Haversine takes numbers of degrees, which column {name!r} is not taken as.")
-    return replace(request, columns=pair)
+    return replace(request, columns=pair, numeric=pair)
 
 
 def named_places(names: Sequence[str]) -> tuple[list[str], list[str]]:

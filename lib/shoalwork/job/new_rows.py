@@ -1,0 +1,73 @@
+"""Reading the rows that `predict` is given, as the model read its own."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from shoalwork.engine.progress import Progress
+from shoalwork.job.model import Model
+from shoalwork.job.querying import queried, query_for_new_rows
+from shoalwork.job.reading import Rows, read_encoded
+from shoalwork.job.settings import Common
+from shoalwork.tables.encoding import Encoding
+from shoalwork.tables.inputs import Inputs
+from shoalwork.tables.names import resolve
+from shoalwork.tables.options import MissingValues
+from shoalwork.tables.reading import matrix_dtype, require_encodable
+from shoalwork.tables.roles.missing_codes import describe_codes, find_missing_codes
+from shoalwork.tables.roles.request import kept_columns
+from shoalwork.tables.roles.selection import Selection
+from shoalwork.tables.table import Table
+
+
+def read_new_rows(
+    sources: Inputs, model: Model, options: Common, scratch: Path, progress: Progress
+) -> tuple[Rows, str | None]:
+    """Also return the query that was run, if one was."""
+    encoding, reading = replace(model.encoding, missing=options.missing or model.encoding.missing), sources.options
+    table = sources.open(scratch, list(dict.fromkeys((*encoding.inputs, *model.kept, *reading.learnt.columns))))
+    query = query_for_new_rows(table, options, model.sql, encoding.inputs, progress)
+    if given := reading.missing_values:
+        resolve({pattern for pattern, _ in given.entries}, table.columns, "--missing-values")
+        encoding = _with_codes(encoding, MissingValues(()) if query else given)
+    else:
+        for name, column in table.columns.items():
+            column.missing = reading.learnt.columns[name].missing if name in reading.learnt.columns else ()
+        if model.format.detects_missing_codes:
+            _warn_of_new_codes(
+                table,
+                query.columns_among(table.columns) if query else encoding.inputs,
+                query.numbers if query else [],
+                progress,
+            )
+    table = queried(table, query, options, reading, scratch, progress)
+    require_encodable(table, encoding)
+    usual = [name for name in model.kept if name in table.columns]
+    kept = usual if options.keep is None else kept_columns(table, options.keep)
+    inputs = frozenset(encoding.inputs)
+    left_out = {name: "not in the model" for name in table.columns if name not in inputs}
+    selection = Selection(encoding.features, left_out, inputs, None, tuple(kept))
+    rows = read_encoded(table, selection, encoding, np.promote_types(matrix_dtype(table, encoding), model.dtype))
+    if options.missing != "impute":
+        encoding.require_present(rows.stats.gaps == table.rows, table.rows)
+    return rows, query.sql if query else None
+
+
+def _with_codes(encoding: Encoding, given: MissingValues) -> Encoding:
+    features = (replace(own, format=replace(own.format, missing=given.of(own.name))) for own in encoding.features)
+    return replace(encoding, features=tuple(features))
+
+
+def _warn_of_new_codes(table: Table, names: list[str], spared: list[float], progress: Progress) -> None:
+    """They are not taken as missing, because a row's label must not depend on the rows beside it."""
+    held, _ = find_missing_codes(table, [name for name in names if name in table.columns], {}, spared)
+    new = {
+        name: [code for code in codes if code not in (table.columns[name].missing or ())]
+        for name, codes in held.items()
+    }
+    if any(new.values()):
+        progress.warn(
+            f"The model takes these as real values, as its own rows had no such code: {describe_codes(new)}. If they "
+            "stand for missing ones, list every code in --missing-values."
+        )

@@ -1,0 +1,23 @@
+"""Arrow's IPC format, as a file (also known as Feather) or as a stream."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from shoalwork.tables.files import InputFile
+from shoalwork.tables.formats import FORMATS
+from shoalwork.tables.formats.base import BaseReader
+from shoalwork.tables.options import ReadOptions
+
+
+class Reader(BaseReader):
+    def batches(self, file: InputFile, local: Path, options: ReadOptions) -> Any:
+        # Mapped, so that a file of one huge batch need not fit in memory.
+        source = pa.memory_map(file.path) if file.is_local else file.open()
+        is_stream = source.read(6) != FORMATS["arrow"].signature
+        source.seek(0)
+        if is_stream:
+            return pa.ipc.open_stream(source)
+        stored = pa.ipc.open_file(source)
+        return pa.RecordBatchReader.from_batches(stored.schema, map(stored.get_batch, range(stored.num_record_batches)))

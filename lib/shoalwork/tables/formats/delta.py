@@ -1,0 +1,92 @@
+"""Delta Lake tables, at their current version."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import deltalake
+import pyarrow as pa
+from deltalake.exceptions import DeltaError
+
+from shoalwork.engine.progress import current_progress
+from shoalwork.tables.files import InputFile, listed_files
+from shoalwork.tables.formats.base import BaseReader, Conversion
+from shoalwork.tables.options import ReadOptions
+
+# With any other feature the files alone may not show the table, so the library reads it or refuses.
+_FEATURES_READ_IN_PLACE = {
+    "columnMapping",
+    "deletionVectors",
+    "timestampNtz",
+    "typeWidening",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+}
+_NEWEST_READER_VERSION = 3
+
+
+class Reader(BaseReader):
+    errors = (DeltaError,)
+
+    def parts(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
+        table = _open(file)
+        current_progress().note(f"{file.name} is a Delta Lake table, read at version {table.version()}.")
+        protocol, actions = table.protocol(), pa.table(table.get_add_actions())
+        if (
+            protocol.min_reader_version > _NEWEST_READER_VERSION
+            or not _FEATURES_READ_IN_PLACE.issuperset(protocol.reader_features or ())
+            or ("deletion_vector" in actions.column_names and actions["deletion_vector"].null_count < len(actions))
+        ):
+            return [replace(file, stamp=str(table.version()))]
+        paths = (unquote(path) for path in actions["path"].to_pylist())
+        paths = (file.filesystem._strip_protocol(path) if ":/" in path else f"{file.path}/{path}" for path in paths)
+        keys = actions["partition"].to_pylist() if "partition" in actions.column_names else [{}] * len(actions)
+        by_id = table.metadata().configuration.get("delta.columnMapping.mode") == "id"
+        names = dict(_logical_names(pa.schema(table.schema().to_arrow()), by_id))
+        return listed_files(file.filesystem, dict(zip(paths, keys, strict=True)), names)
+
+    def batches(self, file: InputFile, local: Path, options: ReadOptions) -> Any:
+        # One partition, so that the rows come in the same order every time.
+        rows = _open(file, int(str(file.stamp))).scan(session_config={"datafusion.execution.target_partitions": 1})
+        return pa.RecordBatchReader.from_stream(rows)
+
+    def as_parquet(self, files: Sequence[InputFile], conversion: Conversion) -> list[InputFile]:
+        return [
+            replace(staged, partition=dict.fromkeys(_open(file, int(str(file.stamp))).metadata().partition_columns))
+            for file, staged in zip(files, super().as_parquet(files, conversion), strict=True)
+        ]
+
+
+def _open(file: InputFile, version: int | None = None) -> Any:
+    location = file.path if file.is_local else file.filesystem.unstrip_protocol(file.path)
+    options = _s3_options(file.filesystem) if "s3" in file.filesystem.protocol else None
+    return deltalake.DeltaTable(location, version, options)
+
+
+def _s3_options(filesystem: Any) -> dict[str, str]:
+    """The library has a client of its own, which must reach the same server as s3fs, as the same user."""
+    from fsspec.asyn import sync
+
+    client = filesystem.connect()
+    options = {"region": client.meta.region_name, "allow_http": "true"}
+    if not client.meta.endpoint_url.endswith(".amazonaws.com"):
+        options["endpoint"] = client.meta.endpoint_url
+    if filesystem.key:
+        keys = filesystem.key, filesystem.secret, filesystem.token
+    elif not filesystem.anon and (found := sync(filesystem.loop, filesystem.session.get_credentials)):
+        keys = sync(filesystem.loop, found.get_frozen_credentials)[:3]
+    else:
+        return options | {"skip_signature": "true"}
+    names = "access_key_id", "secret_access_key", "session_token"
+    return options | {name: value for name, value in zip(names, keys, strict=True) if value}
+
+
+def _logical_names(fields: Any, by_id: bool, stored: str = "", logical: str = "") -> Iterator[tuple[str, str]]:
+    for field in fields:
+        mapping = field.metadata or {}
+        physical = stored + mapping.get(b"delta.columnMapping.physicalName", field.name.encode()).decode()
+        yield f"#{int(mapping[b'delta.columnMapping.id'])}" if by_id else physical, logical + field.name
+        if pa.types.is_struct(field.type):
+            yield from _logical_names(field.type, by_id, f"{physical}.", f"{logical}{field.name}.")

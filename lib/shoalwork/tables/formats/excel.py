@@ -1,0 +1,90 @@
+"""Excel and OpenDocument workbooks. A sheet is laid out as freely as a CSV file, so it is read as one."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from shoalwork.engine.progress import current_progress
+from shoalwork.errors import InputError, listing
+from shoalwork.tables.files import InputFile
+from shoalwork.tables.formats.base import Conversion
+from shoalwork.tables.formats.csv import Reader as TextReader
+from shoalwork.tables.names import matching
+from shoalwork.tables.options import ReadOptions
+
+_FEWEST_NUMERIC_ROWS = 2
+
+
+class Reader(TextReader):
+    errors = (CalamineError,)
+
+    def parts(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
+        book = _open(file)
+        sheets = [name for pattern in options.sheet for name in _sheets_named(pattern, book, file)]
+        sheets = sheets or [name for name in options.learnt.sheet if name in book.sheet_names]
+        sheets = list(dict.fromkeys(sheets)) or [_only_table(book, file)]
+        names = [f"{file.name}/{sheet}" if sheets[1:] else file.name for sheet in sheets]
+        return [replace(file, name=name, source=name, sheet=sheet) for name, sheet in zip(names, sheets, strict=True)]
+
+    def as_parquet(self, files: Sequence[InputFile], conversion: Conversion) -> list[InputFile]:
+        staged = super().as_parquet(files, conversion)
+        sheets = tuple(dict.fromkeys(str(file.sheet) for file in files)) if conversion.options.sheet else ()
+        conversion.format = replace(conversion.format, delimiter=None, quote=None, sheet=sheets)
+        return staged
+
+    def adapted(self, options: ReadOptions) -> ReadOptions:
+        return replace(options, delimiter=",", quote='"', cells_are_typed=True)
+
+    def write_text(self, file: InputFile, copy: Path, options: ReadOptions) -> None:
+        mark = "," if options.decimal == "comma" else "."
+        with self.explaining(file), copy.open("w", encoding="utf-8", newline="") as text:
+            rows = _open(file).get_sheet_by_name(file.sheet).to_python(skip_empty_area=False)
+            csv.writer(text, lineterminator="\n").writerows([_as_text(cell, mark) for cell in row] for row in rows)
+            file.require_unchanged()
+
+
+def _open(file: InputFile) -> Any:
+    with file.filesystem.open(file.path, "rb") as stored:
+        return CalamineWorkbook.from_filelike(stored)
+
+
+def _sheets_named(pattern: str, book: Any, file: InputFile) -> list[str]:
+    if sheets := matching(pattern, book.sheet_names):
+        return sheets
+    raise InputError(f"--sheet: {file.name} has no sheet {pattern!r}. It has {listing(book.sheet_names, 20)}.")
+
+
+def _only_table(book: Any, file: InputFile) -> str:
+    shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    tables = [name for name in shown if _holds_numbers(book.get_sheet_by_name(name))] if shown[1:] else shown
+    if len(tables) != 1:
+        raise InputError(
+            f"{file.name} has the sheets {listing(tables or book.sheet_names, 20)}. Name those to read with --sheet, "
+            "or give --sheet '*' for all."
+        )
+    if others := [name for name in book.sheet_names if name != tables[0]]:
+        current_progress().warn(
+            f"Of {file.name}, only the sheet {tables[0]!r} is read, as the others are hidden or hold no table of "
+            f"numbers: {listing(others)}. --sheet names the ones to read."
+        )
+    return str(tables[0])
+
+
+def _holds_numbers(sheet: Any) -> bool:
+    rows = sheet.to_python(nrows=200)
+    return sum(any(type(cell) in (int, float) for cell in row) for row in rows) >= _FEWEST_NUMERIC_ROWS
+
+
+def _as_text(cell: Any, mark: str) -> str:
+    cell = cell.total_seconds() if isinstance(cell, timedelta) else cell
+    if not isinstance(cell, float):
+        return str(cell)
+    if cell.is_integer() and abs(cell) < 2**63:
+        return str(int(cell))
+    # A fourth decimal keeps 1.234 from being taken for thousands.
+    return (repr(cell) + "0" * (repr(cell)[-4:-3] == "." and "e" not in repr(cell))).replace(".", mark)

@@ -1,0 +1,18 @@
+"""NumPy's `.npy`, which is read as the array itself would be."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shoalwork.tables.files import InputFile
+from shoalwork.tables.formats.base import BaseReader, copy_file
+from shoalwork.tables.frames import array_batches
+from shoalwork.tables.options import ReadOptions
+
+
+class Reader(BaseReader):
+    def batches(self, file: InputFile, local: Path, options: ReadOptions) -> Any:
+        # Only an array of plain values can be mapped, so a pickle is never loaded.
+        array = np.lib.format.open_memmap(file.path if file.is_local else copy_file(file, local / "copy.npy"), "r")
+        return array_batches(array, file.name)

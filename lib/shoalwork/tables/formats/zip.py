@@ -1,0 +1,23 @@
+"""A zip archive, which is read as the folder that it holds."""
+
+import zipfile
+from dataclasses import replace
+
+from fsspec.implementations.zip import ZipFileSystem
+
+from shoalwork.tables.files import InputFile
+from shoalwork.tables.formats.base import BaseReader
+from shoalwork.tables.listing import files_in_archive
+from shoalwork.tables.options import ReadOptions
+
+
+class Reader(BaseReader):
+    errors = (zipfile.BadZipFile, RuntimeError)  # the second is for a password or an unknown compression
+
+    def parts(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
+        members = files_in_archive(ZipFileSystem(file.filesystem.open(file.path, "rb")), file.name)
+        names = [f"{file.name}/{member.path}" if members[1:] else file.name for member in members]
+        return [
+            replace(member, name=name, source=name, partition=file.partition | member.partition)
+            for member, name in zip(members, names, strict=True)
+        ]

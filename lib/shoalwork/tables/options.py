@@ -1,0 +1,79 @@
+"""How a table is to be read: what the user says, and what a model has learnt from its own input."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from shoalwork.tables.names import matching
+
+ValueType = Literal["number", "boolean", "time", "vector", "text"]
+Code = float | str
+"""A value that stands for "missing"."""
+
+
+@dataclass(frozen=True)
+class ColumnFormat:
+    """What a column held, and how it was written."""
+
+    type: ValueType
+    notation: str | None = None
+    """The name of the reading that its text took, such as "comma" or "day first"."""
+    missing: tuple[Code, ...] = ()
+
+
+@dataclass(frozen=True)
+class TableFormat:
+    """What a model remembers of its input, so as to read new rows alike."""
+
+    columns: dict[str, ColumnFormat] = field(default_factory=dict)
+    delimiter: str | None = None
+    quote: str | None = None
+    encoding: str | None = None
+    sheet: tuple[str, ...] = ()
+    has_header: bool = True
+    skip_rows: int | None = None
+    skipped_numbers: bool = False
+    """Whether the skipped rows looked like data. If not, new rows that do are never skipped."""
+    detects_missing_codes: bool = True
+
+
+@dataclass(frozen=True)
+class MissingValues:
+    """`--missing-values`: each code with the name or glob of its columns."""
+
+    entries: tuple[tuple[str, Code], ...]
+
+    @classmethod
+    def parse(cls, given: Iterable[str | float]) -> "MissingValues":
+        entries = [str(entry).rpartition("=") for entry in given if entry != "none"]
+        return cls(tuple((pattern or "*", _as_code(value.strip())) for pattern, _, value in entries))
+
+    def of(self, name: str) -> tuple[Code, ...]:
+        return tuple(code for pattern, code in self.entries if matching(pattern, [name]))
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    delimiter: str | None = None
+    quote: str | None = None
+    header: int | Literal["none"] | None = None
+    skip_rows: int | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: tuple[str, ...] = ()
+    missing_values: MissingValues | None = None
+    learnt: TableFormat = field(default_factory=TableFormat)
+    local_times: tuple[str, ...] = ()
+    """Columns whose times count as written, and not as the same instant in UTC."""
+    cells_are_typed: bool = False
+    """Whether the text comes from a workbook, where a cell with leading zeros was text on purpose."""
+    preview: bool = False
+    """Whether the first few megabytes of each file that has to be converted will do."""
+
+
+def _as_code(text: str) -> Code:
+    try:
+        number = float(text)
+    except ValueError:
+        return text
+    return number if number - number == 0 else text

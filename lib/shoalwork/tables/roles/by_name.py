@@ -1,0 +1,101 @@
+"""What a column's name suggests. Its values have the last word, in `by_values`."""
+
+import re
+from enum import Enum, auto
+from functools import lru_cache
+
+from shoalwork.tables.names import folded, words_of
+
+
+class Hint(Enum):
+    ANSWER = auto()
+    """label, class, target, cluster"""
+    KEY = auto()
+    """customer_id, GEOID, Account Number"""
+    PERHAPS_KEY = auto()
+    """loyalty_number, pid, account"""
+    CODE = auto()
+    """payment_type, zip"""
+    DATE = auto()
+    """order_date, created_at"""
+    NONE = auto()
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_ANSWER = re.compile(r"((true|known|ground truth|gt|class|cluster|target) )?(labels?|class|target|cluster)( id)?")
+_WRITTEN_INDEX = re.compile(r"unnamed: ?\d+|level_\d+|row[ _]?(num|number|nr|no)")
+_KEY_WORDS = _set("id uuid guid uid geoid rowid")
+_LAST_KEY_WORDS = _set("key pk fk sk identifier ssn mrn imei isbn ean upc gtin barcode msisdn iban vin seqn")
+_NUMBERING_WORDS = _set("number no nr nbr num ref reference #")
+_PEOPLE = _set("customer cust patient subject participant respondent employee flight")
+_THINGS = _PEOPLE | _set(
+    "account acct client user member student emp person household invoice order receipt ticket transaction txn booking "
+    "policy claim loan contract card case record serial sample item product part article store vendor supplier device "
+    "phone telephone mobile tracking document doc registration licence license passport batch lot session visit index"
+)
+_CODE_WORDS = _set(
+    "type code category cat kind status class group region zone mode method channel segment reason country state "
+    "province county district department dept brand gender sex race ethnicity zip postcode postal fips sku"
+)
+# With one of these, a name is that of an amount: number_of_rooms, lines_of_code, reynolds_number, price_per_sku.
+_AMOUNT_WORDS = _set(
+    "of per by in to n count total sum mean avg average max min reynolds mach froude prandtl nusselt "
+    "wave atomic mass copy"
+)
+_MONEY_WORDS = _set("price cost fee fare amount charge spend revenue sales balance payment salary rent profit usd eur")
+# Words that end in "id" without being one, unlike "userid" or "geonameid".
+_ORDINARY_WORD = re.compile(
+    r".*(aid|oid|uid|acid|valid|solid|lipid|rapid|humid|hybrid|grid|covid|madrid|pyramid|vivid|rigid|morbid|turbid|smid"
+    r"|otid|ptid|atid|amid|aphid|arid|corvid|rancid|tepid|timid)|.{0,5}bid|[mlkv]id|eyelid"
+)
+
+
+@lru_cache(maxsize=2**17)
+def hint_of(name: str) -> Hint:
+    if not (words := words_of(name)):
+        return Hint.NONE
+    first, last = words[0], words[-1]
+    if _ANSWER.fullmatch(" ".join(words)):
+        return Hint.ANSWER
+    if {first, last} & _KEY_WORDS or _WRITTEN_INDEX.fullmatch(folded(name)):
+        return Hint.KEY
+    if last.endswith("id") and not _ORDINARY_WORD.fullmatch(last):
+        return Hint.KEY if len(last) > 4 else Hint.PERHAPS_KEY
+    if set(words) & _AMOUNT_WORDS or (first in _NUMBERING_WORDS and words[1:] and last not in _THINGS):
+        return Hint.NONE
+    before, last = _split(words)
+    # "order_num" may count orders.
+    if (
+        last in _LAST_KEY_WORDS
+        or (last in _NUMBERING_WORDS - {"num"} and before in _THINGS)
+        or " ".join(words) in _PEOPLE
+    ):
+        return Hint.KEY
+    if last in _NUMBERING_WORDS or last in _THINGS:
+        return Hint.PERHAPS_KEY
+    if last in _CODE_WORDS:
+        return Hint.CODE
+    return Hint.DATE if set(words) & _set("date datetime timestamp time ts epoch dt") or last == "at" else Hint.NONE
+
+
+def may_be_code(name: str) -> bool:
+    """Whether digits in this column may well have leading zeros, or be mixed with letters, on purpose."""
+    words = words_of(name)
+    is_numbered = hint_of(name) is Hint.PERHAPS_KEY and _split(words)[1] not in _THINGS - {"phone", "account"}
+    return is_numbered or hint_of(name) is Hint.KEY or bool(re.search(r"(?i:code|zip|sku|fips)$", name))
+
+
+def names_money(name: str) -> bool:
+    return not _MONEY_WORDS.isdisjoint(words_of(name))
+
+
+def _split(words: list[str]) -> tuple[str, str]:
+    """The last two words, also of a name such as "custno" or "zipcode"."""
+    if (joined := re.fullmatch(r"(.+?)(key|number|num|no|nr)", words[-1])) and joined[1] in _THINGS:
+        return joined[1], joined[2]
+    if joined := re.fullmatch(r"(.{3,}?)(code|type)", words[-1]):
+        return ("", words[-1]) if words[-1] in _LAST_KEY_WORDS else (joined[1], joined[2])
+    return words[-2] if words[1:] else "", words[-1]

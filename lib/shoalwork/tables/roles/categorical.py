@@ -1,0 +1,61 @@
+"""Which of a category's values get a column of their own."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from shoalwork.errors import InputError
+from shoalwork.tables.batch import Batch
+from shoalwork.tables.categories import count_values
+from shoalwork.tables.features import Feature
+from shoalwork.tables.options import ColumnFormat
+from shoalwork.tables.parsing.words import GAPS_IN_TEXT
+from shoalwork.tables.reading import summarize
+from shoalwork.tables.table import Table
+
+MOST_DISTINCT_VALUES = 100_000
+_MOST_CATEGORIES = 255
+_RARE_SHARE = 0.001
+
+Counts = dict[str, Counter[str] | None]
+
+
+def count_categories(table: Table, features: Sequence[Feature], limits: Mapping[str, int]) -> Counts:
+    """How often each value occurs; None for a column with more different values than its limit."""
+    formats = {feature.name: feature.format for feature in features}
+    counts = summarize(table, list(formats), partial(_count, formats), partial(_add, limits)) if formats else {}
+    return {name: counts.get(name, Counter()) for name in formats}
+
+
+def with_categories(feature: Feature, counts: Counter[str] | None) -> Feature:
+    if counts is None:
+        raise InputError(
+            f"Column {feature.name!r} has over {MOST_DISTINCT_VALUES:,} different values, the limit for a category. "
+            "Leave it out, or group its values with --sql."
+        )
+    fewest = _RARE_SHARE * counts.total()
+    ranked = sorted(counts, key=lambda value: (-counts[value], value))
+    common = sorted(value for value in ranked[:_MOST_CATEGORIES] if counts[value] >= fewest)
+    if counts and not common:
+        raise InputError(
+            f"Column {feature.name!r} has {len(counts):,} different values, none in as much as {_RARE_SHARE:.1%} of "
+            "the rows, so it cannot be a category. Leave it out, or group its values with --sql."
+        )
+    # If "NA" is one of the values, it must stay one when new rows come as CSV.
+    format_ = feature.format if GAPS_IN_TEXT.isdisjoint(counts) else replace(feature.format, notation="verbatim")
+    width = max(1, len(common) + (len(common) < len(counts)))
+    return replace(feature, format=format_, categories=tuple(common), width=width)
+
+
+def _count(formats: Mapping[str, ColumnFormat], batch: Batch) -> Counts:
+    return {name: count_values(array, formats[name]) for name, array in batch.arrays.items()}
+
+
+def _add(limits: Mapping[str, int], left: Counts, right: Counts) -> Counts:
+    total: Counts = {}
+    for name in left | right:
+        first, second = left.get(name, Counter()), right.get(name, Counter())
+        counts = None if first is None or second is None else first + second
+        total[name] = None if counts is None or len(counts) > limits.get(name, MOST_DISTINCT_VALUES) else counts
+    return total

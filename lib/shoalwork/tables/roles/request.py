@@ -1,0 +1,71 @@
+"""What the user says about columns, with each name and glob looked up in the table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shoalwork.errors import InputError
+from shoalwork.tables.arrow_types import Kind
+from shoalwork.tables.cycles import Cycle
+from shoalwork.tables.names import resolve
+from shoalwork.tables.options import MissingValues
+from shoalwork.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Request:
+    columns: Sequence[str] | None = None
+    exclude: Sequence[str] | None = None
+    categorical: Sequence[str] | None = None
+    numeric: Sequence[str] | None = None
+    cyclic: Sequence[str] | None = None
+    weight: str | None = None
+    keep: Sequence[str] | None = None
+    missing_values: MissingValues | None = None
+    spared_codes: Sequence[float] = ()
+    """Numbers that are not to be taken as codes for a missing value."""
+    on_globe: bool = False
+    """Whether the features are a latitude and a longitude."""
+
+
+class Wishes:
+    def __init__(self, table: Table, request: Request) -> None:
+        known = table.columns
+        self.weight = _weight_column(table, request.weight)
+        self.excluded = set(resolve(request.exclude or (), known, "--exclude"))
+        self.categorical = resolve(request.categorical or (), known, "--categorical")
+        self.numeric = resolve(request.numeric or (), known, "--numeric")
+        self.cycles: dict[str, list[Cycle]] = {}
+        for pattern, _, cycle in (entry.rpartition(":") for entry in request.cyclic or ()):
+            parsed = Cycle.parse(cycle.strip())
+            for name in resolve([pattern], known, "--cyclic"):
+                self.cycles[name] = list(dict.fromkeys([*self.cycles.get(name, ()), parsed]))
+        for name in self.categorical:
+            if name in self.numeric or name in self.cycles:
+                raise InputError(
+                    f"Column {name!r} cannot be in --categorical and in --numeric or --cyclic. Choose one."
+                )
+        self.listed = resolve(request.columns or (), known, "--columns")
+        self.named = dict.fromkeys((*self.listed, *self.categorical, *self.numeric, *self.cycles))
+        """Columns that are features whatever they look like."""
+
+
+def kept_columns(table: Table, keep: Sequence[str]) -> list[str]:
+    if list(keep) in (["all"], ["none"]) and keep[0] not in table.columns:
+        kept = list(table.columns) if keep[0] == "all" else []
+    else:
+        kept = resolve(keep, table.columns, "--keep")
+    for name in kept:
+        if table.columns[name].is_repeated:
+            table.columns[name].require_no_doubt()
+    return kept
+
+
+def _weight_column(table: Table, weight: str | None) -> str | None:
+    if weight is None:
+        return None
+    names = resolve([weight], table.columns, "--weight")
+    table.columns[names[0]].require_no_doubt()
+    table.columns[names[0]].require_one_kind()
+    if len(names) > 1 or table.columns[names[0]].kind is not Kind.NUMBER:
+        raise InputError(f"--weight needs one column of numbers, which {weight!r} is not.")
+    return names[0]
