@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import shoalwork as sw
-from support import blobs, run
+from support import blobs, labels, predict, run
 
 
 @pytest.fixture
@@ -58,3 +58,19 @@ def test_a_result_of_format_1_still_opens_whole():
     result = sw.load(FORMAT_1 / "kmeans")
     assert "120 rows in 3 clusters" in repr(result) and result.clusters["size"].sum() == len(result.labels) == 120
     assert "principal axis" in result.plot_map()._repr_svg_()
+
+
+def test_a_model_of_format_2_still_reads_its_rows_and_gives_their_labels(client, tmp_path):
+    """As for format 1, never write these files again. The few rows leave their codes, marks and dates in doubt."""
+    folder = FORMAT_1.with_name("format_2")
+    rows = pd.read_csv(folder / "rows.tsv", sep="\t", dtype=str)
+    for some in (rows, rows[(rows.plan != "X3") & (rows.when < "13")][:9]):
+        some.to_csv(tmp_path / "rows.tsv", sep="\t", index=False)
+        found = labels(predict(folder / "kmeans", tmp_path / "rows.tsv", param={"least": 0}))
+        assert found.tolist() == some.kmeans.astype(int).tolist()
+
+
+@pytest.mark.parametrize("name", ["kmeans", "dbscan"])
+def test_models_of_format_1_give_their_labels_from_a_file_too(client, name):
+    expected = pd.read_csv(FORMAT_1 / "rows.csv")[name].fillna(-9)
+    assert labels(predict(FORMAT_1 / name, FORMAT_1 / "rows.csv")).tolist() == expected.tolist()
