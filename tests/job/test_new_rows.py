@@ -76,6 +76,11 @@ def test_a_file_that_shows_another_decimal_mark_is_believed(tmp_path):
         predict(result, saved(tmp_path, "x,n\n2,1.234\n", "c.csv"))
 
 
+def test_categories_that_the_run_never_saw_are_noticed():
+    result = run(pd.DataFrame({"plan": ["gold", "free"]}), columns="plan", clusters=2)
+    assert "In 50% of the rows" in predict(result, pd.DataFrame({"plan": ["GOLD", "free"]})).summary["warnings"][0]
+
+
 def test_a_kept_code_stays_text(tmp_path):
     result = run(saved(tmp_path, "x,shelf\n1,007\n5,B12\n"), clusters=2, keep="shelf")
     assert label_table(predict(result, saved(tmp_path, "x,shelf\n1,007\n", "b.csv")))["shelf"].to_pylist() == ["007"]

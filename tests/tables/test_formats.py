@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.feather
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import shoalwork as sw
 from shoalwork.cli.main import main
@@ -65,6 +65,7 @@ def test_a_file_equals_its_frame(tmp_path, frame, name):
 def test_a_folder_of_them_and_a_file_cut_short(tmp_path, frame, name):
     for part in (2, 10):
         WRITERS[name](frame[:100] if part == 2 else frame[100:], tmp_path / f"{part}{name}")
+    saved(tmp_path, "", "3.jsonl" if name == "a.jsonl" else "_SUCCESS")
     pd.testing.assert_frame_equal(rows_read(tmp_path), frame)
     (path := tmp_path / f"2{name}").write_bytes(path.read_bytes()[:-30])
     with pytest.raises(sw.InputError, match=f"Cannot read .*2{name}") as caught:
@@ -127,6 +128,15 @@ def test_a_sheet_as_people_lay_it_out(tmp_path):
         assert_array_equal(read(path, **options), [[1.234, 2], [2.125, np.nan], [1, 5]])
     assert rows_read(path).shop.tolist() == ["007", "012", "9"]
     assert any("Notes" in warning for warning in run(path, clusters=1).summary["warnings"])
+
+
+def test_a_sheets_numbers_keep_every_digit_and_its_strays_are_named(tmp_path):
+    rows = [[0.1 + 0.2, "1.234,5"], [1 / 3, "7,25"]] * 3
+    assert_allclose(
+        read(workbook(tmp_path / "a.xlsx", Data=[["x", "y"], *rows])), [[0.3, 1234.5], [1 / 3, 7.25]] * 3, 1e-15
+    )
+    with pytest.raises(sw.InputError, match="'about 4'"):
+        read(workbook(tmp_path / "b.xlsx", Data=[["x", "y"], *rows, ["about 4", "1,5"]]))
 
 
 def test_no_sheet_is_passed_over_in_silence(tmp_path):

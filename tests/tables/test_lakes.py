@@ -57,7 +57,13 @@ def test_delta_gives_its_live_rows_in_place(tmp_path, feature):
 
 def test_a_part_of_a_delta_table_has_no_dead_rows_either(tmp_path):
     expected = changed_delta(tmp_path / "lake" / "table").to_pandas()
-    for whole in (tmp_path / "lake", f"{tmp_path}/lake/table/**/*.parquet", f"{tmp_path}/lake/t*"):
+    for whole in (
+        tmp_path / "lake",
+        f"{tmp_path}/lake/table/**/*.parquet",
+        f"{tmp_path}/lake/t*",
+        f"{tmp_path}/**/part*.parquet",
+        sorted(tmp_path.rglob("part*.parquet")),
+    ):
         assert_same_rows(rows_read(whole), expected)
     assert_same_rows(rows_read(tmp_path / "lake" / "table" / "town=007"), expected[expected.town == "007"])
 
@@ -121,7 +127,13 @@ def create_iceberg(tmp_path):
 def test_iceberg_gives_its_current_snapshot_in_place_wherever_it_lies(tmp_path, create_iceberg):
     table = create_iceberg()
     expected = table.scan().to_arrow()
-    for given in (table.location(), table.metadata_location, tmp_path / "db", f"{tmp_path}/db/t/data"):
+    for given in (
+        table.location(),
+        table.metadata_location,
+        tmp_path / "db",
+        f"{tmp_path}/db/t/data",
+        f"{tmp_path}/*/*/data/**/*.parquet",
+    ):
         assert_same_rows(rows_read(given), expected)
     files = set(label_table(run(table.location(), clusters=2))["source_file"].to_pylist())
     assert files == {task.file.file_path.removeprefix("file://") for task in table.scan().plan_files()}

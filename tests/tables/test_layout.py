@@ -32,6 +32,18 @@ def lines(delimiter=",", rows=ROWS):
         ("a.txt", lines("\t", ROWS[:7]) + lines("\t\t", ROWS[7:8]) + lines("\t", ROWS[8:])),
         ("a.csv", lines(";").replace(".", ",")),
         ("a.csv", "a,b,c\nmm,g,(s)\n" + lines()),
+        ("a.csv", "a,b,c\n-,,-\n" + lines()),
+        ("a.txt", "# a b c\n" + "".join(" ".join(f"{value:.18e}" for value in row) + "\n" for row in ROWS)),
+        ("a.csv", "Report,,2024\na,b,c\n" + lines()),
+        (
+            "a.csv",
+            "n,a,b,c\nx,"
+            + lines().replace("\n", "\nx,")[:-2]
+            + "Total,"
+            + lines(rows=[ROWS.sum(axis=0)])
+            + "Average,"
+            + lines(rows=[ROWS.mean(axis=0)]),
+        ),
         ("a.csv", "size,,mass\nlong,wide,dry\n" + lines()),
         ("a.csv", "left,,right\nx,y,x\n" + lines()),
         ("a.csv", "Station,Oslo,Norway\n\na,b,c\n" + lines()),
@@ -91,6 +103,14 @@ def test_two_levels_of_columns(tmp_path, tickers):
         ),
         ("0,1\n2,1\n0,3\n", "--header 1 or", {"header": "none"}, [[0, 1], [2, 1], [0, 3]]),
         ("n,a,b\nx,low,low\n" + "y,1,2\nz,5,3\n" * 3, "--skip-rows", {"skip_rows": 1}, [[1, 2], [5, 3]] * 3),
+        (
+            "a,b\n<0.1,<0.1\n" + "1,2\n5,3\n" * 3,
+            "'<0.1' in row 0",
+            {"missing_values": "<0.1", "skip_rows": 1},
+            [[1, 2], [5, 3]] * 3,
+        ),
+        ("a,b\nerror,error\n" + "1,2\n5,3\n" * 3, "'error' in row 0", None, None),
+        ("100,500\n" + "1,2\n5,3\n" * 3, "--header 1 or", {"header": 1}, [[1, 2], [5, 3]] * 3),
         ("a:b\n1:2\n5:3\n", "--delimiter", {"delimiter": ":"}, [[1, 2], [5, 3]]),
         ("a b\n1 2\n5\n7 1\n", "Line 3 .* 1 cells, not 2", None, None),
         ('a,b,t\n1,2,"x\n5,3,y\n7,1,2"\n', "line 2 .*--quote none", {"quote": "none"}, [[1, 2], [5, 3], [7, 1]]),
@@ -139,6 +159,22 @@ def test_any_text_that_is_properly_quoted(tmp_path_factory, texts, delimiter):
             [("x", "t", "y"), *((at / 4, t, 7) for at, t in enumerate(texts))]
         )
     assert rows_read(path).t.tolist() == texts
+
+
+@pytest.mark.parametrize("first", ["19,21,23", "22,18,17"])
+def test_a_first_row_that_happens_to_be_whole_is_data(tmp_path, first):
+    assert len(read(saved(tmp_path, f"{first}\n{lines()}"))) == 61
+
+
+def test_years_above_numbers_of_their_size(tmp_path):
+    values = np.random.default_rng(0).integers(9000, size=(50, 4))
+    pd.DataFrame(values, columns=range(2019, 2023)).to_csv(tmp_path / "a.csv", index=False)
+    assert_array_equal(read(tmp_path / "a.csv"), values)
+
+
+def test_a_row_with_no_value_is_not_skipped_in_silence(tmp_path):
+    assert "no value at all" in run(saved(tmp_path, "x,y\n1,2\n,\n3,5\n"), clusters=1).summary["warnings"][0]
+    assert run(saved(tmp_path, "x,y\n1,2\n3,5\n,\n"), clusters=1).summary["warnings"] == []
 
 
 def test_a_long_line_near_the_top(tmp_path):

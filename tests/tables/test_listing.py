@@ -54,6 +54,11 @@ def test_what_is_not_read_is_named(tmp_path):
     assert summary["rows"] == 2 and "april.txt, march.xlsx" in warning and "README" not in warning
 
 
+def test_a_table_that_is_named_as_scratch_is_noticed(tmp_path):
+    saved(tmp_path, "x\n1\n5\n", "b.csv"), saved(tmp_path, "x\n7\n", "_a.csv")
+    assert "_a.csv" in run(tmp_path, clusters=1).summary["warnings"][0]
+
+
 def test_a_file_named_twice_is_noticed(tmp_path):
     path = write(tmp_path / "a.parquet", {"x": [1.5, 3]})
     assert "2 times" in run(path, tmp_path, clusters=1).summary["warnings"][0]

@@ -68,6 +68,8 @@ def test_a_customary_code_far_from_the_values(tmp_path, values, code, share):
         ("price", sprinkled(_RNG.uniform(5, 60, ROWS), 999)),
         ("amount", sprinkled(_RNG.uniform(5, 60, ROWS), -200)),
         ("offset", _RNG.choice([-200, 0, 200], ROWS)),
+        ("uptime", _RNG.choice([95, 96, 97, 98, 99, 99.9, 99.99], ROWS)),
+        ("mrr", _RNG.choice([9, 19, 29, 99], ROWS)),
         ("vote", _RNG.choice([-1, 0, 1], ROWS)),
         ("depth", _RNG.integers(-1200, 0, ROWS)),
         ("change", _RNG.integers(-9, 10, ROWS)),
@@ -81,6 +83,11 @@ def test_measurements_are_left_alone(tmp_path, name, values):
 def test_heavy_tails_hold_no_code(tmp_path_factory, seed, scale, freedom):
     values = (scale * np.random.default_rng(seed).standard_t(freedom, (500, 12))).round()
     assert codes_in(tmp_path_factory.mktemp("tails"), **{f"x{at}": own for at, own in enumerate(values.T)}) == {}
+
+
+def test_one_columns_code_may_be_anothers_value(tmp_path):
+    answers = sprinkled(_RNG.integers(1, 6, ROWS), 99)
+    assert codes_in(tmp_path, answer=answers, oxygen=_RNG.integers(94, 100, ROWS)) == {"answer": (99,)}
 
 
 def test_codes_give_the_clusters_that_nulls_do_and_are_kept_as_they_are(tmp_path):
@@ -117,7 +124,9 @@ def test_given_values_take_the_place_of_detected_ones(tmp_path, capsys):
 
 
 def test_a_query_gets_null_unless_it_names_the_code():
-    frame = pd.DataFrame({"site": np.arange(40) % 2, "t": sprinkled(np.arange(40.0) + np.arange(40) % 2 * 5, -999, 0.25)})
+    frame = pd.DataFrame(
+        {"site": np.arange(40) % 2, "t": sprinkled(np.arange(40.0) + np.arange(40) % 2 * 5, -999, 0.25)}
+    )
     sql = "SELECT avg(t) AS mean FROM input GROUP BY site ORDER BY site"
     assert (
         rows_read(frame, sql=sql)["mean"].tolist() == frame.t.replace(-999, np.nan).groupby(frame.site).mean().tolist()

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from shoalwork.engine.progress import Progress
+from shoalwork.errors import listing
 from shoalwork.job.model import Model
 from shoalwork.job.querying import queried, query_for_new_rows
 from shoalwork.job.reading import Rows, read_encoded
@@ -19,6 +20,8 @@ from shoalwork.tables.roles.missing_codes import describe_codes, find_missing_co
 from shoalwork.tables.roles.request import kept_columns
 from shoalwork.tables.roles.selection import Selection
 from shoalwork.tables.table import Table
+
+_LEAST_UNSEEN_SHARE = 0.01
 
 
 def read_new_rows(
@@ -51,12 +54,24 @@ def read_new_rows(
     rows = read_encoded(table, selection, encoding, np.promote_types(matrix_dtype(table, encoding), model.dtype))
     if options.missing != "impute":
         encoding.require_present(rows.stats.gaps == table.rows, table.rows)
+    _warn_of_unseen_categories(rows, progress)
     return rows, query.sql if query else None
 
 
 def _with_codes(encoding: Encoding, given: MissingValues) -> Encoding:
     features = (replace(own, format=replace(own.format, missing=given.of(own.name))) for own in encoding.features)
     return replace(encoding, features=tuple(features))
+
+
+def _warn_of_unseen_categories(rows: Rows, progress: Progress) -> None:
+    for feature, span in zip(rows.encoding.features, rows.encoding.spans, strict=True):
+        if feature.categories and feature.width == len(feature.categories) and rows.stats.mass[span.start]:
+            unseen = 1 - rows.stats.mean[span].sum()
+            if unseen > _LEAST_UNSEEN_SHARE:
+                progress.warn(
+                    f"In {unseen:.0%} of the rows, {feature.name!r} is none of the model's categories: "
+                    f"{listing(feature.categories)}. Check their spelling."
+                )
 
 
 def _warn_of_new_codes(table: Table, names: list[str], spared: list[float], progress: Progress) -> None:

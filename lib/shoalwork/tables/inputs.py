@@ -12,6 +12,7 @@ from shoalwork.tables.formats import reader_of
 from shoalwork.tables.formats.base import Conversion
 from shoalwork.tables.frames import stage_frame
 from shoalwork.tables.listing import find_files, roots_of
+from shoalwork.tables.live_files import LiveFiles
 from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.partitions import with_typed_keys
 from shoalwork.tables.table import Table
@@ -36,6 +37,10 @@ class Inputs:
         self._given, self.options, self._remarks = given, options or ReadOptions(), Postponed()
         with self._remarks.stage("list"):
             self._files = {at: find_files(item, self.options) for at, item in enumerate(given) if isinstance(item, str)}
+            if len(self.files) > 1 or any(file.partition for file in self.files):  # a lone file is wanted, live or not
+                live = LiveFiles(self.options)
+                self._files = {at: live.among(files) for at, files in self._files.items()}
+                live.report()
         for name, count in Counter(file.name for file in self.files).most_common(1):
             if count > 1:
                 self._remarks.warn(f"The inputs name {name} {count} times, so its rows count {count} times.")

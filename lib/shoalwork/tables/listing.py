@@ -18,11 +18,14 @@ from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError, counted, listing
 from shoalwork.tables.files import InputFile, listed_file, name_of, natural_order
 from shoalwork.tables.formats import FORMATS, TITLES, reader_of
+from shoalwork.tables.live_files import table_format
 from shoalwork.tables.options import ReadOptions
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _COMPRESSED_TEXT = re.compile(r"(?<!\.parquet)\.(gz|bz2|xz|zst)$")
-_PAPERWORK = re.compile(r"(readme|licen[cs]e|notice|changelog)\b.*|.*\.(md|pdf|html|crc|names)|thumbs\.db|desktop\.ini")
+_PAPERWORK = re.compile(
+    r"(readme|licen[cs]e|notice|changelog)(\.\w+)?|.*\.(md|pdf|html|crc|names)|thumbs\.db|desktop\.ini"
+)
 _PARTITION_FOLDERS = r"(/[^/=]+=[^/]*)*"
 _TABLES = ("delta", "iceberg")
 
@@ -40,8 +43,6 @@ def find_files(given: str, options: ReadOptions) -> list[InputFile]:
         root = (path if is_folder else _fixed_part(path)).rstrip("/")
         if not (matches := _matches(filesystem, path)):
             raise InputError(f"Nothing was found at {shown}. Check the path.")
-        if table := _table_around(filesystem, root, is_folder):
-            return _live_files_among(matches, table, options, shown)
         found = dict(entry for match in matches for entry in _walk(filesystem, match.rstrip("/"), root, ()))
         files = _tables_among(filesystem, found, root, shown, is_folder)
         return [part for file in files for part in _parts(file, options)]
@@ -90,12 +91,18 @@ def _walk(filesystem: Any, path: str, root: str, above: tuple[str, ...]) -> Iter
     """Each file, and each folder that is a table with its format. It enters linked folders, but not scratch ones."""
     names = path[len(root) :].split("/")
     if any((name.startswith((".", "_", "~$")) and "=" not in name) or name.endswith("_$folder$") for name in names):
+        if (
+            names[-1].startswith("_")
+            and _format_by_suffix(path)
+            and not any(own[:1] in "._" for own in names[:-1] if own)
+        ):
+            current_progress().warn(f"Not read, as its name starts with '_': {name_of(filesystem, path)}.")
         return
     if not filesystem.isdir(path):
         yield path, None
     elif (identity := _identity(filesystem, path)) not in above:
         entries = [entry.rstrip("/") for entry in filesystem.ls(path, detail=False)]
-        if format_ := _table_format(filesystem, path, entries):
+        if format_ := table_format(filesystem, path, entries):
             yield path, format_
             return
         for entry in entries:
@@ -105,42 +112,6 @@ def _walk(filesystem: Any, path: str, root: str, above: tuple[str, ...]) -> Iter
 
 def _identity(filesystem: Any, path: str) -> str:
     return os.path.realpath(path) if isinstance(filesystem, LocalFileSystem) else path
-
-
-def _table_format(filesystem: Any, folder: str, entries: list[str]) -> str | None:
-    """The format of a folder whose files are not all live."""
-    by_name = {entry.rpartition("/")[2]: entry for entry in entries}
-    if ".hoodie" in by_name:
-        raise InputError(f"{name_of(filesystem, folder)} is a Hudi table, which cannot be read. Export it as Parquet.")
-    if "_delta_log" in by_name:
-        return "delta"
-    if "metadata" in by_name and filesystem.isdir(by_name["metadata"]):
-        names = filesystem.ls(by_name["metadata"], detail=False)
-        return "iceberg" if any(name.endswith(".metadata.json") for name in names) else None
-    return None
-
-
-def _table_around(filesystem: Any, root: str, is_folder: bool) -> InputFile | None:
-    """The table of which a glob, or a folder such as `table/year=2024`, picks out some files."""
-    inside = re.sub(rf"{_PARTITION_FOLDERS}$", "", root)
-    for folder in dict.fromkeys((inside, inside.removesuffix("/data"))):
-        if folder != root or not is_folder:
-            marks = [
-                path for name in (".hoodie", "_delta_log", "metadata") if filesystem.exists(path := f"{folder}/{name}")
-            ]
-            if format_ := _table_format(filesystem, folder, marks):
-                return _input_file(filesystem, folder, folder, format_)
-    return None
-
-
-def _live_files_among(matches: list[str], table: InputFile, options: ReadOptions, shown: str) -> list[InputFile]:
-    files, picked = _parts(table, options), {match.rstrip("/") for match in matches}
-    if any(file.format != "parquet" for file in files):
-        raise InputError(
-            f"{shown} is a part of the {FORMATS[table.format].title} table {table.name}, whose files do not show its "
-            "rows by themselves. Name the table, and choose rows with --sql."
-        )
-    return [file for file in files if any(file.path[: end.start()] in picked for end in re.finditer("/|$", file.path))]
 
 
 def _tables_among(

@@ -68,7 +68,9 @@ def run_query(table: Table, query: QueryText, params: Params, scratch: Path) -> 
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             if is_disk_full(error):
                 raise OSError(errno.ENOSPC, "while running --sql") from None
-            raise stream.failures[0] if stream.failures else InputError(f"--sql failed: {complaint(error)}.") from None
+            hint = " To compare a --param with text, write $NAME::VARCHAR." * (bool(values) and "convert" in str(error))
+            message = f"--sql failed: {complaint(error)}.{hint}"
+            raise stream.failures[0] if stream.failures else InputError(message) from None
     formats = {name: table.columns[name].format for name in names if table.columns[name].types}
     staged = staged_file(path, "the result of --sql")
     outcome = Table([staged], (), replace(table.format, columns=formats), table.is_preview)

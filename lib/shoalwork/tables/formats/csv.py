@@ -110,7 +110,7 @@ class _Converter:
         columns = self._columns_named(names, dialect.delimiter)
         written.repeated = {column: name for column, name in zip(columns, given, strict=True) if counts[name] > 1}
         with ExitStack() as stack:
-            for arrays in RowParser(columns, origin, self.remarks).values(text.cells(self._connection)):
+            for arrays in RowParser(columns, origin, self.remarks).values(text.cells(self._connection, self.remarks)):
                 # A delimiter at the end of each line makes no column.
                 shown = [
                     at
@@ -130,7 +130,8 @@ class _Converter:
     def _names(self, text: TextFile) -> list[str]:
         layout, origin = text.layout, text.origin
         if sum(map(any, text.first_rows[: layout.start])) > bool(layout.header):
-            self.remarks.note(f"The data of {origin} starts in row {layout.start + 1}. See --header and --skip-rows.")
+            tell = self.remarks.warn if layout.header[1:] else self.remarks.note
+            tell(f"The data of {origin} starts in row {layout.start + 1}. See --header and --skip-rows.")
         if layout.header:
             blanks = ["Unnamed: 0", *(f"column {at + 1}" for at in range(1, len(layout.names)))]
             self._last_names = [name or blank for name, blank in zip(layout.names, blanks, strict=True)]
@@ -146,7 +147,7 @@ class _Converter:
         for name in (name for name in names if spellings[name] not in known):
             own = options.learnt.columns.get(learnt[name])
             missing = options.missing_values.of(name) if options.missing_values else own.missing if own else ()
-            known[name] = TextColumn(name, options.decimal, missing, options.cells_are_typed or may_be_code(name), own)
+            known[name] = TextColumn(name, options.decimal, missing, may_be_code(name), own, options.cells_are_typed)
             if (own and own.notation == "local") or any(matching(pattern, [name]) for pattern in options.local_times):
                 known[name].rule_out("utc")
         return [known[spellings[name]] for name in names]

@@ -34,17 +34,20 @@ class Reader(TextReader):
     def as_parquet(self, files: Sequence[InputFile], conversion: Conversion) -> list[InputFile]:
         staged = super().as_parquet(files, conversion)
         sheets = tuple(dict.fromkeys(str(file.sheet) for file in files)) if conversion.options.sheet else ()
-        conversion.format = replace(conversion.format, delimiter=None, quote=None, sheet=sheets)
+        conversion.format = replace(conversion.format, quote=None, sheet=sheets)
         return staged
 
     def adapted(self, options: ReadOptions) -> ReadOptions:
-        return replace(options, delimiter=",", quote='"', cells_are_typed=True)
+        # Between semicolons, the text 1.234 is not taken for a plain number unless something else shows it.
+        return replace(options, delimiter=";", quote='"', cells_are_typed=True)
 
     def write_text(self, file: InputFile, copy: Path, options: ReadOptions) -> None:
         mark = "," if options.decimal == "comma" else "."
         with self.explaining(file), copy.open("w", encoding="utf-8", newline="") as text:
             rows = _open(file).get_sheet_by_name(file.sheet).to_python(skip_empty_area=False)
-            csv.writer(text, lineterminator="\n").writerows([_as_text(cell, mark) for cell in row] for row in rows)
+            csv.writer(text, delimiter=";", lineterminator="\n").writerows(
+                [_as_text(cell, mark) for cell in row] for row in rows
+            )
             file.require_unchanged()
 
 

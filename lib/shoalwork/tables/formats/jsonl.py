@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from shoalwork.errors import InputError
 from shoalwork.tables.duck import complaint, connect, quoted
@@ -24,6 +25,8 @@ class Reader(BaseReader):
 
     def batches(self, file: InputFile, local: Path, options: ReadOptions) -> Any:
         write_as_utf8(file, copy := local / "copy.json", options, may_stop_early=False)
+        if not copy.stat().st_size:  # as Spark writes an empty partition
+            return pa.table({}).to_reader()
         try:
             records = connect(local, reads_files=True).sql(_READ, params={"path": escape(str(copy))})
         except duckdb.Error as error:

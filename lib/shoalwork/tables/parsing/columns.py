@@ -61,10 +61,12 @@ class TextColumn:
         missing: Collection[Code] = (),
         is_code: bool = False,
         learnt: ColumnFormat | None = None,
+        keeps_zeros: bool = False,
     ) -> None:
         """A column that `is_code` stays text if a number would lose zeros or digits. `learnt` is a model's format."""
         self.name, self.learnt = name, learnt
         self.is_code = is_code and not learnt
+        self._keeps_zeros = keeps_zeros and not learnt
         self.readings = list(READINGS)
         """Those not yet ruled out, of which the first is in use."""
         self.doubt: Doubt | None = None
@@ -103,9 +105,10 @@ class TextColumn:
         return values
 
     def attempt(self, reading: Reading, cells: Any) -> Any:
-        lossy = r"^0\d" if reading.name == "whole" else r"^0\d|\d{16}"
-        if self.is_code and reading.type == "number" and pc.match_substring_regex(cells, lossy).true_count:
-            return None
+        if reading.type == "number" and (self.is_code or self._keeps_zeros):
+            lossy = r"^0\d+$" + r"|^0\d|^\d{16,}$" * (self.is_code and reading.name != "whole")
+            if pc.match_substring_regex(cells, lossy).true_count:
+                return None
         try:
             values = reading.read(cells)
         except pa.ArrowInvalid:
@@ -142,7 +145,8 @@ class TextColumn:
 
     def final_doubt(self) -> Doubt | None:
         strays = self.strays
-        are_codes = self.is_code or (strays.codes and not strays.fractions)
+        are_codes = not strays.fractions and (self.is_code or strays.codes)
+        are_codes = are_codes or (self._keeps_zeros and not strays.first and not strays.fractions)
         if self.doubt or not strays.numbers or strays.numbers < _MOSTLY * strays.cells or are_codes:
             return self.doubt
         problem = f"also {strays.first}" if strays.first else "in different units"

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from shoalwork.engine.memory import on_threads
 from shoalwork.engine.progress import Progress
 from shoalwork.tables.parsing.columns import TextColumn
-from shoalwork.tables.parsing.footers import is_footnote, is_total
+from shoalwork.tables.parsing.footers import is_footnote, is_labelled_total, is_total
 
 Cells = list[Any]
 """One Arrow array for each column."""
@@ -28,11 +28,17 @@ class RowParser:
             self._progress.warn(f"The footnote {''.join(filter(None, last))[:40]!r} in {self._origin} is left out.")
             held = [column[:-1] for column in held]
         if held and len(held[0]):
-            yield from self._parse([column[:-1] for column in held])
-            if self._rows and is_total(last, self._beside_sums([column[-1:] for column in held]), self._rows):
-                self._progress.warn(f"The last row of {self._origin} is left out, as it sums up the others.")
-            else:
-                yield from self._parse([column[-1:] for column in held])
+            end = len(held[0]) - 1
+            while (
+                end > 0 and is_labelled_total([column[end - 1].as_py() for column in held]) and is_labelled_total(last)
+            ):
+                end -= 1
+            yield from self._parse([column[:end] for column in held])
+            for row in ([column[at : at + 1] for column in held] for at in range(end, len(held[0]))):
+                if self._rows and is_total([cell[0].as_py() for cell in row], self._beside_sums(row), self._rows):
+                    self._progress.warn(f"A last row of {self._origin} is left out, as it sums up the others.")
+                else:
+                    yield from self._parse(row)
 
     def _parse(self, cells: Cells) -> Iterator[list[Any]]:
         if len(cells[0]):

@@ -16,6 +16,8 @@ class Hint(Enum):
     """loyalty_number, pid, account"""
     CODE = auto()
     """payment_type, zip"""
+    PERHAPS_CODE = auto()
+    """status, sales_channel"""
     DATE = auto()
     """order_date, created_at"""
     NONE = auto()
@@ -36,20 +38,25 @@ _THINGS = _PEOPLE | _set(
     "policy claim loan contract card case record serial sample item product part article store vendor supplier device "
     "phone telephone mobile tracking document doc registration licence license passport batch lot session visit index"
 )
-_CODE_WORDS = _set(
-    "type code category cat kind status class group region zone mode method channel segment reason country state "
-    "province county district department dept brand gender sex race ethnicity zip postcode postal fips sku"
+_NUMBERED_THINGS = _set("account acct card phone telephone mobile serial client user member student")
+_CODE_WORDS = _set("type code category zip postcode postal fips sku")
+_PERHAPS_CODE_WORDS = _set(
+    "cat kind status class group region zone mode method channel segment reason country state province county district "
+    "department dept brand gender sex race ethnicity"
 )
+_UNITS = _set("mm cm ns us ms sec seconds")
 # With one of these, a name is that of an amount: number_of_rooms, lines_of_code, reynolds_number, price_per_sku.
 _AMOUNT_WORDS = _set(
     "of per by in to n count total sum mean avg average max min reynolds mach froude prandtl nusselt "
     "wave atomic mass copy"
 )
-_MONEY_WORDS = _set("price cost fee fare amount charge spend revenue sales balance payment salary rent profit usd eur")
+_MONEY_WORDS = _set(
+    "price cost fee fare amount charge spend revenue sales balance payment salary rent income loan profit usd eur"
+)
 # Words that end in "id" without being one, unlike "userid" or "geonameid".
 _ORDINARY_WORD = re.compile(
     r".*(aid|oid|uid|acid|valid|solid|lipid|rapid|humid|hybrid|grid|covid|madrid|pyramid|vivid|rigid|morbid|turbid|smid"
-    r"|otid|ptid|atid|amid|aphid|arid|corvid|rancid|tepid|timid)|.{0,5}bid|[mlkv]id|eyelid"
+    r"|otid|ptid|atid|amid|aphid|arid|corvid|rancid|tepid|timid)|.*(heid|chlorid|cerid|oxid|sulfid)|.{0,5}bid|[mlkv]id|eyelid"
 )
 
 
@@ -60,12 +67,16 @@ def hint_of(name: str) -> Hint:
     first, last = words[0], words[-1]
     if _ANSWER.fullmatch(" ".join(words)):
         return Hint.ANSWER
+    if last in _UNITS and not {"epoch", "timestamp", "unix", "ts"} & set(words):
+        return Hint.NONE
     if {first, last} & _KEY_WORDS or _WRITTEN_INDEX.fullmatch(folded(name)):
         return Hint.KEY
     if last.endswith("id") and not _ORDINARY_WORD.fullmatch(last):
         return Hint.KEY if len(last) > 4 else Hint.PERHAPS_KEY
     if set(words) & _AMOUNT_WORDS or (first in _NUMBERING_WORDS and words[1:] and last not in _THINGS):
         return Hint.NONE
+    if _KEY_WORDS.intersection(words):
+        return Hint.KEY
     before, last = _split(words)
     # "order_num" may count orders.
     if (
@@ -74,17 +85,21 @@ def hint_of(name: str) -> Hint:
         or " ".join(words) in _PEOPLE
     ):
         return Hint.KEY
-    if last in _NUMBERING_WORDS or last in _THINGS:
+    if last in _NUMBERING_WORDS or (last in _NUMBERED_THINGS and not names_money(name)):
         return Hint.PERHAPS_KEY
-    if last in _CODE_WORDS:
-        return Hint.CODE
+    if last in _CODE_WORDS or last in _PERHAPS_CODE_WORDS:
+        return Hint.CODE if last in _CODE_WORDS else Hint.PERHAPS_CODE
     return Hint.DATE if set(words) & _set("date datetime timestamp time ts epoch dt") or last == "at" else Hint.NONE
 
 
 def may_be_code(name: str) -> bool:
     """Whether digits in this column may well have leading zeros, or be mixed with letters, on purpose."""
     words = words_of(name)
-    is_numbered = hint_of(name) is Hint.PERHAPS_KEY and _split(words)[1] not in _THINGS - {"phone", "account"}
+    is_numbered = hint_of(name) is Hint.PERHAPS_KEY and _split(words)[1] not in _NUMBERED_THINGS - {
+        "phone",
+        "account",
+        "card",
+    }
     return is_numbered or hint_of(name) is Hint.KEY or bool(re.search(r"(?i:code|zip|sku|fips)$", name))
 
 

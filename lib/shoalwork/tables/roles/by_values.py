@@ -14,7 +14,7 @@ from shoalwork.tables.table import Table
 
 _FEWEST_COUNTER_ROWS, _FEWEST_KEY_ROWS = 5, 20
 _FEWEST_ROWS_PER_CODE = 5
-_MOST_CODES_OF_A_KEY = 20
+MOST_CODES, _MOST_CODES_OF_A_KEY = 50, 20
 # Longer than any run of years, ages or days of the year.
 _LONGEST_SCALE = 400
 _EPOCH_SECONDS = 3e8, 4.2e9
@@ -27,7 +27,7 @@ class Role(Enum):
     MEASUREMENT = ""
     IDENTIFIER = "identifier"
     COUNTER = "identifier (a row counter)"
-    CODE = "code (--categorical would use it)"
+    CODE = "code"
     DATE = "timestamp (stored as a number)"
 
 
@@ -61,7 +61,10 @@ def role_of(table: Table, name: str, parts: Sequence[Array]) -> Role:
         return Role.CODE if are_few else Role.IDENTIFIER
     if hint is Hint.PERHAPS_KEY and _look_assigned(values, distinct):
         return Role.IDENTIFIER
-    return Role.CODE if hint is Hint.CODE else Role.MEASUREMENT
+    are_few = (
+        distinct <= min(MOST_CODES, len(values) / _FEWEST_ROWS_PER_CODE) and 0 <= values.min() <= values.max() < 1000
+    )
+    return Role.CODE if hint is Hint.CODE or (hint is Hint.PERHAPS_CODE and are_few) else Role.MEASUREMENT
 
 
 def counts_rows(parts: Sequence[Array]) -> bool:
@@ -96,4 +99,4 @@ def _are_dates(values: Array, is_named_date: bool) -> bool:
         return True
     return any(
         _EPOCH_SECONDS[0] <= low / unit <= high / unit <= _EPOCH_SECONDS[1] for unit in (1, 1e3, 1e6, 1e9)
-    ) and bool(high < 2 * low)
+    ) and bool(high < 1.6 * low)

@@ -138,19 +138,21 @@ def _is_code(code: float, census: _Census, name: str, is_shared: bool = False) -
     if names_money(name) and (size < 999 or 0 < code < 9999 or (code < 0 and census.count(-code))):
         return False  # a price, or its refund
     if code > 0:
+        if gap < size / 2 or (len(census.distinct) > 1 and (census.distinct % 10 == 9).all()):
+            return False  # the top of a scale, or of prices that all end in 9
         if is_shared and count and gap > width > 0:
             return True
         return gap > 3 * width > 0 and (count >= 3 or (size >= 999 and (count == 2 or is_shared or gap > 10 * width)))
     if size < 99:
         return low >= 0 and gap > width > 0 and count >= (1 if is_shared else 3)
-    if is_shared and gap > (0.1 * width if count else width):
+    if is_shared and gap > max(0.1 * width if count else width, size / 10):
         return True
     if code == -200 and not (is_varied and count >= 2):
         return False
     is_spike = size >= 999 and is_varied and count >= max(5, 10 * census.count(code, census.near))
     return (
         is_spike
-        or (gap > width and (count >= 2 or size >= 999))
+        or (gap > max(width, size / 10) and (count >= 2 or size >= 999))
         or (low >= 0 and count >= 2 and (is_varied or size >= 999))
     )
 

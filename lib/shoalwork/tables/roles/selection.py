@@ -7,7 +7,7 @@ from shoalwork.errors import InputError, listing
 from shoalwork.tables.arrow_types import Kind
 from shoalwork.tables.features import Feature
 from shoalwork.tables.roles.by_name import Hint, hint_of
-from shoalwork.tables.roles.by_values import Role
+from shoalwork.tables.roles.by_values import MOST_CODES, Role
 from shoalwork.tables.roles.categorical import count_categories, with_categories
 from shoalwork.tables.roles.judging import Verdict, judge, needs_head
 from shoalwork.tables.roles.missing_codes import settle_missing_codes
@@ -16,7 +16,7 @@ from shoalwork.tables.roles.request import Request, Wishes, kept_columns
 from shoalwork.tables.table import Table
 
 # A column named as a key identifies nothing if it has just two values. With more, it would split any cluster.
-_MOST_VALUES_OF_A_CODE, _MOST_VALUES_OF_A_KEY = 50, 2
+_MOST_VALUES_OF_A_KEY = 2
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _settle_missing_codes(table: Table, request: Request, verdicts: dict[str, Ve
 def _count_categories(table: Table, verdicts: dict[str, Verdict]) -> None:
     features = [feature for own in verdicts.values() for feature in own.features if feature.kind == "category"]
     limits = {
-        name: _MOST_VALUES_OF_A_KEY if hint_of(name) is Hint.KEY else _MOST_VALUES_OF_A_CODE
+        name: _MOST_VALUES_OF_A_KEY if hint_of(name) is Hint.KEY else MOST_CODES
         for name, own in verdicts.items()
         if own.is_guess
     }

@@ -15,9 +15,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from shoalwork.engine.memory import on_threads
+from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError
+from shoalwork.kernels.arrays import Array
 from shoalwork.tables.batch import place_in
 from shoalwork.tables.duck import complaint
+from shoalwork.tables.numbers import null_mask
 from shoalwork.tables.parsing.readings import trimmed
 from shoalwork.tables.parsing.rows import Cells
 from shoalwork.tables.parsing.words import NUMBER
@@ -42,11 +45,10 @@ class TextFile:
     first_rows: list[Row]
     trusts_quotes: bool
 
-    def cells(self, connection: Any) -> Iterator[Cells]:
+    def cells(self, connection: Any, progress: Progress) -> Iterator[Cells]:
         width, first_row = len(self.layout.names), 0
         skip, header = sum(map(any, self.first_rows[: self.layout.start])), self.layout.header[:1]
-        for cells in self._filled_rows(connection, max(width, *map(len, self.first_rows)) + 1):
-            cells, skip = [column[skip:] for column in cells], max(0, skip - len(cells[0]))
+        for cells in self._filled_rows(connection, max(width, *map(len, self.first_rows)) + 1, skip, progress):
             cells = _without_row(cells, self.first_rows[header[0]]) if header else cells  # of files joined end to end
             if long := [pc.index(own.is_valid(), True).as_py() for own in cells[width:] if own.null_count < len(own)]:
                 raise InputError(
@@ -57,7 +59,7 @@ class TextFile:
                 yield cells[:width]
             first_row += len(cells[0])
 
-    def _filled_rows(self, connection: Any, width: int) -> Iterator[Cells]:
+    def _filled_rows(self, connection: Any, width: int, skip: int, progress: Progress) -> Iterator[Cells]:
         with self.path.open("a", encoding="utf-8", newline="") as file:
             file.write(f"\n{_END_MARK}\n")
         ended = False
@@ -78,9 +80,15 @@ class TextFile:
             for batch in _read_ahead(iter(relation.to_arrow_reader(group_rows(width)))):
                 if not self.trusts_quotes and any(map(self._holds_rows, _rows_of_many_lines(batch.columns))):
                     raise self._quote_error()
-                cells = _without_empty_rows(on_threads(trimmed, batch.columns))
+                cells = on_threads(trimmed, batch.columns)
                 ended = cells[0][-1:].to_pylist() == [_END_MARK]
-                yield [column[:-1] for column in cells] if ended else cells
+                filled = _filled(cells := [column[:-1] for column in cells] if ended else cells)
+                filled, skip = filled[skip:], max(0, skip - len(filled))
+                if len(filled) and filled[-1] - filled[0] >= len(filled):
+                    progress.warn(f"Rows with no value at all are skipped in {self.origin}, and not counted.")
+                    yield [column.take(filled) for column in cells]
+                elif len(filled):
+                    yield [column[filled[0] : filled[-1] + 1] for column in cells]
         except (duckdb.Error, OSError) as error:
             kind = QuoteError if "quote" in (reason := complaint(error)) else InputError
             raise kind(f"Cannot read {self.origin} as CSV: {reason}. Mend that line, or give --quote.") from None
@@ -127,13 +135,12 @@ def _rows_of_many_lines(cells: Cells) -> Iterator[Row]:
             yield [cell or "" for cell in row]
 
 
-def _without_empty_rows(cells: Cells) -> Cells:
-    filled = cells[0].is_valid()
-    for column in cells[1:]:
-        if not filled.false_count:
-            return cells
-        filled = pc.or_(filled, column.is_valid())
-    return [column.filter(filled) for column in cells] if filled.false_count else cells
+def _filled(cells: Cells) -> Array:
+    """The positions of the rows that hold any value."""
+    is_empty = null_mask(cells[0])
+    for column in cells[1:] if is_empty.any() else ():
+        is_empty = is_empty & null_mask(column)
+    return np.flatnonzero(~is_empty)
 
 
 def _without_row(cells: Cells, row: Row) -> Cells:

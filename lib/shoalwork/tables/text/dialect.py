@@ -11,6 +11,7 @@ from shoalwork.tables.parsing.words import NUMBER
 
 LONGEST_LINE = 2**22
 _SAMPLE_CHARACTERS = 2**15
+_PLAIN = r"[-+]?\d[\d.]*([eE][-+]?\d+)?"
 _ENCLOSED = re.compile(r'"[^"]*"|\[[^\]\n]*\]|\{[^}\n]*\}')
 
 
@@ -64,7 +65,7 @@ def _candidates(sample: str, learnt: str | None) -> list[str]:
     if lines and "," not in lines[0] and all(NUMBER.fullmatch(line.strip()) for line in lines[1:]):
         return [next((own for own in ";|" if own in lines[0]), "\t")]  # one column, perhaps with decimal commas
     found = [own for own in (learnt, *"\t;|,") if own and own != " " and on_many_lines(re.escape(own))]
-    if found in ([], ["\t"]) and on_many_lines(r"\d  +-?\d" if found else r"(^| )-?\d[\d.]* +\S|\S +-?\d[\d.]*$"):
+    if found in ([], ["\t"]) and on_many_lines(r"\d  +-?\d" if found else rf"(^| ){_PLAIN} +\S|\S +{_PLAIN}$"):
         return [" "]
     found += [" "] * on_many_lines(r"(^| )-?[\d.,]+ +-?[\d.,]+( |$)")
     return [learnt] if learnt and learnt in found else found or ["\t"]

@@ -1,5 +1,6 @@
 """Where the table is in a text file: which rows name its columns, and where its data starts."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -10,6 +11,11 @@ from shoalwork.tables.parsing.words import GAPS, NUMBER
 from shoalwork.tables.text.numeric_names import are_names
 
 Row = list[str]
+_NO_UNIT = re.compile(r"-?|[(\[].*[)\]]")
+_UNIT = re.compile(
+    rf"{_NO_UNIT.pattern}|[^\d<>]{{1,4}}[23]?|[^\d<>].*[/°%^²³].*|[°%].*"
+    r"|(second|minute|hour|day|month|year|degree|met(er|re)|gram|dollar|unit|count|percent)s?"
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,9 @@ def _first_full_row(rows: list[Row], numeric: list[int]) -> int:
     """The table's first row: the fullest above its numbers, and below any empty row that parts it from a title."""
     counts = [sum(cell not in GAPS for cell in row) + (not row[0]) if any(row) else 0 for row in rows]
     full = [at for at, count in enumerate(counts) if 2 * count > max(counts)] or [0]
+    top = counts.index(max(counts))
+    top = top if _vote(rows[top], numeric) < -len(numeric) / 2 and top < len(rows) / 2 else 0  # a title may hold a year
+    full = [at for at in full if at >= top or _vote(rows[at], numeric) <= 0]
     data = next((at for at in full if _vote(rows[at], numeric) > 0), len(rows))
     if not (above := [at for at in full if at < data]):
         return data
@@ -86,13 +95,19 @@ def _first_full_row(rows: list[Row], numeric: list[int]) -> int:
 def _with_lower_levels(rows: list[Row], first: int, numeric: list[int]) -> list[int]:
     """`first`, with any rows of units or of further names under it, and then pandas' row of index names."""
     stop = first + 1
-    while stop + 1 < len(rows) and stop < first + 4 and _vote(rows[stop], numeric) < 0:
+    while stop + 1 < len(rows) and stop < first + 4 and (_vote(rows[stop], numeric) < 0 or _has_no_unit(rows[stop])):
         stop += 1
     lower = rows[first + 1 : stop]
     if lower and _names_index(rows[stop], numeric):
         return list(range(first, stop + 1))
-    are_units = all(cell[:1] in "([-" for row in lower for at, cell in enumerate(row) if at not in numeric)
+    are_units = all(
+        (_UNIT if at in numeric else _NO_UNIT).fullmatch(cell) for row in lower for at, cell in enumerate(row)
+    )
     return list(range(first, stop)) if are_units or _repeats(rows[first]) or not all(rows[first][1:]) else [first]
+
+
+def _has_no_unit(row: Row) -> bool:
+    return set(row) - {""} == {"-"}
 
 
 def _names_index(row: Row, numeric: list[int]) -> bool:
@@ -100,6 +115,10 @@ def _names_index(row: Row, numeric: list[int]) -> bool:
 
 
 def _names(header: list[Row], data: list[Row]) -> Row:
+    if header and data and header[0][0].startswith("#"):  # a header that is written as a comment
+        first, *others = header[0]
+        is_extra = first == "#" and len(others) == len(data[0])
+        header = [others if is_extra else [first.removeprefix("# "), *others], *header[1:]]
     width = max(map(len, header or data[:1]), default=0)
     names, *lower = [row + [""] * (width - len(row)) for row in header or [[]]]
     if lower and (_repeats(names) or not all(names[1:])):

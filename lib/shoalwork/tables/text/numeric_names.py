@@ -1,5 +1,6 @@
 """Telling a header of numbers, such as years, wavelengths or 0, 1, 2, from a first row of data."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 
 from shoalwork.errors import InputError
@@ -22,19 +23,25 @@ def are_names(rows: list[list[str]], first: int, origin: str) -> bool:
     is_rounder = is_whole and all(2 * sum(value % 1 > 0 for value in own) > len(own) for own in columns.values())
     steps, steps_below = _steps(numbers), [_steps(own) for own in below if len(numbers) > 2]
     is_even = len(steps) == 1 and 1 not in map(len, steps_below)
-    if steps and (is_far or is_rounder or not row[0]) and (is_whole or (len(numbers) > 2 and len(below) > 3)):
-        return True
-    if (is_even and len(numbers) >= _LONG_EVEN_SCALE) or (
-        steps and len(numbers) >= _LONG_SCALE and not any(steps_below)
+    counts_columns = steps == {1} and min(numbers.values()) < min(2, len(numbers) - 1)
+    are_years = is_whole and _are_years(numbers.values()) and not all(map(_are_years, columns.values()))
+    if (
+        (steps and (are_years or (is_far and len(numbers) > 2 and len(below) > 3)))
+        or (counts_columns and (is_far or is_rounder or not row[0]))
+        or (is_even and len(numbers) >= _LONG_EVEN_SCALE)
+        or (steps and len(numbers) >= _LONG_SCALE and not any(steps_below))
     ):
         return True
-    counts_columns = is_even and steps == {1} and min(numbers.values()) < min(2, len(numbers) - 1)
-    if counts_columns or (is_far and is_rounder):
+    if (counts_columns and is_even) or (is_far and is_whole and (is_rounder or steps) and len(below) > 3):
         raise InputError(
             f"Row {first + 1} of {origin} holds numbers that may be the columns' names or their first values. "
             f"Add --header {first + 1} or --header none."
         )
     return False
+
+
+def _are_years(values: Iterable[float]) -> bool:
+    return all(1800 <= value < 2200 for value in values)
 
 
 def _numbers(row: list[str]) -> dict[int, float]:
