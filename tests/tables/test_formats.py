@@ -82,6 +82,12 @@ def test_json_keys_that_come_late_or_change_type(tmp_path):
     assert found.code[0] == "5" and last.v.tolist() == [0.5, 2]
 
 
+@pytest.mark.parametrize("other", ["X", 'it\'s "so"', "a.b"])
+def test_json_keys_of_any_spelling(tmp_path, other):
+    records = [{"x": 1, other: 7, "none": None, "on": "2024-01-31"}, {"x": 5, other: 9, "none": None, "on": None}]
+    assert read(saved(tmp_path, "\n".join(map(json.dumps, records)), "a.jsonl")).tolist() == [[1, 7], [5, 9]]
+
+
 @pytest.mark.parametrize("layout", ["<f8", ">f4", "<i2", "by column", "fields"])
 def test_npy(tmp_path, layout):
     rows = (blobs(5000)[0] * 10).round()

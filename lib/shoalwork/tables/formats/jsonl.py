@@ -14,9 +14,11 @@ from shoalwork.tables.formats.base import BaseReader
 from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.text.decoding import write_as_utf8
 
-# Types come from every record, so a key that is rare or late is not lost. No order of day and month is guessed.
-_READ = """FROM read_json($path, sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0,
-    records = true, dateformat = '%Y-%m-%d', timestampformat = 'iso', hive_partitioning = false)"""
+# No order of day and month is guessed.
+_READ = """FROM read_json($path, {}, records = true, dateformat = '%Y-%m-%d', timestampformat = 'iso',
+    hive_partitioning = false)"""
+# Types come from every record, so a key that is rare or late is not lost.
+_INFERRING = "sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0"
 _BATCH_ROWS = 8192
 
 
@@ -27,14 +29,20 @@ class Reader(BaseReader):
         write_as_utf8(file, copy := local / "copy.json", options, may_stop_early=False)
         if not copy.stat().st_size:  # as Spark writes an empty partition
             return pa.table({}).to_reader()
+        connection, params = connect(local, reads_files=True), {"path": escape(str(copy))}
         try:
-            records = connect(local, reads_files=True).sql(_READ, params={"path": escape(str(copy))})
+            records = connection.sql(_READ.format(_INFERRING), params=params)
         except duckdb.Error as error:
             reason = complaint(error).replace(f' in file "{copy}"', "").split(". Try ")[0]
             raise InputError(f"Cannot read {file.name} as JSON Lines, with an object a line: {reason}.") from None
+        types = dict(zip(records.columns, map(str, records.types), strict=True))
+        # DuckDB would infer the types again. It renames a key that differs from another only in case, as A_1.
+        lowered = {name.lower() for name in types}
+        if not any(name.lower().rpartition("_")[0] in lowered for name in types):
+            records = connection.sql(_READ.format("columns = $types"), params=params | {"types": types})
         # A key whose values differ in type is given as text, as it would be in a CSV file.
         columns = (
-            f"{quoted(name)} ->> '$' AS {quoted(name)}" if str(type_) == "JSON" else quoted(name)
-            for name, type_ in zip(records.columns, records.types, strict=True)
+            f"{quoted(name)} ->> '$' AS {quoted(name)}" if type_ == "JSON" else quoted(name)
+            for name, type_ in types.items()
         )
         return records.project(", ".join(columns)).to_arrow_reader(_BATCH_ROWS)
