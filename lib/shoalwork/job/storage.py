@@ -42,7 +42,7 @@ def save_model(model: Model, folder: Path) -> None:
         "steps": steps,
     }
     folder.mkdir(exist_ok=True)
-    (folder / DESCRIPTION).write_text(json.dumps(description, indent=1), "utf-8")
+    (folder / DESCRIPTION).write_text(msgspec.json.format(json.dumps(description), indent=1), "utf-8")
     save_arrays(folder / _ARRAYS, arrays)
     if isinstance(model.labeller, Anchors):
         save_shards(model.labeller, folder)

@@ -14,6 +14,7 @@ from shoalwork.tables.numbers import arrow_array, as_floats, list_lengths, null_
 
 MOST_ENCODED_COLUMNS = 50_000
 PERIOD, INTERVAL = "pandas.period", "pandas.interval"
+_NUMBER_IDS = {pa.from_numpy_dtype(np.dtype(code)).id for code in "?bhiqBHIQefd"}  # asked of every column, often
 _SPARK_VECTOR_FIELDS = ["type", "size", "indices", "values"]
 
 
@@ -29,7 +30,7 @@ class Kind(Enum):
 def kind_of(type_: Any) -> Kind:
     """Of a plain type."""
     types = pa.types
-    if types.is_floating(type_) or types.is_integer(type_) or types.is_boolean(type_) or types.is_decimal(type_):
+    if type_.id in _NUMBER_IDS or types.is_decimal(type_):
         return Kind.NUMBER
     if types.is_string(type_) or types.is_large_string(type_):
         return Kind.TEXT

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -26,6 +27,9 @@ from shoalwork.tables.parquet import FieldPath, Footer
 from shoalwork.tables.partitions import partition_type
 
 MOST_COLUMNS = 100_000
+_VALUE_TYPES: dict[Kind, ValueType] = {Kind.NUMBER: "number", Kind.TIME: "time", Kind.VECTOR: "vector"}
+# Every task carries the features, so thousands of columns should not each bring a format of their own.
+_shared_format = lru_cache(maxsize=256)(ColumnFormat)
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,8 @@ class Column:
 
     @property
     def kind(self) -> Kind:
-        kinds = {kind_of(type_) for type_ in self.types}
-        return next((kind for kind in Kind if kind in kinds), Kind.EMPTY)
+        kinds = list(map(kind_of, self.types))
+        return kinds[0] if len(kinds) == 1 else next((kind for kind in Kind if kind in kinds), Kind.EMPTY)
 
     @property
     def has_many_kinds(self) -> bool:
@@ -89,9 +93,8 @@ class Column:
 
     @property
     def format(self) -> ColumnFormat:
-        types: dict[Kind, ValueType] = {Kind.NUMBER: "number", Kind.TIME: "time", Kind.VECTOR: "vector"}
-        type_: ValueType = "boolean" if self.is_boolean else types.get(self.kind, "text")
-        return ColumnFormat(type_, self.notation, self.missing or ())
+        type_ = "boolean" if self.is_boolean else _VALUE_TYPES.get(self.kind, "text")
+        return _shared_format(type_, self.notation, self.missing or ())
 
     def inherit(self, source: "Column") -> None:
         """Take over what is known of a column that a query has passed on."""

@@ -28,17 +28,28 @@ class RowParser:
             self._progress.warn(f"The footnote {''.join(filter(None, last))[:40]!r} in {self._origin} is left out.")
             held = [column[:-1] for column in held]
         if held and len(held[0]):
-            end = len(held[0]) - 1
-            while (
-                end > 0 and is_labelled_total([column[end - 1].as_py() for column in held]) and is_labelled_total(last)
-            ):
-                end -= 1
-            yield from self._parse([column[:end] for column in held])
-            for row in ([column[at : at + 1] for column in held] for at in range(end, len(held[0]))):
-                if self._rows and is_total([cell[0].as_py() for cell in row], self._beside_sums(row), self._rows):
-                    self._progress.warn(f"A last row of {self._origin} is left out, as it sums up the others.")
-                else:
-                    yield from self._parse(row)
+            yield from self._ending_labelled(held) if is_labelled_total(last) else self._ending_unlabelled(held, last)
+
+    def _ending_labelled(self, cells: Cells) -> Iterator[list[Any]]:
+        """A label may stand in a column of numbers, so these rows are judged before they are parsed."""
+        end = len(cells[0]) - 1
+        while end and is_labelled_total([column[end - 1].as_py() for column in cells]):
+            end -= 1
+        yield from self._parse([column[:end] for column in cells])
+        for row in ([column[at : at + 1] for column in cells] for at in range(end, len(cells[0]))):
+            if not self._is_total([cell[0].as_py() for cell in row], self._beside_sums(row), self._rows):
+                yield from self._parse(row)
+
+    def _ending_unlabelled(self, cells: Cells, last: list[str | None]) -> Iterator[list[Any]]:
+        (arrays,) = self._parse(cells)
+        ends = ((own[-1].as_py(), total) for own, total in zip(arrays, self._sums, strict=True) if total)
+        pairs = [(value, total - value) for value, total in ends if isinstance(value, int | float)]
+        yield [own[:-1] for own in arrays] if self._is_total(last, pairs, self._rows - 1) else arrays
+
+    def _is_total(self, row: list[str | None], values_and_sums: list[tuple[float, float]], rows: int) -> bool:
+        if found := rows > 0 and is_total(row, values_and_sums, rows):
+            self._progress.warn(f"A last row of {self._origin} is left out, as it sums up the others.")
+        return found
 
     def _parse(self, cells: Cells) -> Iterator[list[Any]]:
         if len(cells[0]):
@@ -54,7 +65,7 @@ class RowParser:
     def _beside_sums(self, row: Cells) -> list[tuple[float, float]]:
         pairs = []
         for column, cell, total in zip(self._columns, row, self._sums, strict=True):
-            # A label may stand in a column of numbers, and a sum may need marks that the rows above did not.
+            # A sum may need marks that the rows above did not.
             numeric = (reading for reading in column.readings if total and reading.type == "number")
             value = next(filter(None, (column.attempt(reading, cell) for reading in numeric)), None)
             pairs += [(value[0].as_py(), total)] if value and value[0].is_valid else []

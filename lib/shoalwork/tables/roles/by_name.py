@@ -27,6 +27,7 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
+_DIGITS = re.compile(r"\d+")
 _ANSWER = re.compile(r"((true|known|ground truth|gt|class|cluster|target) )?(labels?|class|target|cluster)( id)?")
 _WRITTEN_INDEX = re.compile(r"unnamed: ?\d+|level_\d+|row[ _]?(num|number|nr|no)")
 _KEY_WORDS = _set("id uuid guid uid geoid rowid")
@@ -44,6 +45,7 @@ _PERHAPS_CODE_WORDS = _set(
     "cat kind status class group region zone mode method channel segment reason country state province county district "
     "department dept brand gender sex race ethnicity"
 )
+_DATE_WORDS = _set("date datetime timestamp time ts epoch dt")
 _UNITS = _set("mm cm ns us ms sec seconds")
 # With one of these, a name is that of an amount: number_of_rooms, lines_of_code, reynolds_number, price_per_sku.
 _AMOUNT_WORDS = _set(
@@ -60,8 +62,13 @@ _ORDINARY_WORD = re.compile(
 )
 
 
-@lru_cache(maxsize=2**17)
 def hint_of(name: str) -> Hint:
+    # The thousands of columns p0, p1... of a wide table are one name.
+    return _hint_of(_DIGITS.sub("0", name))
+
+
+@lru_cache(maxsize=4096)
+def _hint_of(name: str) -> Hint:
     if not (words := words_of(name)):
         return Hint.NONE
     first, last = words[0], words[-1]
@@ -89,7 +96,7 @@ def hint_of(name: str) -> Hint:
         return Hint.PERHAPS_KEY
     if last in _CODE_WORDS or last in _PERHAPS_CODE_WORDS:
         return Hint.CODE if last in _CODE_WORDS else Hint.PERHAPS_CODE
-    return Hint.DATE if set(words) & _set("date datetime timestamp time ts epoch dt") or last == "at" else Hint.NONE
+    return Hint.DATE if _DATE_WORDS.intersection(words) or last == "at" else Hint.NONE
 
 
 def may_be_code(name: str) -> bool:

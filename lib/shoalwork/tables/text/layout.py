@@ -66,7 +66,8 @@ def _header(rows: list[Row], numeric: list[int], options: ReadOptions, origin: s
             raise InputError(f"--header {options.header}: that row of {origin} is empty, or past its end.")
         return [options.header - 1]
     known = set(map(folded, options.learnt.columns))
-    first = next((at for at, row in enumerate(rows) if 2 * len(known & set(map(folded, row))) > len(known) > 0), None)
+    naming = (at for at, row in enumerate(rows) if known and 2 * len(known & set(map(folded, row))) > len(known))
+    first = next(naming, None)
     if first is None:
         first = _first_full_row(rows, numeric)
         is_numeric = _vote(rows[first], numeric) > 0
