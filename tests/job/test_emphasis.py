@@ -47,7 +47,7 @@ def test_importance_decides_which_groups_are_found():
     [
         ("when:hour", lambda own: own.hour, 24),
         ("hour:hour", lambda own: own.hour, 24),
-        ("when:weekday", lambda own: own.when.dt.dayofweek, 7),
+        ("when:weekday", lambda own: own.when.dt.day_of_week, 7),
         ("when:month", lambda own: own.when.dt.month, 12),
         ("a:7.5", lambda own: own.a, 7.5),
     ],

@@ -44,7 +44,7 @@ class Reader(TextReader):
     def write_text(self, file: InputFile, copy: Path, options: ReadOptions) -> None:
         mark = "," if options.decimal == "comma" else "."
         with self.explaining(file), copy.open("w", encoding="utf-8", newline="") as text:
-            rows = _open(file).get_sheet_by_name(file.sheet).to_python(skip_empty_area=False)
+            rows = _open(file).get_sheet_by_name(file.sheet, load_merged_cells=False).to_python(skip_empty_area=False)
             csv.writer(text, delimiter=";", lineterminator="\n").writerows(
                 [_as_text(cell, mark) for cell in row] for row in rows
             )
@@ -64,7 +64,11 @@ def _sheets_named(pattern: str, book: Any, file: InputFile) -> list[str]:
 
 def _only_table(book: Any, file: InputFile) -> str:
     shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    tables = [name for name in shown if _holds_numbers(book.get_sheet_by_name(name))] if shown[1:] else shown
+    tables = (
+        [name for name in shown if _holds_numbers(book.get_sheet_by_name(name, load_merged_cells=False))]
+        if shown[1:]
+        else shown
+    )
     if len(tables) != 1:
         raise InputError(
             f"{file.name} has the sheets {listing(tables or book.sheet_names, 20)}. Name those to read with --sheet, "
