@@ -136,6 +136,13 @@ def test_a_query_gets_null_unless_it_names_the_code():
     assert rows_read(frame, sql="SELECT count(*) FILTER (t = -999) AS n FROM input", columns="n").n[0] == 10
 
 
+def test_a_query_gets_its_keys_as_they_are():
+    frame = pd.DataFrame({"shop_id": [1, 2, 3, 9999] * 10, "t": np.arange(40.0) / 3})
+    result = run(frame, sql="FROM input WHERE t >= 0", clusters=2)
+    assert label_table(result)["shop_id"].to_pylist() == frame.shop_id.tolist()
+    assert predict(result, frame).summary["warnings"] == []
+
+
 def test_evaluate_leaves_out_rows_whose_target_is_a_code():
     x = _RNG.normal(size=300)
     frame = pd.DataFrame({"x": x, "y": sprinkled(2 * x, -999)})

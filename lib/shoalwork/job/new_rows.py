@@ -16,7 +16,7 @@ from shoalwork.tables.inputs import Inputs
 from shoalwork.tables.names import resolve
 from shoalwork.tables.options import MissingValues
 from shoalwork.tables.reading import matrix_dtype, require_encodable
-from shoalwork.tables.roles.missing_codes import describe_codes, find_missing_codes
+from shoalwork.tables.roles.missing_codes import describe_codes, find_missing_codes, without_keys
 from shoalwork.tables.roles.request import kept_columns
 from shoalwork.tables.roles.selection import Selection
 from shoalwork.tables.table import Table
@@ -40,7 +40,7 @@ def read_new_rows(
         if model.format.detects_missing_codes:
             _warn_of_new_codes(
                 table,
-                query.columns_among(table.columns) if query else encoding.inputs,
+                without_keys(table, query.columns_among(table.columns)) if query else encoding.inputs,
                 query.numbers if query else [],
                 progress,
             )

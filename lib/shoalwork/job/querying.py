@@ -9,7 +9,7 @@ from shoalwork.job.settings import Common
 from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.query import fits, query_schema, run_query
 from shoalwork.tables.query_text import QueryText
-from shoalwork.tables.roles.missing_codes import settle_missing_codes
+from shoalwork.tables.roles.missing_codes import settle_missing_codes, without_keys
 from shoalwork.tables.table import Table
 
 
@@ -29,8 +29,9 @@ def queried(
     table.require_rows()
     if query is None:
         return table
+    names, given = query.columns_among(table.columns), reading.missing_values
     # A code that the query spells out is the query's to deal with.
-    settle_missing_codes(table, query.columns_among(table.columns), reading.missing_values, spared=query.numbers)
+    settle_missing_codes(table, names if given else without_keys(table, names), given, spared=query.numbers)
     result = run_query(table, query, options.param or {}, scratch)
     if not result.rows:
         raise InputError(f"--sql leaves 0 of {table.rows:,} rows. There is nothing to cluster.")

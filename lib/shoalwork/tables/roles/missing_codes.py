@@ -16,7 +16,7 @@ from shoalwork.tables.names import resolve
 from shoalwork.tables.numbers import as_floats, spellings
 from shoalwork.tables.options import ColumnFormat, MissingValues
 from shoalwork.tables.reading import summarize
-from shoalwork.tables.roles.by_name import names_money
+from shoalwork.tables.roles.by_name import Hint, hint_of, names_money
 from shoalwork.tables.table import Table
 
 _NINES = [float("9" * digits + tail) for digits in range(2, 11) for tail in ("", ".9", ".99")]
@@ -98,6 +98,12 @@ def settle_missing_codes(
             f"Taken as codes for a missing value: {describe_codes(held)}. If they are real values, give "
             "--missing-values none, or the right list."
         )
+
+
+def without_keys(table: Table, names: Sequence[str]) -> list[str]:
+    """For columns whose roles are not known, as before a query: in a key or a code, 99 is a value like any other."""
+    columns = (table.columns[name] for name in names if hint_of(name) not in (Hint.KEY, Hint.CODE, Hint.ANSWER))
+    return [column.name for column in columns if not (column.is_partition or column.is_index or column.is_categorical)]
 
 
 def describe_codes(codes: Mapping[str, Sequence[float]]) -> str:
