@@ -27,11 +27,8 @@ def require_workable_magnitudes(table: Table, encoding: Encoding, stats: ColumnS
     for column in np.flatnonzero((sizes > _LARGEST_EXACT_INTEGER) & (spreads < _FEWEST_STEPS * np.spacing(sizes))):
         name = names[column]
         is_exact = any(pa.types.is_integer(own) or pa.types.is_decimal(own) for own in table.columns[name].types)
-        if (
-            is_exact
-            and table.rows > 1
-            and len({end for own in table.footer_ranges(name) or [(0, 1)] for end in own}) > 1
-        ):
+        is_constant = table.rows == 1 or len(table.footer_extremes(name) or ()) == 1
+        if is_exact and not is_constant:
             raise InputError(
                 f"The values of column {name!r} are about {stats.mean[column]:.3g} and differ only in their last "
                 "digits, which a float loses. Subtract a constant with --sql, or leave it out with --exclude."

@@ -13,7 +13,6 @@ from shoalwork.job.reading import Rows, read_encoded
 from shoalwork.job.settings import Common
 from shoalwork.tables.encoding import Encoding
 from shoalwork.tables.inputs import Inputs
-from shoalwork.tables.names import resolve
 from shoalwork.tables.options import MissingValues
 from shoalwork.tables.reading import matrix_dtype, require_encodable
 from shoalwork.tables.roles.missing_codes import describe_codes, find_missing_codes, without_keys
@@ -32,7 +31,7 @@ def read_new_rows(
     table = sources.open(scratch, list(dict.fromkeys((*encoding.inputs, *model.kept, *reading.learnt.columns))))
     query = query_for_new_rows(table, options, model.sql, encoding.inputs, progress)
     if given := reading.missing_values:
-        resolve({pattern for pattern, _ in given.entries}, table.columns, "--missing-values")
+        given.require_columns(table.columns)
         encoding = _with_codes(encoding, MissingValues(()) if query else given)
     else:
         for name, column in table.columns.items():

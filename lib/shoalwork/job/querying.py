@@ -51,4 +51,5 @@ def query_for_new_rows(
     if set(needed) <= set(table.columns) and not fits(query, query_schema(table, query.columns_among(table.columns))):
         progress.note("The model's --sql is not run: the input has the columns that it makes, not those that it needs.")
         return None
-    return query_of(saved, options)
+    query.values_for(options.param or {})  # a lacking one is refused before any row is read
+    return query

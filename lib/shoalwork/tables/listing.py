@@ -20,13 +20,13 @@ from shoalwork.tables.files import InputFile, listed_file, name_of, natural_orde
 from shoalwork.tables.formats import FORMATS, TITLES, reader_of
 from shoalwork.tables.live_files import table_format
 from shoalwork.tables.options import ReadOptions
+from shoalwork.tables.partitions import PARTITION_FOLDERS
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _COMPRESSED_TEXT = re.compile(r"(?<!\.parquet)\.(gz|bz2|xz|zst)$")
 _PAPERWORK = re.compile(
     r"(readme|licen[cs]e|notice|changelog)(\.\w+)?|.*\.(md|pdf|html|crc|names)|thumbs\.db|desktop\.ini"
 )
-_PARTITION_FOLDERS = r"(/[^/=]+=[^/]*)*"
 _TABLES = ("delta", "iceberg")
 
 
@@ -37,7 +37,7 @@ def find_files(given: str, options: ReadOptions) -> list[InputFile]:
         filesystem, path = fsspec.url_to_fs(given)
         filesystem.invalidate_cache()  # an earlier job in this process may have listed the folder
         if filesystem.isfile(path):
-            root = re.sub(rf"{_PARTITION_FOLDERS}/[^/]*$", "", path)
+            root = re.sub(rf"{PARTITION_FOLDERS}/[^/]*$", "", path)
             return _parts(_input_file(filesystem, path, root, _format_of_one(filesystem, path)), options)
         is_folder = filesystem.isdir(path)
         root = (path if is_folder else _fixed_part(path)).rstrip("/")

@@ -11,6 +11,7 @@ from shoalwork.errors import InputError, counted
 from shoalwork.tables.files import InputFile, name_of
 from shoalwork.tables.formats import FORMATS, reader_of
 from shoalwork.tables.options import ReadOptions
+from shoalwork.tables.partitions import PARTITION_FOLDERS
 
 _MARKS = (".hoodie", "_delta_log", "metadata")
 
@@ -54,7 +55,7 @@ class LiveFiles:
         if file.format != "parquet" or file.logical_names or file.is_packed or "://" in file.path:  # as over HTTP
             return None
         parent = file.path.rpartition("/")[0]
-        unpartitioned = re.sub(r"(/[^/=]+=[^/]*)*$", "", parent, count=1)
+        unpartitioned = re.sub(f"{PARTITION_FOLDERS}$", "", parent, count=1)
         # Iceberg keeps its files under `data`, and Delta may put them under a short random prefix.
         for folder in (unpartitioned, re.sub(r"/(data|\w\w)$", "", unpartitioned)):
             if (key := (file.filesystem, folder)) not in self._tables:

@@ -1,10 +1,10 @@
 """How a table is to be read: what the user says, and what a model has learnt from its own input."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from shoalwork.tables.names import matching
+from shoalwork.tables.names import matching, resolve
 
 ValueType = Literal["number", "boolean", "time", "vector", "text"]
 Code = float | str
@@ -47,6 +47,9 @@ class MissingValues:
     def parse(cls, given: Iterable[str | float]) -> "MissingValues":
         entries = [str(entry).rpartition("=") for entry in given if entry != "none"]
         return cls(tuple((pattern or "*", _as_code(value.strip())) for pattern, _, value in entries))
+
+    def require_columns(self, known: Collection[str]) -> None:
+        resolve((pattern for pattern, _ in self.entries), known, "--missing-values")
 
     def of(self, name: str) -> tuple[Code, ...]:
         return tuple(code for pattern, code in self.entries if matching(pattern, [name]))

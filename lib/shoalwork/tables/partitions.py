@@ -11,6 +11,9 @@ import pyarrow as pa
 from shoalwork.tables.files import InputFile
 from shoalwork.tables.literals import literal
 
+PARTITION_FOLDERS = r"(/[^/=]+=[^/]*)*"
+"""A pattern for any run of folders such as `/year=2024/month=12`."""
+
 
 def with_typed_keys(files: Sequence[InputFile], text_keys: Collection[str] = ()) -> list[InputFile]:
     """Make a folder's key (`month=12`) a number or a date, if all its values are and none loses a character by it."""

@@ -111,8 +111,7 @@ def _stream_of(table: Table, names: Sequence[str]) -> _Stream:
     schema = query_schema(table, names)
     codes = [table.columns[name].missing or () for name in names] or [()]
     for name in names:
-        if table.columns[name].is_repeated:
-            table.columns[name].require_no_doubt()
+        table.columns[name].require_unique_name()
 
     def batches() -> Iterator[Any]:
         for span in table.spans(names, 8 * len(schema)):

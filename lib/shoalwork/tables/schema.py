@@ -107,6 +107,10 @@ class Column:
         if self.doubt:
             raise InputError(self.doubt.message)
 
+    def require_unique_name(self) -> None:
+        if self.is_repeated:
+            self.require_no_doubt()
+
     def require_one_kind(self) -> None:
         if self.has_many_kinds:
             first, second, *_ = {kind_of(type_): type_ for type_ in self.types}.values()

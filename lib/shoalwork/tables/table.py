@@ -54,7 +54,7 @@ class Table:
             self.footers: list[Footer] = list(pool.map(read_footer, files))
         self.columns: dict[str, Column]
         self.columns, self._paths = unify(self.footers, spellings)
-        self._ranges: dict[str, list[tuple[Any, Any]] | None] = {}
+        self._extremes: dict[str, set[Any] | None] = {}
         self.rows = sum(sum(footer.group_rows) for footer in self.footers)
 
     def require_rows(self) -> None:
@@ -103,13 +103,13 @@ class Table:
                 break
         return found
 
-    def footer_ranges(self, name: str) -> list[tuple[Any, Any]] | None:
-        """The least and greatest number in each row group that has any; None if a footer does not say."""
-        if name not in self._ranges:
+    def footer_extremes(self, name: str) -> set[Any] | None:
+        """The least and the greatest number of every row group; None if a footer does not say."""
+        if name not in self._extremes:
             groups = [own for own in self.footer_statistics(name) if own is None or own.num_values]
             known = all(own is not None and own.has_min_max and isinstance(own.min, Number) for own in groups)
-            self._ranges[name] = [(own.min, own.max) for own in groups] if known else None
-        return self._ranges[name]
+            self._extremes[name] = {end for own in groups for end in (own.min, own.max)} if known else None
+        return self._extremes[name]
 
     def footer_statistics(self, name: str) -> Iterator[Any]:
         """The column's statistics in each row group of the files that have it; None where there are none."""

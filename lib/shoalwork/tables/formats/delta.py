@@ -1,6 +1,6 @@
 """Delta Lake tables, at their current version."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from deltalake.exceptions import DeltaError
 
 from shoalwork.engine.progress import current_progress
 from shoalwork.tables.files import InputFile, listed_files
-from shoalwork.tables.formats.base import BaseReader, Conversion
+from shoalwork.tables.formats.base import BaseReader
 from shoalwork.tables.options import ReadOptions
 
 # With any other feature the files alone may not show the table, so the library reads it or refuses.
@@ -39,24 +39,19 @@ class Reader(BaseReader):
             or not _FEATURES_READ_IN_PLACE.issuperset(protocol.reader_features or ())
             or ("deletion_vector" in actions.column_names and actions["deletion_vector"].null_count < len(actions))
         ):
-            return [replace(file, stamp=str(table.version()))]
+            keys = dict.fromkeys(table.metadata().partition_columns)
+            return [replace(file, stamp=str(table.version()), partition=keys)]
         paths = (unquote(path) for path in actions["path"].to_pylist())
         paths = (file.filesystem._strip_protocol(path) if ":/" in path else f"{file.path}/{path}" for path in paths)
-        keys = actions["partition"].to_pylist() if "partition" in actions.column_names else [{}] * len(actions)
+        values = actions["partition"].to_pylist() if "partition" in actions.column_names else [{}] * len(actions)
         by_id = table.metadata().configuration.get("delta.columnMapping.mode") == "id"
         names = dict(_logical_names(pa.schema(table.schema().to_arrow()), by_id))
-        return listed_files(file.filesystem, dict(zip(paths, keys, strict=True)), names)
+        return listed_files(file.filesystem, dict(zip(paths, values, strict=True)), names)
 
     def batches(self, file: InputFile, local: Path, options: ReadOptions) -> Any:
         # One partition, so that the rows come in the same order every time.
         rows = _open(file, int(str(file.stamp))).scan(session_config={"datafusion.execution.target_partitions": 1})
         return pa.RecordBatchReader.from_stream(rows)
-
-    def as_parquet(self, files: Sequence[InputFile], conversion: Conversion) -> list[InputFile]:
-        return [
-            replace(staged, partition=dict.fromkeys(_open(file, int(str(file.stamp))).metadata().partition_columns))
-            for file, staged in zip(files, super().as_parquet(files, conversion), strict=True)
-        ]
 
 
 def _open(file: InputFile, version: int | None = None) -> Any:

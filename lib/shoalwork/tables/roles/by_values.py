@@ -77,9 +77,9 @@ def counts_rows(parts: Sequence[Array]) -> bool:
 
 
 def _is_shuffled_counter(table: Table, name: str) -> bool:
-    if table.rows <= _LONGEST_SCALE or "rank" in words_of(name) or not (ranges := table.footer_ranges(name)):
+    if table.rows <= _LONGEST_SCALE or "rank" in words_of(name) or not (extremes := table.footer_extremes(name)):
         return False
-    return bool(max(high for _, high in ranges) - min(low for low, _ in ranges) + 1 == table.rows)
+    return bool(max(extremes) - min(extremes) + 1 == table.rows)
 
 
 def _look_assigned(values: Array, distinct: int) -> bool:

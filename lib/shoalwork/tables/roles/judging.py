@@ -151,10 +151,10 @@ def _by_type(table: Table, column: Column, head: Sequence[Batch], missing: Seque
 
 
 def _reason_by_footers(table: Table, name: str) -> str | None:
-    ranges = table.footer_ranges(name)
-    if ranges is None or len({end for own in ranges for end in own}) > 1:
+    extremes = table.footer_extremes(name)
+    if extremes is None or len(extremes) > 1:
         return None
-    return CONSTANT if ranges else EMPTY
+    return CONSTANT if extremes else EMPTY
 
 
 def _measurement(name: str, format_: ColumnFormat, values: Sequence[Any], is_named: bool) -> Feature | str:

@@ -12,7 +12,6 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.tables.arrow_types import Kind
 from shoalwork.tables.batch import Batch
 from shoalwork.tables.features import values_in
-from shoalwork.tables.names import resolve
 from shoalwork.tables.numbers import as_floats, spellings
 from shoalwork.tables.options import ColumnFormat, MissingValues
 from shoalwork.tables.reading import summarize
@@ -89,7 +88,7 @@ def settle_missing_codes(
     """Set and announce `missing` on those of the columns `names` that lack it. `parsed` are the ones stored as text."""
     names = [name for name in names if table.columns[name].missing is None]
     if given:
-        resolve({pattern for pattern, _ in given.entries}, table.columns, "--missing-values")
+        given.require_columns(table.columns)
     held, possible = ({}, {}) if given else find_missing_codes(table, names, parsed or {}, spared)
     for name in names:
         table.columns[name].missing = given.of(name) if given else (*held.get(name, ()), *possible.get(name, ()))
@@ -167,8 +166,8 @@ def _suspects(table: Table, names: Sequence[str], parsed: Mapping[str, ColumnFor
     """Of a large table, the columns in which a row group ends at a code that the first rows do not lead up to."""
     ends: dict[str, set[float] | None] = {}
     for name in names:
-        ranges = None if name in parsed else table.footer_ranges(name)
-        codes = None if ranges is None else {_CODE_OF.get(float(end), 0.0) for own in ranges for end in own} - {0.0}
+        extremes = None if name in parsed else table.footer_extremes(name)
+        codes = None if extremes is None else {_CODE_OF.get(float(end), 0.0) for end in extremes} - {0.0}
         if codes is None or codes:
             ends[name] = codes
     suspects = []

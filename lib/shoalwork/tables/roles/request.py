@@ -55,8 +55,7 @@ def kept_columns(table: Table, keep: Sequence[str]) -> list[str]:
     else:
         kept = resolve(keep, table.columns, "--keep")
     for name in kept:
-        if table.columns[name].is_repeated:
-            table.columns[name].require_no_doubt()
+        table.columns[name].require_unique_name()
     return kept
 
 
