@@ -1,6 +1,7 @@
 """The errors that a user can mend, and the wording that their messages share."""
 
 import errno
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -13,6 +14,27 @@ class InputError(ValueError):
 
 class ClusterError(RuntimeError):
     """The cluster cannot finish the job. The message names the cause and what to change."""
+
+
+class StorageError(ClusterError):
+    """A disk or an object store has stayed out of reach."""
+
+    @property
+    def reason(self) -> str:
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return f"The storage stopped answering ({self.reason}). Once it is back, run the job again to resume it."
+
+
+def without_credentials(text: str) -> str:
+    """Drop `user:password@` and the query, which may be a signature, from every URL in `text`."""
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"(?<=://)[^/\s]*@", "", text))
+
+
+def one_line(error: BaseException) -> str:
+    """Another library's message, fit to go inside one of ours."""
+    return without_credentials(" ".join(str(error).split()))[:400].rstrip(".") or type(error).__name__
 
 
 def is_disk_full(error: BaseException) -> bool:

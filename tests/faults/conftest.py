@@ -1,8 +1,14 @@
 import json
+import os
 import sys
+import threading
+import time
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+import s3fs
 from distributed import Client
 
 from support import blobs, labels, run, wait_for, write_parts
@@ -53,3 +59,68 @@ def real_cluster(start, tmp_path):
     yield make
     for cluster in made:
         cluster.client.close()
+
+
+class Relay(ThreadingHTTPServer):
+    """Passes requests on to a server on this machine, unless `interfere` answers with a status or with "hang up"."""
+
+    daemon_threads, request_queue_size = True, 64
+
+    def __init__(self, url):
+        super().__init__(("127.0.0.1", 0), _Relaying)
+        self.target, self.url = url.removeprefix("http://"), f"http://127.0.0.1:{self.server_port}"
+        self.interfere, self.seen = lambda request: None, []
+
+    def handle_error(self, request, address):
+        """Clients that are killed leave in mid-request."""
+
+
+class _Relaying(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.seen.append((time.monotonic(), self.command, self.path))
+        self.close_connection = True
+        if (verdict := self.server.interfere(self)) == "hang up":
+            return
+        status, headers, content = verdict, [("Content-Length", "0")], b""
+        if not verdict:
+            link = HTTPConnection(self.server.target)
+            link.request(self.command, self.path, body, dict(self.headers))
+            answer = link.getresponse()
+            status, headers, content = answer.status, answer.getheaders(), answer.read()
+        self.send_response_only(status)
+        for name, value in {**dict(headers), "Connection": "close"}.items():
+            if name != "Transfer-Encoding":
+                self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+
+@pytest.fixture
+def relay_to():
+    relays = []
+
+    def make(url):
+        relays.append(relay := Relay(url))
+        threading.Thread(target=relay.serve_forever, args=(0.05,), daemon=True).start()
+        return relay
+
+    yield make
+    for relay in relays:
+        relay.shutdown()
+        relay.server_close()
+
+
+@pytest.fixture
+def relayed_s3(serve_s3, relay_to, monkeypatch):
+    """The store itself, and the relay through which jobs reach it."""
+    serve_s3("127.0.0.1")
+    relay = relay_to(url := os.environ["AWS_ENDPOINT_URL"])
+    monkeypatch.setenv("AWS_ENDPOINT_URL", relay.url)
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")  # or else botocore's own retries would hide ours
+    s3fs.S3FileSystem.clear_instance_cache()
+    return s3fs.S3FileSystem(endpoint_url=url, use_listings_cache=False), relay

@@ -14,13 +14,11 @@ from shoalwork.engine import graph, profiles
 from shoalwork.engine.keys import throwaway_security
 from shoalwork.engine.profiles import Slurm
 from shoalwork.engine.progress import Progress
-from shoalwork.engine.slurm import slurm_cluster
-from shoalwork.job.lease import read_status
+from shoalwork.engine.slurm import unscaled_cluster
 from shoalwork.job.running import run_job
 from shoalwork.job.settings import Settings
+from shoalwork.job.status_file import read_status
 from support import ROOT, blobs, command, labels, read_until, run, wait_for, write_parts
-
-_ON_LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
 class Saboteur(Progress):
@@ -113,7 +111,7 @@ def test_a_submitted_job_outlives_its_command_and_its_worker(real_cluster, table
     (tmp_path / "job.toml").write_text(f'input = "{table}"\nout = "out"\nclusters = 9')
     done = command("submit", "job.toml", "--cluster", cluster.address, cwd=tmp_path)
     assert done.returncode == 0 and not (out / "summary.json").exists(), done.stderr
-    wait_for(lambda: (out / ".shoalwork-staging" / "scratch" / "scale.json").exists())
+    wait_for(lambda: any(out.glob(".shoalwork-staging/*/scratch/scale.json")))
     (host,) = [
         address
         for address, keys in cluster.client.processing().items()
@@ -163,8 +161,9 @@ def test_the_shipped_profiles(tmp_path):
     paths = [shutil.copy(path, tmp_path) for path in sorted((ROOT / "cluster_config").iterdir())]
     desktop, scheduler, slurm, this_machine = (profiles.profile_of(path, profiles.Local()) for path in paths)
     assert msgspec.structs.astuple(desktop) == (2, 4, "6GB") and this_machine == profiles.Local()
+    on_loopback = {"scheduler_options": {"host": "127.0.0.1"}}
     assert scheduler.key == str(tmp_path / "client.key")
-    with slurm_cluster(Slurm(0, slurm.options | {"shared_temp_directory": tmp_path}), _ON_LOOPBACK) as cluster:
+    with unscaled_cluster(Slurm(0, slurm.options | on_loopback | {"shared_temp_directory": tmp_path})) as cluster:
         script = cluster.job_script()
         assert next(tmp_path.glob(".shoalwork-*")).stat().st_mode & 0o077 == 0
     assert not list(tmp_path.glob(".shoalwork-*"))

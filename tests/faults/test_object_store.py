@@ -10,9 +10,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import shoalwork as sw
-from shoalwork.engine.places import place_of
-from shoalwork.engine.progress import Progress
-from shoalwork.job import lease
 from support import SECRET, blobs, command, labels, run, wait_for, write_parts
 
 _BRIDGE, _SUBNET = "shoalwork0", "10.213.77"
@@ -87,14 +84,29 @@ def test_a_result_at_a_url(client, serve_s3):
     assert "notes.txt" in names and not any("points" in name or "staging" in name or "report" in name for name in names)
 
 
-def test_a_dead_jobs_hold_on_a_url_expires(client, serve_s3, monkeypatch):
+def test_a_mistyped_bucket_is_refused_and_not_made(client, serve_s3):
+    store = serve_s3("127.0.0.1")
+    with pytest.raises(sw.InputError, match=r"Cannot write to s3://bukket/out: .*bucket does not exist"):
+        run(blobs(50)[0], out="s3://bukket/out")
+    assert store.ls("", refresh=True) == ["bucket"]
+
+
+def test_a_folder_whose_name_looks_like_a_glob(client, serve_s3):
+    store, rows = serve_s3("127.0.0.1"), blobs(50)[0]
+    store.pipe("bucket/run1/summary.json", b"mine")
+    for clusters in (3, 2):
+        run(rows, out="s3://bucket/run[1]*", clusters=clusters, overwrite=True)
+    assert_array_equal(sw.load("s3://bucket/run[1]*").labels.cluster.compute(), labels(run(rows, clusters=2)))
+    assert store.cat_file("bucket/run1/summary.json") == b"mine"
+
+
+def test_a_store_that_never_answers_is_refused_soon(serve_s3, monkeypatch):
     serve_s3("127.0.0.1")
-    lease.write_status(out := place_of("s3://bucket/out"), state="running", owner="dead", stage="read", share=0)
-    with pytest.raises(sw.InputError, match="Another job"):
-        run(blobs(50)[0], out="s3://bucket/out")
-    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 0)
-    with lease.leased(out, Progress()):
-        assert lease.read_status(out)["owner"] != "dead"
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{spare.getsockname()[1]}")
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    done = command("status", "s3://bucket/out")
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "Cannot open s3://bucket/out" in done.stderr
 
 
 def test_credentials_in_a_url_reach_no_output(start, tmp_path):
@@ -106,6 +118,7 @@ def test_credentials_in_a_url_reach_no_output(start, tmp_path):
     (table / "a.csv").write_text("x\n1\n2\n9\n")
     for name, status in (("a.csv", 0), ("absent.csv", 2)):
         url = f"http://user:{SECRET}@127.0.0.1:{port}/{name}?signature={SECRET}"
-        done = command("run", url, "--out", tmp_path / "out", "--overwrite", env=os.environ | {"no_proxy": "127.0.0.1"})
+        words = "run", url, "--out", tmp_path / "out", "--overwrite", "--verbose"
+        done = command(*words, env=os.environ | {"no_proxy": "127.0.0.1"})
         assert done.returncode == status and SECRET not in done.stdout + done.stderr, done.stderr
     assert not any(SECRET.encode() in path.read_bytes() for path in (tmp_path / "out").rglob("*.*"))

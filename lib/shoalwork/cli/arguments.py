@@ -9,10 +9,11 @@ from msgspec import Struct, defstruct
 from shoalwork import __version__
 from shoalwork.errors import InputError, suggestion
 from shoalwork.job.options import flag, options_of
-from shoalwork.job.settings import Common, Settings
+from shoalwork.job.settings import Common, Settings, Verbose
 from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
 
 _INPUTS = "files, folders, globs or fsspec URLs"
+_STATUS_OPTIONS = defstruct("StatusOptions", [("verbose", Verbose, False)])
 
 
 class _Parser(argparse.ArgumentParser):
@@ -52,7 +53,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     inspect.add_argument("inputs", nargs="+", metavar="INPUT", help=f"{_INPUTS}; or a job file")
     submit = command("submit", "JOB.toml --cluster WHERE", "hand a job to a running cluster, and return", Settings)
     submit.add_argument("inputs", nargs="+", metavar="JOB", help=f"a job file; or {_INPUTS}")
-    status = command("status", "DIR", "show where a running, failed or finished job stands", defstruct("NoOptions", []))
+    status = command("status", "DIR", "show where a running, failed or finished job stands", _STATUS_OPTIONS)
     status.add_argument("folder", metavar="DIR", help="the job's --out folder")
     evaluate = command(
         "evaluate", "INPUT... --target COLUMN", "compare preprocessing for a supervised model", EvaluateSettings

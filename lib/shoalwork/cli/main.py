@@ -1,19 +1,24 @@
 """Running a command, and its exit status."""
 
 import gc
+import io
 import logging
 import os
 import sys
-from typing import Any, NoReturn
+import traceback
+import warnings
+from contextlib import ExitStack
+from typing import Any, NoReturn, TypeVar
 
 from shoalwork.cli.arguments import parse_arguments
 from shoalwork.engine.interrupts import exit_on_interrupt
-from shoalwork.engine.places import without_credentials
 from shoalwork.errors import InputError
 from shoalwork.job.options import parse_options, with_job_file
-from shoalwork.job.settings import Common, Settings
+from shoalwork.job.settings import Common, Output, Settings
 from shoalwork.report.text import printable, result_text
 from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
+
+Options = TypeVar("Options", bound=Output)
 
 
 def console() -> NoReturn:
@@ -24,100 +29,109 @@ def console() -> NoReturn:
     sys.setswitchinterval(0.0005)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     exit_on_interrupt()
-    logging.disable(logging.CRITICAL)  # what goes wrong on the cluster comes back as one message
+    # What goes wrong on the cluster comes back as one message.
+    logging.disable(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "Mismatched versions found")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a column's name may be outside the output's encoding
     status = main(sys.argv[1:])
     gc.freeze()
     sys.exit(status)
 
 
 def main(words: list[str]) -> int:
-    try:
-        arguments = vars(parse_arguments(words))
-        return int(_COMMANDS[arguments.pop("command")](**arguments) or 0)
-    except InputError as error:
-        return _fail(str(error), 2)
-    except Exception as error:
-        from shoalwork.job.session import failure_message
-
-        if message := failure_message(error):
-            return _fail(message, 1)
-        raise
+    with ExitStack() as stack:
+        command = _Command(stack)
+        try:
+            arguments = vars(parse_arguments(words))
+            return int(getattr(command, arguments.pop("command"))(**arguments) or 0)
+        except Exception as error:
+            return _fail(error, command.is_verbose)
 
 
-def _fail(message: str, status: int) -> int:
-    print(f"shoalwork: {printable(without_credentials(message))}", file=sys.stderr)
-    return status
+def _fail(error: Exception, is_verbose: bool) -> int:
+    from shoalwork.job.logs import installation, print_safely
+
+    if isinstance(error, InputError):
+        message: str | None = str(error)
+    else:
+        from shoalwork.job.failures import failure_message
+
+        message = failure_message(error)
+    if is_verbose or not message:
+        print_safely(f"{''.join(traceback.format_exception(error))}{installation()}")
+    message = message or "This is a fault in Shoalwork. Please report it, with the lines above."
+    print_safely(f"shoalwork: {printable(message)}")
+    return 2 if isinstance(error, InputError) else 1
 
 
-def _run(inputs: list[str], **given: Any) -> None:
-    inputs, given = with_job_file(inputs, given)
-    settings = parse_options(Settings, given)
-    from shoalwork.job.console import ConsoleProgress
-    from shoalwork.job.running import run_job
+class _Command:
+    """A method for each command. Each imports its work only once the options have been found good."""
 
-    _show(run_job(inputs, settings, ConsoleProgress(settings.quiet)))
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack, self.is_verbose = stack, False
 
+    def run(self, inputs: list[str], **given: Any) -> None:
+        inputs, given = with_job_file(inputs, given)
+        settings, progress = self._begin(Settings, given)
+        from shoalwork.job.running import run_job
 
-def _predict(earlier: str, inputs: list[str], **given: Any) -> None:
-    options = parse_options(Common, given)
-    from shoalwork.job.console import ConsoleProgress
-    from shoalwork.job.running import predict_job
+        _show(run_job(inputs, settings, progress))
 
-    _show(predict_job(earlier, inputs, options, ConsoleProgress(options.quiet)))
+    def predict(self, earlier: str, inputs: list[str], **given: Any) -> None:
+        options, progress = self._begin(Common, given)
+        from shoalwork.job.running import predict_job
 
+        _show(predict_job(earlier, inputs, options, progress))
 
-def _inspect(inputs: list[str], **given: Any) -> None:
-    inputs, given = with_job_file(inputs, given)
-    settings = parse_options(Settings, given)
-    from shoalwork.job.console import ConsoleProgress
-    from shoalwork.job.inspecting import inspect_inputs
+    def inspect(self, inputs: list[str], **given: Any) -> None:
+        inputs, given = with_job_file(inputs, given)
+        settings, progress = self._begin(Settings, given, shows_stages=False)
+        from shoalwork.job.inspecting import inspect_inputs
 
-    print(inspect_inputs(inputs, settings, ConsoleProgress(settings.quiet, shows_stages=False)))
+        print(inspect_inputs(inputs, settings, progress))
 
+    def submit(self, inputs: list[str], **given: Any) -> None:
+        inputs, given = with_job_file(inputs, given)
+        settings, progress = self._begin(Settings, given, shows_stages=False)
+        from shoalwork.job.submitting import submit_job
 
-def _submit(inputs: list[str], **given: Any) -> None:
-    inputs, given = with_job_file(inputs, given)
-    settings = parse_options(Settings, given)
-    from shoalwork.job.console import ConsoleProgress
-    from shoalwork.job.submitting import submit_job
+        print(submit_job(inputs, settings, progress))
 
-    print(submit_job(inputs, settings, ConsoleProgress(settings.quiet)))
+    def status(self, folder: str, verbose: bool | None) -> int:
+        from shoalwork.job.status import status_of
 
+        self.is_verbose = bool(verbose)
+        text, is_well = status_of(folder, self.is_verbose)
+        print(text)
+        return 0 if is_well else 1
 
-def _status(folder: str) -> int:
-    from shoalwork.job.status import status_of
+    def evaluate(self, inputs: list[str], **given: Any) -> None:
+        settings, progress = self._begin(EvaluateSettings, given)
+        from shoalwork.tools.evaluate import evaluate_inputs
 
-    text, is_well = status_of(folder)
-    print(text)
-    return 0 if is_well else 1
+        print(evaluate_inputs(inputs, settings, progress))
 
+    def palette(self, inputs: list[str], **given: Any) -> None:
+        settings, progress = self._begin(PaletteSettings, given)
+        from shoalwork.tools.palette import palette_job
 
-def _evaluate(inputs: list[str], **given: Any) -> None:
-    settings = parse_options(EvaluateSettings, given)
-    from shoalwork.job.console import ConsoleProgress
-    from shoalwork.tools.evaluate import evaluate_inputs
+        print(palette_job(inputs, settings, progress))
 
-    print(evaluate_inputs(inputs, settings, ConsoleProgress(settings.quiet)))
+    def _begin(self, kind: type[Options], given: dict[str, Any], shows_stages: bool = True) -> tuple[Options, Any]:
+        options = parse_options(kind, given)
+        from shoalwork.job.console import ConsoleProgress
+        from shoalwork.job.logs import logged
 
-
-def _palette(inputs: list[str], **given: Any) -> None:
-    settings = parse_options(PaletteSettings, given)
-    from shoalwork.job.console import ConsoleProgress
-    from shoalwork.tools.palette import palette_job
-
-    print(palette_job(inputs, settings, ConsoleProgress(settings.quiet)))
+        if options.verbose:
+            self.is_verbose = True
+            logging.disable(logging.NOTSET)
+            # Other libraries' warnings would reach standard error by Python's last resort, credentials and all.
+            logging.getLogger().addHandler(logging.NullHandler())
+        self._stack.enter_context(logged(options.verbose))
+        return options, ConsoleProgress(options.quiet, shows_stages)
 
 
 def _show(result: Any) -> None:
     print(f"{result_text(result.summary)} Written to {printable(str(result.path))}")
-
-
-_COMMANDS: dict[str, Any] = {
-    "run": _run,
-    "predict": _predict,
-    "inspect": _inspect,
-    "submit": _submit,
-    "status": _status,
-    "evaluate": _evaluate,
-    "palette": _palette,
-}

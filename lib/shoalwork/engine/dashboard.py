@@ -3,21 +3,18 @@
 from importlib.resources import files
 from typing import Any
 
-from distributed.diagnostics.task_stream import TaskStreamPlugin
 from tornado import web
 from tornado.ioloop import IOLoop
 
+from shoalwork.engine.dask_internals import bokeh_dashboard, record_task_stream, web_applications
 from shoalwork.engine.progress import Progress
 
 
 def serve_on_first_visit(scheduler: Any, progress: Progress) -> None:
-    scheduler.http_application.add_application(
-        web.Application([(r"/clustering(\.json)?", _Clustering, {"progress": progress})])
-    )
-    stand_in = web.Application([(r".*", _FirstVisit, {"scheduler": scheduler})])
-    scheduler.http_application.add_application(stand_in)
+    own_page = web.Application([(r"/clustering(\.json)?", _Clustering, {"progress": progress})])
+    web_applications(scheduler).extend([own_page, web.Application([(r".*", _FirstVisit, {"scheduler": scheduler})])])
     # Recording from the start lets the task stream show what ran before the visit.
-    scheduler.add_plugin(TaskStreamPlugin(scheduler), idempotent=True)
+    record_task_stream(scheduler)
 
 
 class _Clustering(web.RequestHandler):
@@ -36,16 +33,10 @@ class _FirstVisit(web.RequestHandler):
         self.scheduler = scheduler
 
     def get(self) -> None:
-        from distributed.dashboard.core import BokehApplication
-        from distributed.dashboard.scheduler import applications, template_variables
-
-        routes = self.scheduler.http_application
-        if self.application in routes.applications:
-            routes.applications.remove(self.application)
-            # As Dask's own `connect` does, but with our page in the menu.
-            variables = template_variables(self.scheduler)
-            variables["pages"].insert(1, "clustering")
-            routes.add_application(dashboard := BokehApplication(applications, self.scheduler, "/", variables))
-            routes.add_application(web.Application([("/", web.RedirectHandler, {"url": "/status"})]))
+        applications = web_applications(self.scheduler)
+        if self.application in applications:
+            applications.remove(self.application)
+            applications.append(dashboard := bokeh_dashboard(self.scheduler, "clustering"))
+            applications.append(web.Application([("/", web.RedirectHandler, {"url": "/status"})]))
             dashboard.initialize(IOLoop.current())
         self.redirect("/" + (self.request.uri or "").lstrip("/\\"))

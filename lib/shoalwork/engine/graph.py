@@ -14,14 +14,18 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.tokenize import normalize_token
-from distributed import Client, span
+from distributed import Client, get_worker, span
 from distributed.system import MEMORY_LIMIT
 
+from shoalwork.engine.annotations import Annotations, annotated, annotations_of, joined
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks, Call, Part, Result, fan_in, groups, merge_all, run_calls, starts_of
+from shoalwork.engine.client import current_client, release_with_job, usable_workers
+from shoalwork.engine.compatibility import require_compatible
+from shoalwork.engine.dask_internals import threads_of
 from shoalwork.engine.progress import current_progress
 from shoalwork.engine.retrying import retried
-from shoalwork.engine.threads import serial_blas
+from shoalwork.engine.threads import limited_threads, serial_blas
 from shoalwork.engine.waiting import gather
 from shoalwork.kernels.arrays import Array
 
@@ -34,6 +38,16 @@ _WORKER_BYTES, _THREAD_BYTES = 300e6, 200e6
 
 class _Held:
     """Alive for as long as any blocks refer to one set of kept results."""
+
+    def __init__(self, futures: Sequence[Any], size: int) -> None:
+        self._futures = futures
+        _held_bytes[self] = size
+        release_with_job(self)
+
+    def release(self) -> None:
+        _held_bytes.pop(self, None)
+        for future in self._futures:
+            future.release()
 
 
 class _FreshGraph(dict[Any, Any]):
@@ -50,6 +64,7 @@ class GraphBlocks(Blocks[Part]):
 
     graph: Mapping[Any, Any] = field(default_factory=dict)
     held: tuple[_Held, ...] = ()
+    annotations: Annotations = field(default_factory=dict)
 
     def zip(self, other: Blocks[Result]) -> Blocks[tuple[Part, Result]]:
         assert isinstance(other, GraphBlocks)
@@ -57,7 +72,8 @@ class GraphBlocks(Blocks[Part]):
             Task(None, _pair, self._task(None, left), other._task(None, right))
             for left, right in zip(self.sources, other.sources, strict=True)
         ]
-        return GraphBlocks(self.sizes, pairs, {**self.graph, **other.graph}, self.held + other.held)
+        annotations = joined(self.annotations, other.annotations)
+        return GraphBlocks(self.sizes, pairs, {**self.graph, **other.graph}, self.held + other.held, annotations)
 
     def of(self, values: Sequence[Result]) -> Blocks[Result]:
         return from_recipes(values, (0,) * len(values))
@@ -78,11 +94,12 @@ class GraphBlocks(Blocks[Part]):
             graph[name, block, slot] = Task((name, block, slot), getitem, TaskRef(keys[block]), slot)
             return TaskRef((name, block, slot))
 
-        return GraphBlocks((0,) * len(wanted), [List(*starmap(entry, own)) for own in wanted], graph, self.held)
+        lists = [List(*starmap(entry, own)) for own in wanted]
+        return GraphBlocks((0,) * len(wanted), lists, graph, self.held, self.annotations)
 
     def collect(self) -> list[Part]:
         graph, keys = self.as_graph()
-        return _compute(graph, keys, keys, self.rows)
+        return self._compute(graph, keys, keys)
 
     def reduce(self, merge: Callable[[Part, Part], Part], part_bytes: int = 0) -> Part:
         graph, leaves = self.as_graph()
@@ -95,19 +112,19 @@ class GraphBlocks(Blocks[Part]):
             }
             graph.update(merges)
             keys = list(merges)
-        parts: list[Part] = _compute(graph, keys, leaves, self.rows)
+        parts: list[Part] = self._compute(graph, keys, leaves)
         return merge_all(merge, *parts)
 
     def hand_to(self, function: Callable[..., Result], *arguments: Any) -> Result:
         graph, leaves = self.as_graph()
         key = _unique(f"{current_progress().stage_name}-gathered")
         graph[key] = Task(key, partial(run_calls, ((function, arguments),)), List(*map(TaskRef, leaves)))
-        result: Result = _compute(graph, [key], leaves, self.rows)[0]
+        result: Result = self._compute(graph, [key], leaves)[0]
         return result
 
     def keep(self, row_bytes: int, spare: int = 0) -> Blocks[Part]:
         size = self.rows * row_bytes
-        if size + self.rows * spare + sum(_held_bytes.values()) > _room_in(current_client()):
+        if size + self.rows * spare + sum(list(_held_bytes.values())) > _room_in(current_client()):
             return self
         return self.hold(size)
 
@@ -115,12 +132,11 @@ class GraphBlocks(Blocks[Part]):
         client = current_client()
         graph, keys = self.as_graph()
         if client:
-            kept = dict(zip(keys, _start(client, graph, keys), strict=True))
+            kept = dict(zip(keys, self._start(client, graph, keys), strict=True))
         else:
-            parts = _compute(graph, keys, keys, self.rows)
+            parts = self._compute(graph, keys, keys)
             kept = {key: DataNode(key, part) for key, part in zip(keys, parts, strict=True)}
-        held = _Held()
-        _held_bytes[held] = size
+        held = _Held(list(kept.values()) if client else (), size)
         return GraphBlocks(self.sizes, [TaskRef(key) for key in keys], kept, (held,))
 
     def as_graph(self) -> tuple[Graph, list[Any]]:
@@ -132,6 +148,17 @@ class GraphBlocks(Blocks[Part]):
     def _task(self, key: Any, source: Any) -> Task:
         return Task(key, partial(_run_task, self.calls), source)
 
+    def _start(self, client: Client, graph: Graph, keys: list[Any]) -> list[Any]:
+        require_compatible(client)
+        with span(current_progress().stage_name):
+            whole = annotated(graph, self.annotations) if self.annotations else _FreshGraph(graph)
+            return list(client.get(whole, keys, sync=False))
+
+    def _compute(self, graph: Graph, keys: list[Any], leaves: list[Any]) -> list[Any]:
+        if client := current_client():
+            return gather(client, self._start(client, graph, keys), leaves[0][0], len(leaves), self.rows)
+        return list((get_scheduler() or dask.threaded.get)(graph, keys))
+
 
 def from_recipes(recipes: Sequence[Part], sizes: Sequence[int]) -> Blocks[Part]:
     """One task for each recipe: a small description from which a later `map` makes the block."""
@@ -142,13 +169,17 @@ def from_dask_array(array: Any, weights: Any = None) -> Blocks[Block]:
     """View an array with known row chunks and one column chunk, and weights chunked like it."""
     graph: Graph = {}
     references = []
+    annotations: Annotations = {}
     for part in (array,) if weights is None else (array, weights):
-        (part,) = dask.optimize(part)
+        if own := annotations_of(part):
+            annotations = joined(annotations, own)
+        else:  # fusing tasks would rename them, and lose their annotations
+            (part,) = dask.optimize(part)
         graph.update(part.__dask_graph__())
         references.append([TaskRef(key) for key in dask.core.flatten(part.__dask_keys__())])
     sizes = tuple(map(int, array.chunks[0]))
     sources = [Task(None, _block, *parts) for parts in zip(starts_of(sizes), *references, strict=True)]
-    return GraphBlocks(sizes, sources, graph)
+    return GraphBlocks(sizes, sources, graph, annotations=annotations)
 
 
 def to_dask_array(blocks: Blocks[Array], dtype: Any, *columns: int, sizes: tuple[int, ...] = ()) -> Any:
@@ -175,16 +206,11 @@ def _unique(name: str) -> str:
     return f"{name}-{uuid.uuid4().hex}"
 
 
-def current_client() -> Client | None:
-    owner = getattr(get_scheduler(), "__self__", None)
-    return owner if isinstance(owner, Client) else None
-
-
 def _room_in(client: Client | None) -> float:
     """The bytes that kept blocks may take."""
     if client is None:
         return _KEPT_SHARE * float(MEMORY_LIMIT)
-    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    workers = usable_workers(client).values()
     spare = ((own["memory_limit"] or MEMORY_LIMIT) - _WORKER_BYTES - own["nthreads"] * _THREAD_BYTES for own in workers)
     return _KEPT_SHARE * float(sum(max(own, 0) for own in spare))
 
@@ -192,16 +218,12 @@ def _room_in(client: Client | None) -> float:
 @retried
 def _run_task(calls: tuple[Call, ...], part: Any) -> Any:
     # Limiting BLAS task by task leaves someone else's workers as they were.
-    with serial_blas():
+    with serial_blas(), limited_threads(_worker_threads()):
         return run_calls(calls, part)
 
 
-def _start(client: Client, graph: Graph, keys: list[Any]) -> list[Any]:
-    with span(current_progress().stage_name):
-        return list(client.get(_FreshGraph(graph), keys, sync=False))
-
-
-def _compute(graph: Graph, keys: list[Any], leaves: list[Any], rows: int) -> list[Any]:
-    if client := current_client():
-        return gather(client, _start(client, graph, keys), leaves[0][0], len(leaves), rows)
-    return list((get_scheduler() or dask.threaded.get)(graph, keys))
+def _worker_threads() -> int | None:
+    try:
+        return threads_of(get_worker())
+    except ValueError:  # on Dask's own threads
+        return None

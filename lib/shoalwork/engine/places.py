@@ -1,8 +1,8 @@
 """A folder at a URL, with the part of `Path` that a job uses, so that one piece of code writes to both."""
 
-import re
+import errno
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -10,13 +10,11 @@ from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 from shoalwork.engine.interrupts import on_interrupt
-from shoalwork.engine.retrying import retried
+from shoalwork.engine.retrying import first_contact, http_status, retried
 from shoalwork.errors import InputError
+from shoalwork.errors import without_credentials as without_credentials
 
-
-def without_credentials(text: str) -> str:
-    """Drop `user:password@` and the query, which may be a signature, from every URL in `text`."""
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"(?<=://)[^/\s]*@", "", text))
+_EXTRAS = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +51,19 @@ class RemotePath:
         self.filesystem.pipe_file(self.path, text.encode(encoding, errors))
 
     @retried
+    def create(self, text: str) -> None:
+        """Write the file unless it exists: in one step on S3, Google Cloud Storage and Azure."""
+        try:
+            self._fresh().pipe_file(self.path, text.encode(), mode="create")
+        except FileExistsError:
+            return
+        except OSError as error:
+            if error.errno != errno.ENOSYS and http_status(error.__cause__) not in (400, 412, 501):
+                raise
+            if not self.exists():  # this store has no conditional writes
+                self.write_text(text, "utf-8")
+
+    @retried
     def _kind(self) -> str | None:
         # Unlike `exists`, this does not take a failed request for an absent file.
         try:
@@ -74,12 +85,16 @@ class RemotePath:
 
     @retried
     def iterdir(self) -> list["RemotePath"]:
-        paths = (path.rstrip("/") for path in self._fresh().ls(self.path, detail=False)) if self.exists() else ()
+        try:
+            paths = [path.rstrip("/") for path in self._fresh().ls(self.path, detail=False)]
+        except FileNotFoundError:
+            return []
         return [RemotePath(self.filesystem, path) for path in paths if path != self.path]
 
     @retried
     def mkdir(self, **_options: bool) -> None:
-        if not self.exists():
+        # An object store, whose paths start with a bucket, has no folders. It would make the bucket, mistyped or not.
+        if self.path.startswith("/"):
             self.filesystem.makedirs(self.path, exist_ok=True)
 
     def rmdir(self) -> None:
@@ -92,8 +107,11 @@ class RemotePath:
 
     @retried
     def replace(self, target: "RemotePath") -> None:
-        if self.exists():  # or else an earlier try did the move
+        try:
+            self._fresh().cp_file(self.path, target.path)  # `mv` would take brackets in the path for a glob
+        except NotImplementedError:
             self.filesystem.mv(self.path, target.path)
+        self.unlink()
 
     def _fresh(self) -> Any:
         self.filesystem.invalidate_cache()
@@ -103,13 +121,21 @@ class RemotePath:
 def place_of(given: str) -> Path:
     if "://" not in given or given.startswith("file://"):
         return Path(given.removeprefix("file://")).expanduser().resolve()
+    with first_contact(f"open {without_credentials(given)}"):
+        filesystem, path = filesystem_of(given)
+    return cast(Path, RemotePath(filesystem, path.rstrip("/")))
+
+
+def filesystem_of(url: str) -> tuple[Any, str]:
     import fsspec
 
     try:
-        filesystem, path = fsspec.url_to_fs(given)
-    except (ValueError, ImportError, OSError) as error:
-        raise InputError(without_credentials(f"Cannot open {given}: {error}")) from None
-    return cast(Path, RemotePath(filesystem, path.rstrip("/")))
+        filesystem, path = fsspec.url_to_fs(url)
+    except ImportError:
+        if not (extra := _EXTRAS.get(scheme := url.partition("://")[0])):
+            raise
+        raise InputError(f"{scheme}:// needs the {extra} extra. Install it with: pip install '.[{extra}]'") from None
+    return filesystem, path
 
 
 def remote(path: Path) -> RemotePath | None:
@@ -123,9 +149,20 @@ def files_under(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
-def remove_tree(folder: Path) -> None:
+def create_file(path: Path, text: str) -> None:
+    """Write `path` unless it exists. Reading it back tells which of several writers came first."""
+    if own := remote(path):
+        own.create(text)
+    else:
+        with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
+            file.write(text)
+
+
+def remove_tree(folder: Path, before_each_step: Callable[[], None]) -> None:
+    before_each_step()
     if remote(folder):
         for name in files_under(folder):
+            before_each_step()
             (folder / name).unlink()
     elif folder.is_symlink():
         folder.unlink()
@@ -134,10 +171,10 @@ def remove_tree(folder: Path) -> None:
 
 
 @contextmanager
-def local_scratch(scratch: Path) -> Iterator[Path]:
+def local_scratch(scratch: Path | None) -> Iterator[Path]:
     """A temporary folder on this machine: inside `scratch` if that is, as the system's may be small."""
     folder = TemporaryDirectory(
-        prefix="shoalwork-", dir=None if remote(scratch) else scratch, ignore_cleanup_errors=True
+        prefix="shoalwork-", dir=None if scratch and remote(scratch) else scratch, ignore_cleanup_errors=True
     )
     with folder, on_interrupt(folder.cleanup):
         yield Path(folder.name)

@@ -1,11 +1,14 @@
 """Named stages, their times, and whoever is watching them."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+
+_log = logging.getLogger(__name__)
 
 
 class Progress:
@@ -20,11 +23,19 @@ class Progress:
         self.share = self.rows_per_second = 0.0
         """Of the current pass."""
         self.inertias: deque[float] = deque(maxlen=1000)
+        self.stop_reason: Exception | None = None
+        """Set by another thread, to end the job at its next stage or pass."""
         self._pass_rows, self._pass_began = 0, 0.0
+
+    def raise_if_stopped(self) -> None:
+        if self.stop_reason:
+            raise self.stop_reason
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Run a stage; its passes report here and carry its name on the dashboard."""
+        self.raise_if_stopped()
+        _log.info("Stage %s begins", name)
         self.stage_name = name
         token = _current.set(self)
         began = time.perf_counter()
@@ -35,10 +46,12 @@ class Progress:
             _current.reset(token)
 
     def begin_pass(self, rows: int) -> None:
+        self.raise_if_stopped()
         self.share, self._pass_rows, self._pass_began = 0.0, rows, time.perf_counter()
 
     def advance(self, done: int, total: int) -> None:
         """Hear that `done` of the current pass's blocks are finished."""
+        self.raise_if_stopped()
         self._reach(min(done / total, 1.0))
 
     def end_pass(self) -> None:

@@ -1,40 +1,107 @@
-"""Trying again after a read or write that may only have been unlucky."""
+"""Waiting out an outage of a disk or an object store."""
 
 import errno
+import logging
+import random
+import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from shoalwork.errors import is_disk_full
+from shoalwork.engine.progress import current_progress
+from shoalwork.errors import InputError, StorageError, one_line
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
-_LASTING = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, NotADirectoryError)
+OUTAGE_SECONDS = 120.0
+_BRIEF_SECONDS = 3.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+_TRANSIENT_STATUSES = {408, 409, 429, 500, 502, 503, 504}
+_TRANSIENT_ERRNOS = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.ENETDOWN, errno.ENETUNREACH}
+_TRANSIENT_ERRNOS |= {errno.EHOSTUNREACH, errno.EHOSTDOWN}
+# By name, as they come from Python, aiohttp, botocore and requests, of which most are optional.
+_TRANSIENT_CLASSES = {"ConnectionError", "TimeoutError", "ClientConnectionError", "ClientPayloadError"}
+_TRANSIENT_CLASSES |= {"HTTPClientError", "IncompleteReadError", socket.gaierror.__name__}
+
+_log = logging.getLogger(__name__)
+_is_brief = ContextVar("is_brief", default=False)
 
 
 def retried(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """For a function that can safely run twice."""
+    """For a function that can safely run twice. Giving up raises a `StorageError`, which no outer level retries."""
 
     @wraps(function)
     def retrying(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        for pause in _PAUSES:
+        pause, failing_since = _FIRST_PAUSE, None
+        while True:
             try:
                 return function(*arguments, **keywords)
             except Exception as error:
-                cause = os_error_in(error)
-                if cause is None or isinstance(cause, _LASTING) or cause.errno == errno.EROFS or is_disk_full(cause):
+                if (cause := transient_cause(error)) is None:
                     raise
-            time.sleep(pause)
-        return function(*arguments, **keywords)
+                failing_since = failing_since or time.monotonic()
+                if time.monotonic() - failing_since >= (_BRIEF_SECONDS if _is_brief.get() else OUTAGE_SECONDS):
+                    raise StorageError(one_line(cause)) from error
+                _log.info("Trying again after: %s", one_line(cause))
+                if pause < _LONGEST_PAUSE <= 2 * pause and not _is_brief.get():
+                    current_progress().note(f"Waiting for storage that does not answer ({one_line(cause)}).")
+            # Jitter keeps a cluster's workers from all returning at the same moment.
+            time.sleep(random.uniform(pause / 2, pause))
+            pause = min(2 * pause, _LONGEST_PAUSE)
 
     return retrying
 
 
-def os_error_in(error: BaseException | None) -> OSError | None:
-    """The operating system's error behind `error`, if there is one."""
-    while error is not None and not isinstance(error, OSError):
-        error = error.__cause__ or error.__context__
-    return error
+@contextmanager
+def briefly() -> Iterator[None]:
+    """Retry for only a few seconds, where there is no work to lose."""
+    token = _is_brief.set(True)
+    try:
+        yield
+    finally:
+        _is_brief.reset(token)
+
+
+@contextmanager
+def first_contact(doing: str) -> Iterator[None]:
+    """A place that has never answered is more likely mistyped than down, so say so soon."""
+    try:
+        with briefly():
+            yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each file system has errors of its own
+        reason = error.reason if isinstance(error, StorageError) else one_line(error)
+        raise InputError(f"Cannot {doing}: {reason}.") from error
+
+
+def transient_cause(error: BaseException) -> BaseException | None:
+    """The failure behind `error` that may pass by itself, if there is one. Libraries wrap these in all sorts."""
+    chain: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and link not in chain:
+        chain.append(link)
+        link = link.__cause__ or link.__context__
+    if any(isinstance(link, StorageError) for link in chain):
+        return None
+    for link in chain:
+        if status := http_status(link):
+            return link if status in _TRANSIENT_STATUSES else None
+    return next(filter(_is_transient, chain), None)
+
+
+def http_status(error: BaseException | None) -> int | None:
+    """Where botocore, aiohttp, gcsfs and Azure's library each keep it."""
+    response = getattr(error, "response", None)
+    statuses = [getattr(error, name, None) for name in ("status", "code", "status_code")]
+    statuses += [response.get("ResponseMetadata", {}).get("HTTPStatusCode")] if isinstance(response, dict) else []
+    return next((status for status in statuses if isinstance(status, int) and 400 <= status < 600), None)
+
+
+def _is_transient(error: BaseException) -> bool:
+    names = {kind.__name__ for kind in type(error).__mro__}
+    return bool(names & _TRANSIENT_CLASSES) or getattr(error, "errno", None) in _TRANSIENT_ERRNOS

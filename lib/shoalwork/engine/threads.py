@@ -1,16 +1,15 @@
 """How many threads to run, and keeping BLAS from adding its own."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ContextDecorator, ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache, wraps
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-_lock = threading.Lock()
-_limits = ExitStack()
-_holders = 0
+_thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
 @cache
@@ -21,21 +20,47 @@ def core_count() -> int:
     return int(CPU_COUNT)
 
 
+def thread_count() -> int:
+    """The threads that the current job or task may keep busy."""
+    return min(_thread_limit.get() or core_count(), core_count())
+
+
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is process-wide, so the last holder to leave lifts it."""
-    global _holders
-    with _lock:
-        if not _holders:
-            _limits.enter_context(_blas().limit(limits=1))
-        _holders += 1
+def limited_threads(limit: int | None) -> Iterator[None]:
+    token = _thread_limit.set(limit or _thread_limit.get())
     try:
         yield
     finally:
-        with _lock:
-            _holders -= 1
-            if not _holders:
-                _limits.close()
+        _thread_limit.reset(token)
+
+
+class _Shared(ContextDecorator):
+    def __init__(self, change: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._change, self._lock, self._made, self._holders = change, threading.Lock(), ExitStack(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._made.enter_context(self._change())
+            self._holders += 1
+
+    def __exit__(self, *_error: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._made.close()
+
+
+def process_wide(change: Callable[[], AbstractContextManager[Any]]) -> Callable[[], _Shared]:
+    """Share a change to the process among threads: the first to enter makes it, and the last to leave undoes it."""
+    shared = _Shared(change)
+    return wraps(change)(lambda: shared)
+
+
+@process_wide
+def serial_blas() -> Any:
+    """Hold BLAS to one thread."""
+    return _blas().limit(limits=1)
 
 
 @cache

@@ -14,6 +14,7 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.graph import to_dask_array
 from shoalwork.errors import InputError, suggestion
 from shoalwork.job.console import ConsoleProgress
+from shoalwork.job.logs import logged
 from shoalwork.job.options import parse_options, with_job_file
 from shoalwork.job.requests import read_options, request_of
 from shoalwork.job.result import Result
@@ -34,14 +35,16 @@ def run(*inputs: Any, **options: Any) -> Result:
     """
     listed, options = with_job_file(listed_inputs(inputs), options)
     settings = parse_options(Settings, options | {"out": options.get("out") or _temporary_folder()})
-    return run_job(listed, settings, ConsoleProgress(settings.quiet))
+    with logged(settings.verbose):
+        return run_job(listed, settings, ConsoleProgress(settings.quiet))
 
 
 def predict(result: Result | str | os.PathLike[str], /, *inputs: Any, **options: Any) -> Result:
     """Label new rows with the model of an earlier run, as `shoalwork predict` does."""
     common = parse_options(Common, options | {"out": options.get("out") or _temporary_folder()})
     earlier = str(result.path if isinstance(result, Result) else result)
-    return predict_job(earlier, listed_inputs(inputs), common, ConsoleProgress(common.quiet))
+    with logged(common.verbose):
+        return predict_job(earlier, listed_inputs(inputs), common, ConsoleProgress(common.quiet))
 
 
 def read_parquet(path: Any, columns: Sequence[str] | str | None = None, **options: Any) -> Any:

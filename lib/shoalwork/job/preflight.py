@@ -1,16 +1,15 @@
-"""Checking, before any work, that a cluster's machines can do it."""
+"""Checking, before any work, that a cluster's workers can reach the input and the result folder."""
 
-import hashlib
+import asyncio
 import uuid
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 from distributed import Client
 
-import shoalwork
-from shoalwork.engine.places import without_credentials
-from shoalwork.errors import InputError, listing
+from shoalwork.engine.client import usable_workers
+from shoalwork.engine.compatibility import require_compatible
+from shoalwork.engine.retrying import briefly
+from shoalwork.errors import InputError, listing, one_line
 from shoalwork.job.folder import Staging
 from shoalwork.tables.files import InputFile
 from shoalwork.tables.inputs import Inputs
@@ -19,44 +18,37 @@ from shoalwork.tables.inputs import Inputs
 def check_workers(client: Client, sources: Inputs, staging: Staging) -> None:
     token, probe = uuid.uuid4().hex, staging.scratch / "probe"
     probe.write_text(token, "utf-8")
-
-    # Defined here so that it travels by value, and runs where Shoalwork is missing too.
-    def release_there() -> str:
-        try:
-            return str(__import__("shoalwork.job.preflight", fromlist=["release"]).release())
-        except ImportError as error:
-            return f"no working Shoalwork ({error})"
-
-    releases = {f"Worker {address}": own for address, own in client.run(release_there).items()}
-    for who, own in (releases | {"The scheduler": client.run_on_scheduler(release_there)}).items():
-        if own != release():
-            raise InputError(f"{who} has {own}, but this is {release()}. Install the same on every machine.")
+    workers = list(usable_workers(client))
+    require_compatible(client)
+    arguments = sources.some_files, staging.out, probe, token
+    answers = client.run(_problem_there, *arguments, workers=workers, on_error="return")
+    # A worker that has left meanwhile is no problem.
     problems = {
-        address: own for address, own in client.run(_problem_here, sources.some_files, probe, token).items() if own
+        address: own if isinstance(own, str) else f"take the job ({one_line(own)})"
+        for address, own in answers.items()
+        if own and not isinstance(own, OSError)
     }
     for problem in problems.values():
         who = listing(address for address, own in problems.items() if own == problem)
         raise InputError(f"Worker {who} cannot {problem}. Use a URL or a folder that every machine can reach.")
 
 
-@cache
-def release() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(Path(shoalwork.__file__).parent.rglob("*.py")):
-        digest.update(path.read_text("utf-8").encode())
-    return f"Shoalwork {shoalwork.__version__} ({digest.hexdigest()[:8]})"
+async def _problem_there(files: list[InputFile], out: Path, probe: Path, token: str) -> str | None:
+    # On a thread, as slow storage would stop the worker's event loop.
+    return await asyncio.to_thread(_problem, files, out, probe, token)
 
 
-def _problem_here(files: list[InputFile], probe: Path, token: str) -> str | None:
-    doing: Any = None
+def _problem(files: list[InputFile], out: Path, probe: Path, token: str) -> str | None:
+    doing = ""
     try:
-        for file in files:
-            doing = f"read {file.name}"
-            file.require_unchanged()
-        doing = f"write to {probe.parent.parent.parent}"
-        if probe.read_text("utf-8") != token:
-            return f"{doing}, which is another folder there"
-        (probe.parent / uuid.uuid4().hex).write_text(token, "utf-8")
+        with briefly():
+            for file in files:
+                doing = f"read {file.name}"
+                file.require_unchanged()
+            doing = f"write to {out}"
+            if probe.read_text("utf-8") != token:
+                return f"{doing}, which is another folder there"
+            (probe.parent / uuid.uuid4().hex).write_text(token, "utf-8")
     except Exception as error:  # each file system has errors of its own
-        return without_credentials(f"{doing} ({type(error).__name__}: {str(error).split('. ')[0]})")
+        return f"{doing} ({type(error).__name__}: {one_line(error).split('. ')[0]})"
     return None

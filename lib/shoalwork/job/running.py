@@ -19,10 +19,10 @@ from shoalwork.tables.frames import own_index
 from shoalwork.tables.roles.selection import select
 
 
-def run_job(inputs: list[Any], given: Settings, progress: Progress, owner: str | None = None) -> Result:
+def run_job(inputs: list[Any], given: Settings, progress: Progress, submission: str | None = None) -> Result:
     missing, sources = str(resolved(given).missing), sources_of(inputs, given)
     query = query_of(given.sql, given)
-    with session(sources, given, progress, fingerprint=fingerprint_of(sources, given), owner=owner) as staging:
+    with session(sources, given, progress, (), fingerprint_of(sources, given), submission) as staging:
         checkpoints = Checkpoints(staging.scratch, progress)
         with progress.stage("read"):
             if saved := checkpoints.load("read"):

@@ -21,6 +21,7 @@ MACHINE_OPTIONS = (
     "performance_report",
     "overwrite",
     "quiet",
+    "verbose",
 )
 """They change how a job runs, but not its result."""
 
@@ -29,12 +30,16 @@ def described(text: str, placeholder: str = "") -> Meta:
     return Meta(description=text, title=placeholder)
 
 
+Verbose = Annotated[bool, described("show logs, versions and tracebacks, to send with a report of a fault")]
+
+
 class Output(Struct, kw_only=True, forbid_unknown_fields=True):
     """The options of every command that writes a folder."""
 
     out: Annotated[str | None, described("the folder for the results", "DIR")] = None
     overwrite: Annotated[bool, described("replace an earlier result in --out")] = False
     quiet: Annotated[bool, described("show no progress, only warnings")] = False
+    verbose: Verbose = False
 
 
 class Reading(Output, kw_only=True):

@@ -3,17 +3,20 @@
 import time
 
 from shoalwork.engine.places import place_of
+from shoalwork.engine.retrying import first_contact
 from shoalwork.errors import InputError
 from shoalwork.job.folder import SUMMARY
-from shoalwork.job.lease import is_alive, read_status
+from shoalwork.job.lease import is_alive
 from shoalwork.job.result import Result
+from shoalwork.job.status_file import read_status
 from shoalwork.report.text import printable, result_text
 
 
-def status_of(folder: str) -> tuple[str, bool]:
+def status_of(folder: str, verbose: bool = False) -> tuple[str, bool]:
     """The text to show, and whether all is well."""
     out = place_of(folder)
-    status, has_result = read_status(out), (out / SUMMARY).exists()
+    with first_contact(f"open {out}"):
+        status, has_result = read_status(out), (out / SUMMARY).exists()
     if not status and not has_result:
         raise InputError(f"There is no job at {out}. Name the --out folder of one.")
     if not status:
@@ -25,8 +28,9 @@ def status_of(folder: str) -> tuple[str, bool]:
     if status["state"] == "submitted":
         return f"submitted: handed to the cluster {ago}, and waiting for a free worker.{earlier}", True
     if status["state"] == "failed":
-        return printable(f"failed: {status['error']}{earlier}"), False
+        details = status.get("details", "").splitlines() if verbose else []
+        return "\n".join(map(printable, [f"failed: {status['error']}{earlier}", *details])), False
     where = f"stage {status['stage']} on {status['host']}"
-    if is_alive(out, status):
+    if is_alive(out):
         return printable(f"running: {where}, {status['share']:.0%} through a pass, last heard {ago}.{earlier}"), True
     return printable(f"dead: it stopped in {where}, {ago}. Run or submit the same job to resume it.{earlier}"), False

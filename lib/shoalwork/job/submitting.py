@@ -1,25 +1,32 @@
 """`submit`: the job's driver as one task on a running cluster."""
 
+import gc
+import threading
 import uuid
+from pathlib import Path
 from typing import Any
 
-from distributed import fire_and_forget, worker_client
+from distributed import Client, Reschedule, Worker, fire_and_forget, get_worker, secede
 from msgspec.structs import replace
 
-from shoalwork.engine.cluster import job_client
+from shoalwork.engine.client import using
+from shoalwork.engine.cluster import disconnecting, job_client
+from shoalwork.engine.dask_internals import is_leaving, threads_of
 from shoalwork.engine.places import place_of
 from shoalwork.engine.profiles import Existing
 from shoalwork.engine.progress import Progress
-from shoalwork.errors import InputError
-from shoalwork.job.folder import SUMMARY, staged
-from shoalwork.job.lease import read_status, write_status
+from shoalwork.engine.threads import limited_threads
+from shoalwork.errors import ClusterError, InputError
+from shoalwork.job.failures import record_failure
+from shoalwork.job.folder import AlreadyPublished, is_published, staged
 from shoalwork.job.options import absolute, names_file
 from shoalwork.job.preflight import check_workers
-from shoalwork.job.result import Result
 from shoalwork.job.rules import resolved
 from shoalwork.job.running import run_job
-from shoalwork.job.session import checked_place, cluster_profile, record_failure, sources_of
+from shoalwork.job.session import checked_place, cluster_profile, sources_of
 from shoalwork.job.settings import Settings
+
+_POLL_SECONDS = 0.2
 
 
 def submit_job(inputs: list[str], settings: Settings, progress: Progress) -> str:
@@ -28,16 +35,15 @@ def submit_job(inputs: list[str], settings: Settings, progress: Progress) -> str
         raise InputError(
             "submit needs a cluster that outlives this command. Give --cluster an address, or its profile."
         )
-    out, owner = checked_place(settings, sources), uuid.uuid4().hex
-    with job_client(profile, progress) as client:
+    out, submission = checked_place(settings, sources), uuid.uuid4().hex
+    with progress.stage("start"), job_client(profile, progress) as client:
         with staged(out, settings.overwrite, progress, publishes=False) as staging:
             check_workers(client, sources, staging)
-        out.mkdir(parents=True, exist_ok=True)
-        write_status(out, state="submitted", owner=owner)
+            staging.lease.last_status = {"state": "submitted", "owner": submission}
         init = absolute(settings.init) if names_file(settings.init) else settings.init
         settings = replace(settings, cluster=None, out=absolute(str(settings.out)), init=init)
-        job = client.submit(_drive, _Order(list(map(absolute, inputs)), settings, owner), key=f"shoalwork-job-{owner}")
-        fire_and_forget(job)
+        order = _Order(list(map(absolute, inputs)), settings, submission)
+        fire_and_forget(client.submit(_host_driver, order, key=f"shoalwork-job-{submission}"))
         client.scheduler_info()  # a round trip, after which the scheduler surely has the job
     return f"Submitted. Follow it with: shoalwork status {out}"
 
@@ -45,19 +51,38 @@ def submit_job(inputs: list[str], settings: Settings, progress: Progress) -> str
 class _Order:
     """Opaque to Dask, which would look for keys inside lists and dataclasses."""
 
-    def __init__(self, inputs: list[Any], settings: Settings, owner: str) -> None:
-        self.inputs, self.settings, self.owner = inputs, settings, owner
+    def __init__(self, inputs: list[Any], settings: Settings, submission: str) -> None:
+        self.inputs, self.settings, self.submission = inputs, settings, submission
 
 
-def _drive(order: _Order) -> None:
-    """If this worker dies, Dask runs the task again elsewhere, and the job resumes from its staging folder."""
-    out, progress = place_of(str(order.settings.out)), Progress()
-    progress.facts["submission"] = order.owner
-    if (out / SUMMARY).exists() and Result(out).summary.get("submission") == order.owner:
-        return
+def _host_driver(order: _Order) -> None:
+    """If this worker dies or is retired, Dask runs the task again elsewhere, and the job resumes there."""
+    worker, progress = get_worker(), Progress()
+    secede()
+    # On a thread of its own, the driver cannot hold up a worker that is closing.
+    driver = threading.Thread(target=_drive, args=(order, worker, progress), name="shoalwork-driver", daemon=True)
+    driver.start()
+    while driver.is_alive() and not is_leaving(worker):
+        driver.join(_POLL_SECONDS)
+    if driver.is_alive():
+        progress.stop_reason = ClusterError("The job's worker was retired.")
+        raise Reschedule
+    gc.collect()  # an idle worker might not do so for hours
+
+
+def _drive(order: _Order, worker: Worker, progress: Progress) -> None:
+    out: Path | None = None
+    progress.facts["submission"] = order.submission
     try:
-        with worker_client() as client, client.as_current():
-            run_job(order.inputs, order.settings, progress, order.owner)
+        if is_published(out := place_of(str(order.settings.out)), order.submission):
+            return
+        # `worker_client` would leave a client on the worker. The name selects the worker's TLS key.
+        link = {"security": worker.security, "name": "worker", "direct_to_workers": True}
+        client = Client(worker.scheduler.address, set_as_default=False, **link)
+        with disconnecting(client), using(client), limited_threads(threads_of(worker)):
+            run_job(order.inputs, order.settings, progress, order.submission)
+    except AlreadyPublished:
+        return
     except Exception as error:
-        if read_status(out).get("owner", order.owner) == order.owner:
-            record_failure(out, order.owner, error)
+        if out and not progress.stop_reason:
+            record_failure(out, error)

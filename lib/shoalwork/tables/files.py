@@ -56,8 +56,8 @@ class InputFile:
 
     @property
     def is_packed(self) -> bool:
-        """Whether the file is inside a zip, where workers cannot read a part of it."""
-        return bool(self.filesystem.protocol == "zip")
+        """Whether workers cannot read a part of the file: it is inside a zip, or on a server that sends only all."""
+        return bool(self.filesystem.protocol == "zip" or getattr(self.filesystem, "downloads_whole", False))
 
     def open(self) -> Any:
         # Arrow reads its own files without the GIL.

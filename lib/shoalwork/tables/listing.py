@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from shoalwork.engine.places import without_credentials
+from shoalwork.engine.places import filesystem_of
 from shoalwork.engine.progress import current_progress
-from shoalwork.engine.retrying import retried
-from shoalwork.errors import InputError, counted, listing
+from shoalwork.engine.retrying import first_contact, retried
+from shoalwork.errors import InputError, counted, listing, without_credentials
 from shoalwork.tables.files import InputFile, listed_file, name_of, natural_order
 from shoalwork.tables.formats import FORMATS, TITLES, reader_of
 from shoalwork.tables.live_files import table_format
@@ -30,26 +29,34 @@ _PAPERWORK = re.compile(
 _TABLES = ("delta", "iceberg")
 
 
-@retried
 def find_files(given: str, options: ReadOptions) -> list[InputFile]:
-    shown = without_credentials(given)
-    try:
-        filesystem, path = fsspec.url_to_fs(given)
-        filesystem.invalidate_cache()  # an earlier job in this process may have listed the folder
-        if filesystem.isfile(path):
-            root = re.sub(rf"{PARTITION_FOLDERS}/[^/]*$", "", path)
-            return _parts(_input_file(filesystem, path, root, _format_of_one(filesystem, path)), options)
-        is_folder = filesystem.isdir(path)
-        root = (path if is_folder else _fixed_part(path)).rstrip("/")
-        if not (matches := _matches(filesystem, path)):
-            raise InputError(f"Nothing was found at {shown}. Check the path.")
-        found = dict(entry for match in matches for entry in _walk(filesystem, match.rstrip("/"), root, ()))
-        files = _tables_among(filesystem, found, root, shown, is_folder)
-        return [part for file in files for part in _parts(file, options)]
-    except InputError:
-        raise
-    except (OSError, ValueError, ImportError) as error:
-        raise InputError(f"Cannot open {shown}: {without_credentials(str(error))}") from None
+    with first_contact(f"open {without_credentials(given)}"):
+        return _find_files(given, options)
+
+
+@retried
+def _find_files(given: str, options: ReadOptions) -> list[InputFile]:
+    shown, (filesystem, path) = without_credentials(given), _filesystem_of(given)
+    filesystem.invalidate_cache()  # an earlier job in this process may have listed the folder
+    if filesystem.isfile(path):
+        root = re.sub(rf"{PARTITION_FOLDERS}/[^/]*$", "", path)
+        return _parts(_input_file(filesystem, path, root, _format_of_one(filesystem, path)), options)
+    is_folder = filesystem.isdir(path)
+    root = (path if is_folder else _fixed_part(path)).rstrip("/")
+    if not (matches := _matches(filesystem, path)):
+        raise InputError(f"Nothing was found at {shown}. Check the path.")
+    found = dict(entry for match in matches for entry in _walk(filesystem, match.rstrip("/"), root, ()))
+    files = _tables_among(filesystem, found, root, shown, is_folder)
+    return [part for file in files for part in _parts(file, options)]
+
+
+def _filesystem_of(given: str) -> tuple[Any, str]:
+    filesystem, path = filesystem_of(given)
+    if given.startswith(("http://", "https://")) and "::" not in given:
+        from shoalwork.tables.web import web_filesystem
+
+        return web_filesystem(path), path
+    return filesystem, path
 
 
 def files_in_archive(filesystem: Any, shown: str) -> list[InputFile]:
@@ -63,7 +70,7 @@ def files_in_archive(filesystem: Any, shown: str) -> list[InputFile]:
 
 def roots_of(given: str) -> list[Path]:
     """The files and folders that `given` names."""
-    filesystem, path = fsspec.url_to_fs(given)
+    filesystem, path = filesystem_of(given)
     return [InputFile(filesystem, match, "", None).place for match in retried(_matches)(filesystem, path)]
 
 

@@ -1,0 +1,36 @@
+"""Carrying a Dask array's annotations, such as the workers that may make it, into our own graphs."""
+
+import uuid
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+
+Annotations = Mapping[str, Mapping[Any, Any]]
+"""For each kind, such as "workers", the value of each key that has one."""
+
+
+def annotations_of(array: Any) -> Annotations:
+    """What `dask.annotate` asked for while `array` was being built."""
+    found: dict[str, dict[Any, Any]] = {}
+    for layer in getattr(array.__dask_graph__(), "layers", {}).values():
+        for kind, value in (layer.annotations or {}).items():
+            if kind != "span":
+                found.setdefault(kind, {}).update({key: value(key) if callable(value) else value for key in layer})
+    return found
+
+
+def joined(left: Annotations, right: Annotations) -> Annotations:
+    return {kind: {**left.get(kind, {}), **right.get(kind, {})} for kind in {*left, *right}}
+
+
+def annotated(graph: Mapping[Any, Any], annotations: Annotations) -> HighLevelGraph:
+    # Dask takes None for "not annotated", except as a priority.
+    by_key = {kind: partial(_value_for, own, 0 if kind == "priority" else None) for kind, own in annotations.items()}
+    name = f"annotated-{uuid.uuid4().hex}"
+    return HighLevelGraph({name: MaterializedLayer(graph, by_key)}, {name: set()})
+
+
+def _value_for(values: Mapping[Any, Any], default: Any, key: Any) -> Any:
+    return values.get(key, default)

@@ -1,0 +1,55 @@
+"""`--verbose`: our logs and Dask's on standard error, with no credentials in them."""
+
+import logging
+import platform
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+
+from shoalwork import __version__
+from shoalwork.engine.threads import core_count, process_wide
+from shoalwork.errors import without_credentials
+from shoalwork.report.text import printable
+
+_LIBRARIES = ("dask", "distributed", "numpy", "numba", "pandas", "pyarrow", "duckdb", "scipy", "scikit-learn", "fsspec")
+
+_log = logging.getLogger(__name__)
+
+
+def installation() -> str:
+    from importlib.metadata import version
+
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    machine = f"{platform.platform()}, {core_count()} cores"
+    return f"Shoalwork {__version__} on Python {platform.python_version()} ({machine}) with {libraries}"
+
+
+def logged(verbose: bool) -> AbstractContextManager[None]:
+    return _logging_to_stderr() if verbose else nullcontext()
+
+
+def print_safely(text: str) -> None:
+    print("\n".join(map(printable, without_credentials(text).splitlines())), file=sys.stderr, flush=True)
+
+
+class _SafeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print_safely(self.format(record))
+
+
+@process_wide
+@contextmanager
+def _logging_to_stderr() -> Iterator[None]:
+    from shoalwork.engine.dask_internals import silenced_logs
+
+    handler, ours = _SafeHandler(), logging.getLogger("shoalwork")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    with ExitStack() as stack:
+        stack.enter_context(silenced_logs())  # Dask's own handler would print each line again, credentials and all
+        stack.callback(ours.setLevel, ours.level)
+        ours.setLevel(logging.INFO)
+        for logger in (ours, logging.getLogger("distributed")):
+            logger.addHandler(handler)
+            stack.callback(logger.removeHandler, handler)
+        _log.info(installation())
+        yield
