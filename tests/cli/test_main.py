@@ -1,3 +1,6 @@
+import os
+
+import numpy as np
 import pytest
 
 import shoalwork as sw
@@ -76,3 +79,18 @@ def test_inspect_shows_each_columns_fate_and_what_would_stop_a_job(tmp_path, cap
     ]
     assert "would stop the job" in lines[4] and "'heavy' in row 6" in lines[4]
     assert lines[-1].startswith("7 rows from 1 file. `run` would use 1 feature")
+
+
+def test_output_in_a_narrow_encoding(tmp_path):
+    table = write(tmp_path / "a.parquet", dict(zip(["温度", "湿度", "x"], blobs(200)[0].T, strict=True)))
+    for words in (["run", table, "--out", tmp_path / "结果"], ["inspect", table], ["status", tmp_path / "结果"]):
+        done = command(*words, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, encoding="cp1252")
+        assert done.returncode == 0 and "\\u" in done.stdout, done.stderr
+
+
+def test_verbose_shows_versions_logs_and_the_traceback(tmp_path):
+    words = "run", write(tmp_path / "a.parquet", blobs(50)[0]), "--out", tmp_path / "out", "-k", 99, "--quiet"
+    assert command(*words).stderr.count("\n") == 1
+    done = command(*words, "--verbose")
+    assert done.returncode == 2 and done.stderr.splitlines()[-1].startswith("shoalwork: ")
+    assert all(text in done.stderr for text in (f"numpy {np.__version__}", "Stage read", "distributed.", "Traceback"))

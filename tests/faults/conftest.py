@@ -9,8 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 import s3fs
-from distributed import Client
+from distributed import Client, Security
 
+from shoalwork.engine.keys import throwaway_security
 from support import blobs, labels, run, wait_for, write_parts
 
 
@@ -124,3 +125,21 @@ def relayed_s3(serve_s3, relay_to, monkeypatch):
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")  # or else botocore's own retries would hide ours
     s3fs.S3FileSystem.clear_instance_cache()
     return s3fs.S3FileSystem(endpoint_url=url, use_listings_cache=False), relay
+
+
+@pytest.fixture
+def tls_cluster(real_cluster, tmp_path):
+    """A cluster of one worker, and the profile that reaches it."""
+    keys, cert, key = throwaway_security(), tmp_path / "cert.pem", tmp_path / "key.pem"
+    cert.write_text(keys.tls_ca_file)
+    key.write_text(keys.tls_client_key)
+    security = Security(
+        require_encryption=True, tls_ca_file=str(cert), tls_client_cert=str(cert), tls_client_key=str(key)
+    )
+    cluster = real_cluster(
+        1, tls=["--protocol", "tls", "--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key], security=security
+    )
+    (profile := tmp_path / "there.toml").write_text(
+        f'kind = "scheduler"\naddress = "{cluster.address}"\nca_file = "cert.pem"\ncert = "cert.pem"\nkey = "key.pem"'
+    )
+    return cluster, profile

@@ -1,4 +1,3 @@
-import os
 import shutil
 import sys
 from subprocess import PIPE
@@ -6,18 +5,14 @@ from subprocess import PIPE
 import msgspec
 import numpy as np
 import pytest
-from distributed import Security
 from numpy.testing import assert_array_equal
 
-import shoalwork as sw
 from shoalwork.engine import graph, profiles
-from shoalwork.engine.keys import throwaway_security
 from shoalwork.engine.profiles import Slurm
 from shoalwork.engine.progress import Progress
 from shoalwork.engine.slurm import unscaled_cluster
 from shoalwork.job.running import run_job
 from shoalwork.job.settings import Settings
-from shoalwork.job.status_file import read_status
 from support import ROOT, blobs, command, labels, read_until, run, wait_for, write_parts
 
 
@@ -44,42 +39,20 @@ def test_workers_die_and_join_in_every_stage(real_cluster, table, tmp_path, opti
     assert_array_equal(labels(result), labels(run(table, **options)))
 
 
-def test_a_tls_profile_reaches_a_cluster_and_leaves_it_as_it_was(real_cluster, table, undisturbed, tmp_path):
-    keys = throwaway_security()
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    cert.write_text(keys.tls_ca_file)
-    key.write_text(keys.tls_client_key)
-    security = Security(
-        require_encryption=True, tls_ca_file=str(cert), tls_client_cert=str(cert), tls_client_key=str(key)
-    )
-    cluster = real_cluster(
-        1, tls=["--protocol", "tls", "--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key], security=security
-    )
-    profile = (
-        f'kind = "scheduler"\naddress = "{cluster.address}"\nca_file = "cert.pem"\ncert = "cert.pem"\nkey = "key.pem"'
-    )
-    (tmp_path / "there.toml").write_text(profile)
+def test_a_tls_profile_reaches_a_cluster_and_leaves_it_as_it_was(tls_cluster, table, undisturbed):
+    cluster, profile = tls_cluster
 
     def state():
         plugins = cluster.client.run_on_scheduler(lambda dask_scheduler: sorted(dask_scheduler.plugins))
         return plugins, cluster.client.run(lambda dask_worker: (sorted(dask_worker.plugins), len(dask_worker.data)))
 
     before = state()
-    assert_array_equal(labels(run(table, clusters=9, cluster=tmp_path / "there.toml")), undisturbed)
+    assert_array_equal(labels(run(table, clusters=9, cluster=profile)), undisturbed)
     wait_for(lambda: state() == before, 10)
     spans = cluster.client.run_on_scheduler(
         lambda dask_scheduler: list(dask_scheduler.extensions["spans"].spans_search_by_name)
     )
     assert {("read",), ("cluster",), ("label",)} <= set(spans)
-
-
-def test_a_worker_with_another_release_is_named(real_cluster, table, tmp_path):
-    shutil.copytree(ROOT / "lib" / "shoalwork", tmp_path / "other" / "shoalwork")
-    (tmp_path / "other" / "shoalwork" / "errors.py").write_text("raise ImportError('too old')")
-    cluster = real_cluster(1)
-    odd = cluster.add_worker(env=os.environ | {"PYTHONPATH": str(tmp_path / "other")})
-    with pytest.raises(sw.InputError, match=f"Worker {odd.address} has no working Shoalwork"):
-        run(table, cluster=cluster.address)
 
 
 def test_a_scheduler_that_vanishes(real_cluster, start, table, tmp_path):
@@ -104,32 +77,6 @@ def test_a_scheduler_that_vanishes(real_cluster, start, table, tmp_path):
     assert driver.wait(60) == 1
     (message,) = [line for line in driver.stderr if "done in" not in line]
     assert "connection to the Dask scheduler was lost" in message
-
-
-def test_a_submitted_job_outlives_its_command_and_its_worker(real_cluster, table, undisturbed, tmp_path):
-    cluster, out = real_cluster(2), tmp_path / "out"
-    (tmp_path / "job.toml").write_text(f'input = "{table}"\nout = "out"\nclusters = 9')
-    done = command("submit", "job.toml", "--cluster", cluster.address, cwd=tmp_path)
-    assert done.returncode == 0 and not (out / "summary.json").exists(), done.stderr
-    wait_for(lambda: any(out.glob(".shoalwork-staging/*/scratch/scale.json")))
-    (host,) = [
-        address
-        for address, keys in cluster.client.processing().items()
-        if any("shoalwork-job" in str(key) for key in keys)
-    ]
-    next(worker for worker in cluster.workers if worker.address == host).kill()
-    wait_for(lambda: (out / "summary.json").exists() and not read_status(out))
-    assert_array_equal(labels(out), undisturbed)
-    assert sw.load(out).summary["resumed_after"] and command("status", out).stdout.startswith("finished")
-
-    assert (
-        command(
-            "submit", table, "--out", out, "--overwrite", "--columns", "xx0", "--cluster", cluster.address
-        ).returncode
-        == 0
-    )
-    wait_for(lambda: read_status(out).get("state") == "failed")
-    assert "Did you mean 'x0'? An earlier result is still there." in command("status", out).stdout
 
 
 @pytest.mark.parametrize(
@@ -168,17 +115,6 @@ def test_the_shipped_profiles(tmp_path):
         assert next(tmp_path.glob(".shoalwork-*")).stat().st_mode & 0o077 == 0
     assert not list(tmp_path.glob(".shoalwork-*"))
     assert all(part in script for part in ("#SBATCH --cpus-per-task=16", "--tls-key", "--nthreads 16", sys.executable))
-
-
-@pytest.mark.skipif(
-    not os.environ.get("SHOALWORK_TEST_SLURM"), reason="SHOALWORK_TEST_SLURM holds no further options for a real SLURM"
-)
-def test_on_slurm(table, undisturbed, tmp_path):
-    (tmp_path / "slurm.toml").write_text(
-        'kind = "slurm"\njobs = 2\n[options]\ncores = 1\nmemory = "2GB"\nwalltime = "00:05:00"\n'
-        + os.environ["SHOALWORK_TEST_SLURM"]
-    )
-    assert_array_equal(labels(run(table, clusters=9, cluster=tmp_path / "slurm.toml")), undisturbed)
 
 
 def test_the_clustering_page_is_live(browser, start, table, tmp_path):

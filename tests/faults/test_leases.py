@@ -172,9 +172,12 @@ def test_of_jobs_that_race_only_one_publishes(relayed_s3, tmp_path, where):
 def test_two_commands_race_for_a_url(relayed_s3, start, small):
     _, relay = relayed_s3
     both = threading.Barrier(2)
-    relay.interfere = lambda request: (
-        None if request.command != "PUT" or "claims" not in request.path else both.wait(60) * 0
-    )
+
+    def meet_at_the_claim(request):
+        if request.command == "PUT" and "claims" in request.path:
+            both.wait(60)
+
+    relay.interfere = meet_at_the_claim
     jobs = {k: start("shoalwork", "run", small, "--out", OUT, "-k", k, "--no-report") for k in (2, 3)}
     (winner,) = [k for k, job in jobs.items() if job.wait(120) == 0]
     assert len(np.unique(labels_at(OUT))) == winner
@@ -192,8 +195,10 @@ def test_a_killed_jobs_hold_ends_at_once_on_its_own_machine(client, relayed_s3, 
 
 def test_a_heartbeat_writes_far_less_than_once_a_second(relayed_s3):
     _, relay = relayed_s3
+
+    def times():
+        return [at for at, method, path in relay.seen if method == "PUT" and "status" in path]
+
     with lease.leased(place_of(OUT), Progress()):
-        times = wait_for(
-            lambda: (own := [at for at, *it in relay.seen if it[0] == "PUT" and "status" in it[1]])[1:] and own
-        )
-    assert np.diff(times).min() > 4
+        wait_for(lambda: len(times()) > 1)
+    assert np.diff(times()).min() > 4

@@ -56,9 +56,8 @@ def test_any_server_gives_the_local_files_labels(serve, tmp_path, handler, name)
     # Larger than the 5 MB that fsspec fetches at once.
     frame = pd.DataFrame(blobs(250_000 if name == "a.parquet" else 100_000)[0], columns=list("xyz"))
     frame.to_parquet(tmp_path / name) if name == "a.parquet" else frame.to_csv(tmp_path / name, index=False)
-    assert_array_equal(
-        labels(run(f"{serve(handler).url}/{name}", clusters=4)), labels(run(tmp_path / name, clusters=4))
-    )
+    url = f"{serve(handler).url}/{name}"
+    assert_array_equal(labels(run(url, clusters=4)), labels(run(tmp_path / name, clusters=4)))
 
 
 @pytest.mark.parametrize("handler", [WholeFiles, Ranges])

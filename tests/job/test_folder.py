@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import shoalwork as sw
+from shoalwork.engine import retrying
 from shoalwork.engine.progress import Progress
 from shoalwork.job import folder
-from support import blobs, contents, labels, run, write, write_parts
+from support import blobs, contents, labels, run, saved, write, write_parts
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -86,3 +87,22 @@ def test_a_manifest_cannot_name_files_outside(tmp_path, table, out):
 def test_a_second_writer_is_refused(tmp_path, table):
     with pytest.raises(sw.InputError, match="Another job"), folder.staged(tmp_path / "out", False, Progress()):
         run(table, clusters=2, out=tmp_path / "out")
+
+
+def test_what_a_file_manager_leaves_does_not_make_a_folder_someone_elses(tmp_path, table):
+    mark = saved(tmp_path / "out", "view options", ".DS_Store")
+    assert len(labels(run(table, clusters=2, out=mark.parent.as_uri()))) == 50 and mark.exists()
+
+
+def test_a_file_that_is_open_on_windows_is_named_before_any_work(table, out, monkeypatch):
+    def in_use(path, _target):
+        error = PermissionError(13, "The file is being used by another process", path.name)
+        error.winerror = 32
+        raise error
+
+    before = contents(out)
+    monkeypatch.setattr(retrying, "_BRIEF_SECONDS", 0.1)
+    monkeypatch.setattr(folder.Path, "rename", in_use)
+    with pytest.raises(sw.InputError, match=r"used by another process: 'clusters\.csv'"):
+        run(table, clusters=3, out=out, overwrite=True)
+    assert contents(out) == before

@@ -27,7 +27,8 @@ def console() -> NoReturn:
     gc.set_threshold(400_000)
     # Readers need the GIL between calls into Arrow, and should not wait 5 ms for it behind an import.
     sys.setswitchinterval(0.0005)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for name in ("OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):  # the second is for macOS
+        os.environ.setdefault(name, "1")
     exit_on_interrupt()
     # What goes wrong on the cluster comes back as one message.
     logging.disable(logging.CRITICAL)

@@ -25,7 +25,8 @@ def exit_on_interrupt() -> None:
     """For a process that is only the command: tidy up from another thread, and leave without unwinding."""
     heard, teller = socket.socketpair()
     teller.setblocking(False)
-    for number in (signal.SIGINT, signal.SIGTERM):
+    # On Windows, closing the console sends SIGBREAK.
+    for number in {signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGINT)}:
         signal.signal(number, _wait_for_exit)
     signal.set_wakeup_fd(teller.detach())
     threading.Thread(target=_tidy_and_exit, args=(heard,), daemon=True).start()

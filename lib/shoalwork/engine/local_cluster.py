@@ -84,7 +84,8 @@ def _kill_children() -> None:
 @contextmanager
 def _environment_restored() -> Iterator[None]:
     # Starting worker processes sets thread limits here, which would slow whatever the caller runs next.
-    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED", "__DASK_PARENT_PID"]
+    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"]
+    names += ["__DASK_PARENT_PID", "DASK_PARENT"]  # by Dask's version
     before = {name: os.environ.get(name) for name in names}
     try:
         yield

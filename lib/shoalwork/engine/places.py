@@ -120,7 +120,7 @@ class RemotePath:
 
 def place_of(given: str) -> Path:
     if "://" not in given or given.startswith("file://"):
-        return Path(given.removeprefix("file://")).expanduser().resolve()
+        return Path(filesystem_of(given)[1] if "://" in given else given).expanduser().resolve()
     with first_contact(f"open {without_credentials(given)}"):
         filesystem, path = filesystem_of(given)
     return cast(Path, RemotePath(filesystem, path.rstrip("/")))

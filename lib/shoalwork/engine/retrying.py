@@ -23,6 +23,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 _TRANSIENT_STATUSES = {408, 409, 429, 500, 502, 503, 504}
 _TRANSIENT_ERRNOS = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.ENETDOWN, errno.ENETUNREACH}
 _TRANSIENT_ERRNOS |= {errno.EHOSTUNREACH, errno.EHOSTDOWN}
+_WINDOWS_FILE_IN_USE = 32
 # By name, as they come from Python, aiohttp, botocore and requests, of which most are optional.
 _TRANSIENT_CLASSES = {"ConnectionError", "TimeoutError", "ClientConnectionError", "ClientPayloadError"}
 _TRANSIENT_CLASSES |= {"HTTPClientError", "IncompleteReadError", socket.gaierror.__name__}
@@ -96,12 +97,14 @@ def transient_cause(error: BaseException) -> BaseException | None:
 
 def http_status(error: BaseException | None) -> int | None:
     """Where botocore, aiohttp, gcsfs and Azure's library each keep it."""
-    response = getattr(error, "response", None)
-    statuses = [getattr(error, name, None) for name in ("status", "code", "status_code")]
-    statuses += [response.get("ResponseMetadata", {}).get("HTTPStatusCode")] if isinstance(response, dict) else []
-    return next((status for status in statuses if isinstance(status, int) and 400 <= status < 600), None)
+    if isinstance(response := getattr(error, "response", None), dict):
+        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    else:
+        status = getattr(error, "status", None) or getattr(error, "code", None) or getattr(error, "status_code", None)
+    return status if isinstance(status, int) and 400 <= status < 600 else None
 
 
 def _is_transient(error: BaseException) -> bool:
     names = {kind.__name__ for kind in type(error).__mro__}
-    return bool(names & _TRANSIENT_CLASSES) or getattr(error, "errno", None) in _TRANSIENT_ERRNOS
+    is_in_use = getattr(error, "winerror", None) == _WINDOWS_FILE_IN_USE
+    return is_in_use or bool(names & _TRANSIENT_CLASSES) or getattr(error, "errno", None) in _TRANSIENT_ERRNOS

@@ -32,7 +32,7 @@ def gather(client: Client, futures: list[Any], group: str, blocks: int, rows: in
         _log.info("Pass %s begins: %d blocks, %d rows", group, blocks, rows)
         progress.begin_pass(rows)
         while not any(future.status in ("error", "cancelled") for future in futures):
-            if _finish_soon(client, futures):
+            if client.sync(_finish_soon, client, futures):
                 break
             state = _ask(client, group)
             progress.advance(state.done, blocks)
@@ -105,10 +105,11 @@ def lost_scheduler() -> ClusterError:
     )
 
 
-def _finish_soon(client: Client, futures: list[Any]) -> bool:
+async def _finish_soon(client: Client, futures: list[Any]) -> bool:
+    # Raised in the caller's thread, a timeout would tie its frames, and so its kept blocks, into a reference cycle.
     try:
         with current_in_this_thread(client):  # which is where `wait` looks for it
-            wait(futures, timeout=_POLL_SECONDS)
+            await wait(futures, timeout=_POLL_SECONDS)
     except TimeoutError:
         return False
     return True

@@ -28,7 +28,7 @@ def fingerprint_of(sources: Inputs, settings: Settings) -> str | None:
         name: value
         for name, value in msgspec.structs.asdict(settings).items()
         if name not in (*MACHINE_OPTIONS, "out", "init")
-    }
+    } | {"clusters": str(settings.clusters)}  # the command gives "9" where Python gives 9
     return hashlib.sha256(
         json.dumps([__version__, stamps, options, starts == [] and settings.init]).encode()
     ).hexdigest()

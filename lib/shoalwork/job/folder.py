@@ -3,7 +3,8 @@
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from functools import cache
+from pathlib import Path, PurePath, PurePosixPath
 
 from shoalwork.engine.interrupts import on_interrupt
 from shoalwork.engine.places import remote, remove_tree
@@ -20,12 +21,14 @@ from shoalwork.job.publishing import (
     listed_files,
     seal,
     sealed_result,
+    wait_until_closed,
 )
 from shoalwork.job.publishing import SUMMARY as SUMMARY
 from shoalwork.job.status_file import read_record
 
 DETAILS = "details.npz"
 INDEX = "index.parquet"
+_LEFT_BY_FILE_MANAGERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 class AlreadyPublished(Exception):
@@ -68,9 +71,15 @@ class Staging:
 
 
 def refuse_overlap(out: Path, protected: Sequence[Path]) -> None:
+    identity = cache(_identity)
+
+    def lineage(path: Path) -> list[object]:
+        whole = PurePosixPath(str(path)) if remote(path) else path.resolve()
+        return [identity(own) for own in (whole, *whole.parents)]
+
+    ours = lineage(out)
     for path in protected:
-        ours, theirs = (PurePosixPath(str(own if remote(own) else own.resolve().as_posix())) for own in (out, path))
-        if ours.is_relative_to(theirs) or theirs.is_relative_to(ours):
+        if ours[0] in (theirs := lineage(path)) or theirs[0] in ours:
             raise InputError(f"--out {out} overlaps {path}, which this job reads. Choose a folder apart from it.")
 
 
@@ -92,6 +101,7 @@ def staged(
     with first_contact(f"write to {out}"):
         if not submission and out.exists():
             _require_free(out, overwrite)
+            wait_until_closed(out)
     try:
         with on_interrupt(lambda: _remove_if_empty(created)), leased(out, progress, submission) as lease:
             finish_publishing(lease)
@@ -130,6 +140,14 @@ def recover(out: Path) -> None:
             finish_publishing(lease)
 
 
+def _identity(path: PurePath) -> object:
+    """On macOS, one folder's name may be spelt in any case."""
+    with suppress(OSError):
+        if isinstance(path, Path) and (found := path.stat()).st_ino:
+            return found.st_dev, found.st_ino
+    return path
+
+
 def _abandon(staging: Staging) -> None:
     with briefly():
         finish_publishing(staging.lease)
@@ -146,7 +164,7 @@ def _remove_if_empty(folders: list[Path]) -> None:
 def _require_free(out: Path, overwrite: bool) -> None:
     if out.is_file():
         raise InputError(f"--out {out} is a file. Name a new or empty folder.")
-    names = sorted(path.name for path in out.iterdir() if path.name not in (STAGING, *LEASE_FILES))
+    names = sorted({path.name for path in out.iterdir()} - {STAGING, *LEASE_FILES, *_LEFT_BY_FILE_MANAGERS})
     if names and MANIFEST not in names and not sealed_result(out):
         raise InputError(
             f"{out} holds files that are not a Shoalwork result ({listing(names, 3)}). Name a new or empty folder."

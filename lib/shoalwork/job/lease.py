@@ -24,7 +24,7 @@ from filelock import FileLock, Timeout
 from shoalwork.engine.interrupts import on_interrupt
 from shoalwork.engine.places import create_file, remote
 from shoalwork.engine.progress import Progress
-from shoalwork.engine.retrying import OUTAGE_SECONDS, briefly, first_contact
+from shoalwork.engine.retrying import OUTAGE_SECONDS, briefly, first_contact, retried
 from shoalwork.errors import ClusterError, InputError, StorageError
 from shoalwork.job.status_file import STATUS, STATUS_DRAFT, Record, read_record, read_status, write_status
 
@@ -66,6 +66,7 @@ class Lease:
         self.require_held()
         write_status(self.out, **{"token": self.token, "owner": self.owner} | status)
 
+    @retried
     def release(self) -> None:
         if self.is_held():
             if self.last_status:
@@ -73,6 +74,7 @@ class Lease:
                     self.report(**self.last_status)
             else:
                 (self.out / STATUS).unlink(missing_ok=True)
+            (self.out / STATUS_DRAFT).unlink(missing_ok=True)
             self.claim.unlink(missing_ok=True)
             with suppress(OSError):
                 self.claim.parent.rmdir()
@@ -207,10 +209,15 @@ def _locked(path: Path, out: Path, owner: str | None) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(OSError):
-            if path.stat().st_ino == identity:  # or else the folder was deleted, and this is another job's
+        try:
+            if path.exists() and path.stat().st_ino == identity:  # or else the folder was deleted and made anew
                 path.unlink()
-        lock.release()
+        except PermissionError:  # Windows removes no open file
+            lock.release()
+            with suppress(OSError):
+                path.unlink()
+        finally:
+            lock.release()
 
 
 def _let_go(lease: Lease, witness: Path) -> None:

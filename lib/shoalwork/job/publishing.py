@@ -4,7 +4,8 @@ import json
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from shoalwork.engine.places import files_under, remove_tree
+from shoalwork.engine.places import files_under, remote, remove_tree
+from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError
 from shoalwork.job.lease import Lease
 
@@ -22,10 +23,19 @@ def seal(lease: Lease, result: Path) -> None:
     for name in names:
         if is_behind_link(out, name) or (name not in ours and ((out / name).exists() or (out / name).is_symlink())):
             raise InputError(f"{out / name} is in the way, and Shoalwork did not write it. Move it and run again.")
+    wait_until_closed(out)
     draft = result.parent / MANIFEST
     draft.write_text(json.dumps({"files": names}, indent=1), "utf-8")
     lease.require_held()
     draft.replace(result / MANIFEST)
+
+
+@retried
+def wait_until_closed(out: Path) -> None:
+    """Windows cannot replace a file that a program such as Excel has open, nor even rename it to its own name."""
+    for name in () if remote(out) else listed_files(out):
+        with suppress(FileNotFoundError):
+            (out / name).rename(out / name)
 
 
 def sealed_result(out: Path) -> Path | None:
@@ -36,6 +46,7 @@ def sealed_result(out: Path) -> Path | None:
     return next((result for result in results if (result / MANIFEST).exists()), None)
 
 
+@retried
 def finish_publishing(lease: Lease) -> None:
     """The summary goes first and returns last, so a folder that has one holds a whole result."""
     if not (result := sealed_result(out := lease.out)):

@@ -3,6 +3,7 @@
 import json
 import socket
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,4 +35,5 @@ def write_status(out: Path, **status: Any) -> None:
     else:  # by way of a draft, so that no reader sees half of it
         (draft := out / STATUS_DRAFT).unlink(missing_ok=True)
         draft.write_text(text, "utf-8")
-        draft.replace(out / STATUS)
+        with suppress(PermissionError):  # on Windows, while a reader has it open
+            draft.replace(out / STATUS)

@@ -93,7 +93,7 @@ def natural_order(path: str) -> tuple[list[list[str | int]], str]:
 
 def staged_file(path: Path, name: str, source: str | None = None) -> InputFile:
     own = remote(path)
-    return InputFile(own.filesystem if own else LocalFileSystem(), own.path if own else str(path), name, source)
+    return InputFile(own.filesystem if own else LocalFileSystem(), own.path if own else path.as_posix(), name, source)
 
 
 def name_of(filesystem: Any, path: str) -> str:

@@ -155,12 +155,19 @@ def _tables_among(
 def _each_once(filesystem: Any, paths: list[str]) -> list[str]:
     """In natural order, without the second way to a file that a link such as `latest` gives."""
     real = {path: _identity(filesystem, path) for path in sorted(paths, key=natural_order)}
+    if len(set(real.values())) == len(real):
+        return list(real)
     first: dict[str, str] = {}
-    for path in sorted(real, key=lambda path: real[path] != path):
+    for path in sorted(real, key=lambda path: _links_in(filesystem, path)):
         first.setdefault(real[path], path)
-    if links := [path for path in real if first[real[path]] != path]:
-        current_progress().warn(f"Not read, as links to files that are read already: {listing(links, 3)}.")
+    links = [path for path in real if first[real[path]] != path]
+    current_progress().warn(f"Not read, as links to files that are read already: {listing(links, 3)}.")
     return [path for path in real if first[real[path]] == path]
+
+
+def _links_in(filesystem: Any, path: str) -> int:
+    is_local = isinstance(filesystem, LocalFileSystem)
+    return sum(own.is_symlink() for own in (Path(path), *Path(path).parents)) if is_local else 0
 
 
 def _input_file(filesystem: Any, path: str, root: str, format_: str) -> InputFile:
