@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba.core.event import install_recorder
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
@@ -13,9 +14,10 @@ from shoalwork.algorithms.projection import Projection
 from shoalwork.algorithms.scaling import Scaling
 from shoalwork.engine.block import Block
 from shoalwork.errors import InputError
-from shoalwork.kernels import groups
+from shoalwork.kernels import disk_cache, groups
 from shoalwork.kernels.columns import count_not_finite
 from shoalwork.kernels.distances import squared_distances, write_distances
+from shoalwork.kernels.jit import any_layout_kernel
 from shoalwork.kernels.nearest import nearest, pack_centres
 from shoalwork.kernels.products import cross_products
 
@@ -104,9 +106,15 @@ def test_one_value_that_is_not_finite_is_found(table, odd, count):
             nearest(rows, pack_centres(rng.normal(size=(count, rows.shape[1]))))
 
 
-def test_threads_that_meet_a_new_layout_together_compile_it_once(monkeypatch):
-    rows, own = np.broadcast_to(np.ones((9, 3)), (9, 3)), np.zeros(9, np.int16)
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: groups.group_sums(rows, None, own, 1), range(4)))
-    monkeypatch.setattr(groups._group_sums, "compile", pytest.fail)
-    assert_array_equal(groups.group_sums(rows, None, own, 1), [[9, 9, 9]])
+def test_threads_and_layouts_share_one_compilation(monkeypatch, tmp_path):
+    monkeypatch.setattr(disk_cache, "_folder", lambda: tmp_path)
+
+    @any_layout_kernel
+    def corner(rows):
+        return rows[-1, -1]
+
+    rows = np.arange(27.0).reshape(9, 3)
+    layouts = [*(layout(rows) for layout in LAYOUTS.values()), np.broadcast_to(rows, rows.shape)]
+    with install_recorder("numba:compile") as events, ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(corner, layouts * 4)) == [26] * 24
+    assert sum(event.is_start and event.data["dispatcher"].__name__ == "corner" for _, event in events.buffer) == 1

@@ -7,8 +7,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
+from shoalwork.kernels.numba_internals import cgutils
 from shoalwork.kernels.simd import Pack, call_llvm, repeated, typed
 
 _EIGHT = Pack(types.float64, 8)

@@ -8,12 +8,24 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
-from numba.core import cgutils
+from numba import config, types
 from numba.extending import intrinsic, models, register_model
 
+from shoalwork.kernels.numba_internals import cgutils
+
+
+def target_features() -> str:
+    """What Numba compiles for, as in "+avx2,-avx512f"."""
+    if config.CPU_FEATURES is not None:
+        return str(config.CPU_FEATURES)
+    try:
+        return str(binding.get_host_cpu_features().flatten())
+    except RuntimeError:  # LLVM cannot tell on every system
+        return ""
+
+
 # Six packs of sums and one of inputs must fit in the register file.
-PACK_BYTES = 256 if binding.get_host_cpu_features().get("avx512f") else 64
+PACK_BYTES = 256 if "+avx512f" in target_features() else 64
 
 MASK_LANES = 64
 """Packs this wide are compared into the bits of one integer, whatever the CPU."""

@@ -1,0 +1,46 @@
+"""Compiled kernels on disk, one file each. A file is checked as it is read, so no process needs a lock."""
+
+import hashlib
+import os
+import pickle
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+# Read on import, so that an upgrade under a running process cannot file old code as new.
+_SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
+
+
+def entry_path(kernel: str, signature: object, cpu: object) -> Path:
+    versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
+    key = hashlib.sha256(repr((kernel, signature, cpu, versions)).encode())
+    return _folder() / f"{kernel.rpartition('.')[2]}-{key.hexdigest()[:24]}"
+
+
+def read(path: Path) -> Any:
+    stored = path.read_bytes()
+    if stored[:_DIGEST_BYTES] != _digest(path, content := stored[_DIGEST_BYTES:]):
+        raise ValueError(f"{path} is damaged, or still being written.")
+    return pickle.loads(content)
+
+
+def write(path: Path, value: Any) -> None:
+    content = pickle.dumps(value)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(_digest(path, content) + content)
+
+
+def _digest(path: Path, content: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + content).digest()
+
+
+@cache
+def _folder() -> Path:
+    root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(root, "shoalwork", _SOURCE.hexdigest()[:16])

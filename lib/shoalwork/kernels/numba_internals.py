@@ -1,0 +1,51 @@
+"""Every name that we take from inside Numba. If a private one moves, kernels are slower to start, and still right."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from numba.core import cgutils as cgutils  # the helpers with which Numba's manual writes intrinsics
+
+from shoalwork.kernels import disk_cache
+
+
+def known_options(**options: bool) -> dict[str, bool]:
+    """Those of these undocumented options of `njit` that this Numba has."""
+    with suppress(ImportError):
+        from numba.core.options import DefaultOptions
+
+        return {name: value for name, value in options.items() if hasattr(DefaultOptions, name)}
+    return {}
+
+
+def cache_on_disk(dispatcher: Any) -> None:
+    """Have `dispatcher` keep its machine code in `disk_cache`.
+
+    Numba's own cache misses edits to a callee's file, fails on a damaged file or a full disk, and lets two processes
+    file different code under one name.
+    """
+    function = dispatcher.py_func
+    name = f"{function.__module__}.{function.__qualname__}"
+
+    def entry(signature: Any) -> Path:
+        return disk_cache.entry_path(name, signature, dispatcher.targetctx.codegen().magic_tuple())
+
+    def load(signature: Any, *_rest: Any) -> Any:
+        with suppress(Exception):  # whatever went wrong, compiling mends it
+            from numba.core.compiler import CompileResult
+            from numba.core.runtime import rtsys
+
+            parts = disk_cache.read(entry(signature))
+            # All that machine code needs. Numba would import its whole compiler, which takes a tenth of a second.
+            rtsys.initialize(dispatcher.targetctx)
+            return CompileResult._rebuild(dispatcher.targetctx, *parts)
+
+    def save(signature: Any, compiled: Any, *_rest: Any) -> None:
+        with suppress(Exception):
+            if not compiled.library.has_dynamic_globals:  # addresses, which hold only in this process
+                disk_cache.write(entry(signature), compiled._reduce())
+
+    with suppress(AttributeError):
+        dispatcher._cache.load_overload, dispatcher._cache.save_overload = load, save
+        # Loading other packages' Numba extensions can wait until something has to be compiled, which does it too.
+        dispatcher._compilation_chain_init_hook = lambda: None
