@@ -1,24 +1,44 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet
 
-.PHONY: run test lint benchmark-tools
+.PHONY: run test test-oldest lint benchmark-tools
 
-run: .venv/.installed
+run: $(VENV)/.installed
 	$(BIN)/shoalwork run jobs/flights.toml --overwrite
 
-test: .venv/.installed
+test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-lint: .venv/.installed
+# As in `make test-python3.13`.
+test-python%:
+	$(MAKE) test PYTHON=python$* VENV=.venv-$*
+
+# Old releases have no wheels for new Pythons.
+test-oldest:
+	$(MAKE) test PYTHON=python3.11 VENV=.venv-oldest CONSTRAINTS=.venv-oldest/floors.txt
+
+lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark-tools: .venv/.installed
-	$(BIN)/pip install --quiet --editable '.[benchmark]'
+benchmark-tools: $(VENV)/.installed-dev
+	$(INSTALL) --editable '.[benchmark]'
 
-.venv/.installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(INSTALL) --editable .
 	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml $(CONSTRAINTS) | $(VENV)/pyvenv.cfg
+	$(INSTALL) --editable '.[dev]' $(addprefix --constraint ,$(CONSTRAINTS))
+	touch $@ $(VENV)/.installed
+
+$(VENV)/floors.txt: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(INSTALL) uv
+	$(BIN)/uv pip compile $< --quiet --python $(BIN)/python --extra all --resolution lowest-direct --no-deps --upgrade --output-file $@
