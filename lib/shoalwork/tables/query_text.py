@@ -30,7 +30,7 @@ class QueryText:
                     "--sql takes one SELECT query over the table `input`, as in: SELECT * FROM input WHERE x > 0"
                 )
             self.parameters: list[str] = sorted(statements[0].named_parameters)
-            tree = connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0]
+            tree = _serialized(connection, sql)
         json.loads(tree, object_hook=self._note)
 
     def values_for(self, params: Params) -> dict[str, Any]:
@@ -68,10 +68,19 @@ class QueryText:
     @cached_property
     def numbers(self) -> list[float]:
         """The constants that are written in the query."""
+        import duckdb
+
+        # Each release of DuckDB stores constants in its own way, so it is asked to write them back as SQL.
+        with closing(duckdb.connect()) as connection:
+            tree, selects = json.loads(_serialized(connection, "SELECT 0")), []
+            for node in (node for node in self._nodes if node.get("class") == "CONSTANT"):
+                tree["statements"][0]["node"]["select_list"] = [node | {"alias": ""}]
+                selects.append(json.dumps(tree))
+            written = connection.execute("SELECT json_deserialize_sql(unnest(?::JSON[]))", [selects]).fetchall()
         found = []
-        for node in self._nodes:
-            with suppress(KeyError, ValueError, TypeError):
-                found.append(float(node["literal"]["text"]))
+        for (select,) in written:
+            with suppress(ValueError):
+                found.append(float(select.removeprefix("SELECT ").strip("'")))
         return found
 
     @cached_property
@@ -85,5 +94,10 @@ class QueryText:
         ]
 
     def _note(self, node: dict[str, Any]) -> dict[str, Any]:
-        self._nodes.append(node)
+        if "is_null" not in node:  # a constant's value, which is no name
+            self._nodes.append(node)
         return node
+
+
+def _serialized(connection: Any, sql: str) -> str:
+    return str(connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
