@@ -54,7 +54,8 @@ def output(script, cache, **more):
 
 @pytest.fixture(scope="module")
 def _filled(tmp_path_factory):
-    assert output(SUMS, folder := tmp_path_factory.mktemp("cache")) == ["compiled"]
+    folder = tmp_path_factory.mktemp("cache")
+    assert output(SUMS, folder) == ["compiled"]
     return folder
 
 
