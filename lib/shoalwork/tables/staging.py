@@ -45,8 +45,12 @@ def write_batches(path: Path, batches: Any, most_bytes: int | None = None) -> bo
                 columns = map(storable, table.columns, table.schema, schema.types)
                 table = pa.Table.from_arrays(list(columns), schema=schema)
             writer.write_table(table, len(table))
-            written += table.nbytes
+            written += sum(map(_size, table.to_batches()))
     return True
+
+
+def _size(batch: Any) -> int:
+    return int(pa.ipc.get_record_batch_size(batch))  # in older PyArrow, `nbytes` fails on views
 
 
 def _row_groups(batches: Any) -> Iterator[Any]:
@@ -54,7 +58,7 @@ def _row_groups(batches: Any) -> Iterator[Any]:
     held: list[Any] = []
     rows = most_rows = 0
     for batch in filter(len, batches):
-        most_rows = most_rows or group_rows(max(batch.num_columns, batch.nbytes // (8 * len(batch))))
+        most_rows = most_rows or group_rows(max(batch.num_columns, _size(batch) // (8 * len(batch))))
         while rows + len(batch) >= most_rows:
             yield pa.Table.from_batches([*held, batch.slice(0, most_rows - rows)])
             batch, held, rows = batch.slice(most_rows - rows), [], 0
