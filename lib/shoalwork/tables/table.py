@@ -107,7 +107,10 @@ class Table:
         """The least and the greatest number of every row group; None if a footer does not say."""
         if name not in self._extremes:
             groups = [own for own in self.footer_statistics(name) if own is None or own.num_values]
-            known = all(own is not None and own.has_min_max and isinstance(own.min, Number) for own in groups)
+            try:
+                known = all(own is not None and own.has_min_max and isinstance(own.min, Number) for own in groups)
+            except NotImplementedError:  # older PyArrow, for decimals that are stored as integers
+                known = False
             self._extremes[name] = {end for own in groups for end in (own.min, own.max)} if known else None
         return self._extremes[name]
 

@@ -39,9 +39,8 @@ def is_worth_a_look(table: Table, name: str) -> bool:
     if all(pa.types.is_integer(type_) for type_ in column.types):
         return any(type_.bit_width > 8 for type_ in column.types)
     first = next((own for own in table.footer_statistics(name) if own is None or own.num_values), None)
-    return bool(
-        first and first.has_min_max and isinstance(first.min, float) and first.max - first.min + 1 == first.num_values
-    )
+    has_range = first and first.has_min_max and first.physical_type in ("FLOAT", "DOUBLE")
+    return bool(first and has_range and first.max - first.min + 1 == first.num_values)
 
 
 def role_of(table: Table, name: str, parts: Sequence[Array]) -> Role:
