@@ -30,6 +30,12 @@ def public_data(name):
     return _DATA / name
 
 
+def needs_pyarrow(major, reason):
+    return pytest.mark.skipif(
+        int(pa.__version__.split(".")[0]) < major, reason=f"PyArrow {major} is the first {reason}"
+    )
+
+
 def write(path, columns, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(columns, np.ndarray):

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import shoalwork as sw
 from shoalwork.tables import table
-from support import blobs, label_table, labels, public_data, read, run, write
+from support import blobs, label_table, labels, needs_pyarrow, public_data, read, run, write
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -65,7 +65,14 @@ def test_decimals_structs_dictionaries_and_large_identifiers(tmp_path):
     assert run(path, clusters=2).labels.id.compute().tolist() == [2**53 + 1, pd.NA]
 
 
-@pytest.mark.parametrize("kind", [pa.list_(pa.float32()), pa.large_list(pa.float32()), pa.list_(pa.float32(), 2)])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pa.list_(pa.float32()),
+        pa.large_list(pa.float32()),
+        pytest.param(pa.list_(pa.float32(), 2), marks=needs_pyarrow(26, "to write and read these with nulls")),
+    ],
+)
 def test_embeddings_with_a_null_row(tmp_path, kind):
     path = write(tmp_path / "a.parquet", {"v": pa.array([[1, 2], None, [3, 4], [5, 6]], kind)})
     assert_array_equal(read(path), [[1, 2], [np.nan, np.nan], [3, 4], [5, 6]])

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import shoalwork as sw
 from shoalwork.cli.main import main
-from support import blobs, command, label_table, labels, predict, read, rows_read, run, saved, write
+from support import blobs, command, label_table, labels, needs_pyarrow, predict, read, rows_read, run, saved, write
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -83,7 +83,9 @@ class Metres(pa.ExtensionType):
     ("array", "expected"),
     [
         (pa.FixedShapeTensorArray.from_numpy_ndarray(VECTORS.reshape(60, 4, 8)), VECTORS),
-        (pa.array(list(VECTORS), pa.list_view(pa.float64())), VECTORS),
+        pytest.param(
+            pa.array(list(VECTORS), pa.list_view(pa.float64())), VECTORS, marks=needs_pyarrow(25, "to write list views")
+        ),
         (pa.ExtensionArray.from_storage(Metres(), pa.array(VECTORS[:, 0])), VECTORS[:, :1]),
         (pa.array([json.dumps(row) for row in VECTORS.tolist()], pa.json_()), VECTORS),
         (pc.run_end_encode(pa.array(VECTORS[:, 0])), VECTORS[:, :1]),
