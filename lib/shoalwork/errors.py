@@ -39,7 +39,8 @@ def one_line(error: BaseException) -> str:
 
 def is_disk_full(error: BaseException) -> bool:
     """Arrow and DuckDB say so only in words."""
-    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "No space left" in str(error)
+    says_so = "No space left" in str(error) or "not enough space on the disk" in str(error)  # the second on Windows
+    return says_so or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
