@@ -95,7 +95,8 @@ def evaluate_inputs(inputs: list[Any], settings: EvaluateSettings, progress: Pro
         with progress.stage("evaluate"):
             evaluation = _compare(examples, settings, progress)
         if staging:
-            (staging.result / "evaluation.csv").write_text(evaluation.table.to_csv(index=False), "utf-8")
+            text = evaluation.table.to_csv(index=False, lineterminator="\n")  # writing adds Windows' carriage returns
+            (staging.result / "evaluation.csv").write_text(text, "utf-8")
             (staging.result / "evaluation.svg").write_text(evaluation.plot()._repr_svg_(), "utf-8")
             (staging.result / SUMMARY).write_text(
                 json.dumps({"score": evaluation.score, "method": evaluation.method}), "utf-8"

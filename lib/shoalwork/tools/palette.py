@@ -27,6 +27,7 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.report.templates import render
 from shoalwork.report.text import aligned, inert, printable
+from shoalwork.tables.names import folded
 from shoalwork.tools.colours import quantize
 from shoalwork.tools.settings import PaletteSettings
 
@@ -78,12 +79,12 @@ def _images(given: str) -> list[Path]:
 
 
 def _with_names(paths: list[Path]) -> list[tuple[Path, str]]:
-    """A name for each copy that no other has, on a file system that ignores letter case too."""
+    """A name for each copy that no other has, on a file system that ignores letter case and Unicode form too."""
     names: dict[str, tuple[Path, str]] = {}
     for path in paths:
         choices = (f"quantized/{path.stem}{f'-{turn}' * (turn > 1)}.png" for turn in count(1))
-        name = next(choice for choice in choices if choice.casefold() not in names)
-        names[name.casefold()] = path, name
+        name = next(choice for choice in choices if folded(choice) not in names)
+        names[folded(name)] = path, name
     return list(names.values())
 
 
