@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet
+# The newest Numba has no wheel for Intel Macs.
+INSTALL := $(BIN)/python -m pip install --quiet --prefer-binary
 
 .PHONY: run test test-oldest lint benchmark-tools
 
