@@ -51,14 +51,8 @@ def _use(feature: Feature | None, table: Table, selection: Selection, name: str)
 
 def _gaps(table: Table, column: Column, census: Census) -> str:
     """Counted; or else the footers' nulls, which leave out NaN; or else estimated from the first rows."""
-    statistics = list(table.footer_statistics(column.name))
-    if (
-        census.rows < table.rows
-        and statistics
-        and not column.missing
-        and all(own and own.has_null_count for own in statistics)
-    ):
-        return f"{table.rows - sum(own.num_values for own in statistics):,}"
+    if census.rows < table.rows and not column.missing and (count := table.footer_count(column.name)) is not None:
+        return f"{table.rows - count:,}"
     gaps = census.rows - census.present[column.name]
     return f"{gaps:,}" if census.rows == table.rows else f"about {gaps / census.rows:.0%}"
 

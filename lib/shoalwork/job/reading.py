@@ -93,7 +93,7 @@ def resume_rows(saved: Checkpoint, sources: Inputs, scratch: Path, missing: str)
         else listed[own["name"]]
         for own in saved.facts["files"]
     ]
-    table = Table(with_typed_keys(files), (), msgspec.convert(saved.facts["format"], TableFormat))
+    table = Table(with_typed_keys(files), (), msgspec.convert(saved.facts["format"], TableFormat), scratch=scratch)
     selection = msgspec.convert(saved.facts["selection"], Selection)
     encoding = Encoding(selection.features, missing, selection.weight)
     return read_encoded(table, selection, encoding, matrix_dtype(table, encoding), saved.steps[0])

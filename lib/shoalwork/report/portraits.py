@@ -11,6 +11,7 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.report.clusters import Record
 from shoalwork.report.evidence import Evidence
 from shoalwork.report.text import in_full, shown
+from shoalwork.tables.sides import SHOWN_CHARACTERS
 
 MOST_PORTRAITS = 50
 _RULE_COLUMNS = 12
@@ -42,7 +43,7 @@ def add_portraits(records: list[Record], evidence: Evidence, categorical: Sequen
 
 def _text(value: Any) -> str:
     whole = isinstance(value, float) and value.is_integer()
-    return "(missing)" if value is None or value != value else str(int(value) if whole else value)[:60]
+    return "(missing)" if value is None or value != value else str(int(value) if whole else value)[:SHOWN_CHARACTERS]
 
 
 def _in_words(condition: Condition, evidence: Evidence) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from shoalwork.tables.arrow_types import Kind, kind_of
 from shoalwork.tables.numbers import as_floats, code_mask
-from shoalwork.tables.reading import MOST_PREVIEW_VALUES, span_batches
+from shoalwork.tables.reading import first_batches
 from shoalwork.tables.table import Table
 
 
@@ -20,11 +20,17 @@ class Census:
 
 
 def take_census(table: Table) -> Census:
-    names, rows = list(table.columns), 0
-    present: Counter[str] = Counter()
+    # Text would be read only to count its nulls, which the footers may have done.
+    texts = (
+        name
+        for name, column in table.columns.items()
+        if column.kind in (Kind.TEXT, Kind.OTHER) and not (column.missing or column.is_partition)
+    )
+    counted = {name: count for name in texts if (count := table.footer_count(name)) is not None}
+    names, rows, present = [name for name in table.columns if name not in counted], 0, Counter(counted)
     extremes: defaultdict[str, set[Any]] = defaultdict(set)
-    width = len(names) + sum(256 for column in table.columns.values() if column.kind is Kind.VECTOR)
-    for batch in (batch for span in table.spans(names, 8 * width) for batch in span_batches(span, names, 2 * width)):
+    width = len(table.columns) + sum(256 for column in table.columns.values() if column.kind is Kind.VECTOR)
+    for batch in first_batches(table, names, width, 2 * width):
         for name, array in batch.arrays.items():
             if kind_of(array.type) is Kind.NUMBER:
                 values = as_floats(array)
@@ -34,6 +40,4 @@ def take_census(table: Table) -> Census:
             else:
                 present[name] += len(array) - array.null_count
         rows += batch.rows
-        if rows * width > MOST_PREVIEW_VALUES:
-            break
     return Census(rows, present, {name for name, values in extremes.items() if len(values) == 1})

@@ -1,9 +1,13 @@
 """A DuckDB connection that gives the same answers everywhere and stays inside a scratch folder."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from shoalwork.engine.places import without_credentials
+from shoalwork.tables.staging import VECTOR_ROWS, group_rows
+
+_FIXED_WIDTH = re.compile(r"boolean|float|double|decimal|date|time.*|u?(tiny|small|big|huge)int|u?integer")
 
 
 def connect(scratch: Path, *, reads_files: bool) -> Any:
@@ -20,10 +24,19 @@ def connect(scratch: Path, *, reads_files: bool) -> Any:
             "python_enable_replacements": False,
         }
     )
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false; SELECT setseed(0)").fetchall()
+    connection.execute("SET TimeZone = 'UTC'; SELECT setseed(0)").fetchall()
+    # In Jupyter without ipywidgets the bar is off, and DuckDB refuses to set it at all.
+    if connection.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
+        connection.execute("SET enable_progress_bar = false")
     if not reads_files:
         connection.execute("SET enable_external_access = false")
     return connection
+
+
+def arrow_batches(relation: Any) -> Any:
+    """A `RecordBatchReader`. DuckDB counts only rows, so it gives few at a time if they may be long."""
+    is_fixed = all(_FIXED_WIDTH.fullmatch(type_.id) for type_ in relation.types)
+    return relation.to_arrow_reader(group_rows(len(relation.columns)) if is_fixed else VECTOR_ROWS)
 
 
 def complaint(error: Exception) -> str:

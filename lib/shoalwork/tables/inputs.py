@@ -83,7 +83,7 @@ class Inputs:
         }
         text_keys = [name for name, own in self.options.learnt.columns.items() if own.type == "text"]
         files = with_typed_keys([next(converted[file.format]) for file in files], text_keys)
-        return Table(files, spellings, conversion.format, self.options.preview)
+        return Table(files, spellings, conversion.format, self.options.preview, scratch)
 
     def _require_options_apply(self, formats: set[str]) -> None:
         for name, takers in _FORMATS_OF_OPTION.items():

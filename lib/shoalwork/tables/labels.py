@@ -3,7 +3,6 @@
 import base64
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,16 +11,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shoalwork.engine.places import remote
 from shoalwork.engine.progress import current_progress
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.arrow_types import storage_type
+from shoalwork.tables.batch_bytes import batch_bytes, in_runs
 from shoalwork.tables.numbers import arrow_array
 from shoalwork.tables.reading import span_batches
-from shoalwork.tables.staging import sink
+from shoalwork.tables.staging import sink, whole_file
 from shoalwork.tables.table import Span, Table
 
 _OWN_COLUMNS = ("source_file", "source_row", "cluster")
+_GROUP_ROWS = 2**20
 
 
 @dataclass(frozen=True)
@@ -47,36 +47,40 @@ class LabelWriter:
     def write(self, span: Span, labels: Array, valid: Array | None) -> None:
         """Write one part, named after its first row. A retried task replaces it."""
         rows = [np.arange(piece.first_row, piece.first_row + piece.rows) for piece in span.pieces]
-        columns = [
-            _sources(span),
-            arrow_array(np.concatenate(rows)),
-            *self._kept(span),
-            arrow_array(labels, valid),
-        ]
-        table = pa.Table.from_arrays(columns, self.schema.names)
+        own = pa.record_batch(
+            [_sources(span), arrow_array(np.concatenate(rows)), arrow_array(labels, valid)], _OWN_COLUMNS
+        )
+        kept = (pa.field(field.name, storage_type(field.type)) for field in list(self.schema)[2:-1])
+        schema = pa.schema([own.field(0), own.field(1), *kept, own.field(2)])
+        # fastparquet cannot read deltas that have nulls among them.
+        as_deltas = ["source_row", "cluster"] if valid is None else ["source_row"]
         with (
-            _whole(self.folder / f"part-{span.start:0{self.digits}}.parquet", self.drafts) as file,
+            whole_file(self.folder / f"part-{span.start:0{self.digits}}.parquet", self.drafts) as file,
             pq.ParquetWriter(
                 file,
-                table.schema,
-                use_dictionary=["source_file"],
-                column_encoding={"source_row": "DELTA_BINARY_PACKED", "cluster": "DELTA_BINARY_PACKED"},
+                schema,
+                use_dictionary=[name for name in _OWN_COLUMNS if name not in as_deltas],
+                column_encoding=dict.fromkeys(as_deltas, "DELTA_BINARY_PACKED"),
                 write_statistics=["cluster"],
                 write_page_checksum=True,
                 write_batch_size=2**14,
                 store_schema=False,
             ) as writer,
         ):
-            writer.write_table(table)
+            batches = self._with_kept(span, own, schema) if self.kept else [own]
+            for run in in_runs(batches, _GROUP_ROWS, 2 * batch_bytes(len(schema))):
+                writer.write_table(pa.Table.from_batches(run))
+                run.clear()
             # File names are written as a dictionary, which is quick, but should be read as plain text.
             writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(self.schema.serialize())})
 
-    def _kept(self, span: Span) -> list[Any]:
-        if not self.kept:
-            return []
-        batches = list(span_batches(span, self.kept, 16 * len(self.kept), self.periods))
-        kept = zip(self.kept, map(storage_type, self.schema.types[2:]), strict=False)
-        return [pa.chunked_array([batch.array_as(name, type_) for batch in batches], type_) for name, type_ in kept]
+    def _with_kept(self, span: Span, own: Any, schema: Any) -> Iterator[Any]:
+        done = 0
+        for batch in span_batches(span, self.kept, 16 * len(self.kept), self.periods):
+            *origins, labels = own.slice(done, batch.rows).columns
+            kept = map(batch.array_as, self.kept, schema.types[2:])
+            yield pa.record_batch([*origins, *kept, labels], schema=schema)
+            done += batch.rows
 
 
 def write_index(path: Path, index: Any) -> None:
@@ -129,16 +133,6 @@ def _read_part(part: _Part, columns: Sequence[str] | None = None) -> Any:
     # Nullable types keep large identifiers exact beside a gap.
     with part.path.open("rb") as file:
         return pd.read_parquet(file, columns=columns, dtype_backend="numpy_nullable").set_axis(part.index)
-
-
-@contextmanager
-def _whole(path: Path, drafts: Path) -> Iterator[Any]:
-    """A worker that was given up for dead may still be writing, so each attempt writes a file of its own."""
-    draft = path if remote(path) else drafts / uuid.uuid4().hex  # an object store shows only whole objects
-    with sink(draft) as file:
-        yield file
-    if draft is not path:
-        draft.replace(path)
 
 
 def _output_name(name: str, kept: Sequence[str]) -> str:

@@ -15,15 +15,15 @@ from shoalwork.engine.places import local_scratch
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError, is_disk_full
 from shoalwork.tables.arrow_types import Kind, kind_of
-from shoalwork.tables.duck import complaint, connect, quoted
+from shoalwork.tables.duck import arrow_batches, complaint, connect, quoted
 from shoalwork.tables.files import staged_file
 from shoalwork.tables.names import match_names
 from shoalwork.tables.numbers import as_floats, code_mask, stored_values
 from shoalwork.tables.options import Code
 from shoalwork.tables.query_text import Params, QueryText
-from shoalwork.tables.reading import span_batches
+from shoalwork.tables.reading import piece_batches
 from shoalwork.tables.schema import Column
-from shoalwork.tables.staging import group_rows, write_batches
+from shoalwork.tables.staging import write_batches
 from shoalwork.tables.table import Table
 
 _MOST_DECIMAL_DIGITS = 38
@@ -64,7 +64,7 @@ def run_query(table: Table, query: QueryText, params: Params, scratch: Path) -> 
             ]
             if spans:
                 result = result.project(f"* REPLACE ({', '.join(f'epoch({name}) AS {name}' for name in spans)})")
-            write_batches(path, result.to_arrow_reader(group_rows(len(result.columns))))
+            write_batches(path, arrow_batches(result))
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             if is_disk_full(error):
                 raise OSError(errno.ENOSPC, "while running --sql") from None
@@ -114,10 +114,9 @@ def _stream_of(table: Table, names: Sequence[str]) -> _Stream:
         table.columns[name].require_unique_name()
 
     def batches() -> Iterator[Any]:
-        for span in table.spans(names, 8 * len(schema)):
-            for batch in span_batches(span, names, 16 * len(schema)):
-                arrays = (batch.array_as(field.name, field.type) for field in schema)
-                yield pa.record_batch(list(map(_with_nulls, arrays, codes)), schema=schema)
+        for batch in piece_batches(table.pieces(names), names, 16 * len(schema)):
+            arrays = (batch.array_as(field.name, field.type) for field in schema)
+            yield pa.record_batch(list(map(_with_nulls, arrays, codes)), schema=schema)
 
     return _Stream(schema, batches)
 

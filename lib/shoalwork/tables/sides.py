@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.arrow_types import Kind, python_values
+from shoalwork.tables.arrow_types import Kind, kind_of, python_values
+from shoalwork.tables.batch_bytes import is_fixed_width
 from shoalwork.tables.numbers import arrow_array
 from shoalwork.tables.reading import span_batches
 from shoalwork.tables.roles.by_name import Hint, hint_of
@@ -16,6 +17,7 @@ from shoalwork.tables.table import Span, Table
 
 Sides = dict[str, list[Any]]
 
+SHOWN_CHARACTERS = 60
 _MOST_CATEGORICAL = 8
 _MOST_VALUES = 200
 _FEWEST_ROWS_PER_VALUE = 5
@@ -36,14 +38,25 @@ def categorical_columns(table: Table, selection: Selection) -> list[str]:
 
 
 def read_sides(span: Span, names: Sequence[str], picks: Array) -> Sides:
-    """The values in the span's rows `picks`, which are in rising order."""
+    """The values in the span's rows `picks`, which are in rising order. Long ones are cut to what is shown."""
     sides: Sides = {name: [] for name in names}
     done = 0
     for batch in span_batches(span, names, 16 * len(names)) if names and len(picks) else ():
         own = picks[slice(*np.searchsorted(picks, [done, done + batch.rows]))] - done
         for name, values in sides.items():
             values += (
-                python_values(batch.arrays[name].take(arrow_array(own))) if name in batch.arrays else [None] * len(own)
+                _shortened(batch.arrays[name].take(arrow_array(own))) if name in batch.arrays else [None] * len(own)
             )
         done += batch.rows
     return sides
+
+
+def _shortened(array: Any) -> list[Any]:
+    if is_fixed_width(array.type):
+        return python_values(array)
+    if kind_of(array.type) is Kind.VECTOR:
+        import pyarrow.compute as pc
+
+        array = pc.list_slice(array, 0, SHOWN_CHARACTERS // len("0, "), return_fixed_size_list=False)
+    values = (value[:SHOWN_CHARACTERS] if isinstance(value, bytes) else value for value in python_values(array))
+    return [None if value is None else str(value)[:SHOWN_CHARACTERS] for value in values]

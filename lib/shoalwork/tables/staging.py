@@ -1,7 +1,9 @@
 """Writing scratch Parquet files, so that a job has one way to read."""
 
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +12,17 @@ import pyarrow.parquet as pq
 
 from shoalwork.engine.places import remote
 from shoalwork.tables.arrow_types import storable, storable_field
+from shoalwork.tables.batch_bytes import batch_bytes, in_runs, plain_bytes
 
 PREVIEW_BYTES = 2**24
+VECTOR_ROWS = 2048
+"""The fewest rows that DuckDB works on at a time."""
 _GROUP_VALUES = 2**21
+_SCRATCH_KEY = b"shoalwork.scratch"
 
 
 def group_rows(columns: int) -> int:
-    return max(2048, _GROUP_VALUES // max(1, columns))
+    return max(VECTOR_ROWS, _GROUP_VALUES // max(1, columns))
 
 
 def sink(path: Path) -> Any:
@@ -25,8 +31,23 @@ def sink(path: Path) -> Any:
 
 
 @contextmanager
+def whole_file(path: Path, drafts: Path) -> Iterator[Any]:
+    """A worker that was given up for dead may still be writing, so each attempt writes a file of its own."""
+    draft = path if remote(path) else drafts / uuid.uuid4().hex  # an object store shows only whole objects
+    with sink(draft) as file:
+        yield file
+    if draft is not path:
+        draft.replace(path)
+
+
+def is_scratch(schema: Any) -> bool:
+    return _SCRATCH_KEY in (schema.metadata or {})
+
+
+@contextmanager
 def scratch_writer(path: Path, schema: Any) -> Iterator[Any]:
     texts = [field.name for field in schema if pa.types.is_string(field.type) or pa.types.is_large_string(field.type)]
+    schema = schema.with_metadata({**(schema.metadata or {}), _SCRATCH_KEY: b""})
     with sink(path) as file, pq.ParquetWriter(file, schema, compression="none", use_dictionary=texts) as writer:
         yield writer
 
@@ -45,24 +66,14 @@ def write_batches(path: Path, batches: Any, most_bytes: int | None = None) -> bo
                 columns = map(storable, table.columns, table.schema, schema.types)
                 table = pa.Table.from_arrays(list(columns), schema=schema)
             writer.write_table(table, len(table))
-            written += sum(map(_size, table.to_batches()))
+            written += sum(map(plain_bytes, table.to_batches()))
     return True
-
-
-def _size(batch: Any) -> int:
-    return int(pa.ipc.get_record_batch_size(batch))  # in older PyArrow, `nbytes` fails on views
 
 
 def _row_groups(batches: Any) -> Iterator[Any]:
     """Small batches are joined, and large ones cut."""
-    held: list[Any] = []
-    rows = most_rows = 0
-    for batch in filter(len, batches):
-        most_rows = most_rows or group_rows(max(batch.num_columns, _size(batch) // (8 * len(batch))))
-        while rows + len(batch) >= most_rows:
-            yield pa.Table.from_batches([*held, batch.slice(0, most_rows - rows)])
-            batch, held, rows = batch.slice(most_rows - rows), [], 0
-        held.append(batch)
-        rows += len(batch)
-    if rows:
-        yield pa.Table.from_batches(held)
+    filled = filter(len, batches)
+    if (first := next(filled, None)) is not None:
+        most_rows = group_rows(max(first.num_columns, plain_bytes(first) // (8 * len(first))))
+        runs = in_runs(chain([first], filled), most_rows, 2 * batch_bytes(first.num_columns))
+        yield from map(pa.Table.from_batches, runs)

@@ -1,29 +1,31 @@
 """Parquet files as one table, and its division into blocks."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from numbers import Number
+from pathlib import Path
 from typing import Any
 
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError
-from shoalwork.tables.arrow_types import Kind, kind_of
 from shoalwork.tables.batch import Batch
 from shoalwork.tables.files import InputFile
-from shoalwork.tables.numbers import list_lengths
+from shoalwork.tables.heads import first_values
 from shoalwork.tables.options import TableFormat
-from shoalwork.tables.parquet import FieldPath, Footer, Piece, read_batches, read_footer
+from shoalwork.tables.parquet import FieldPath, Footer, Piece, read_footer
 from shoalwork.tables.schema import Column, chunk_indexes, column_chunks, unify
+from shoalwork.tables.staging import group_rows, is_scratch
 
 _SMALLEST_BLOCK_BYTES = 2**23
 _LARGEST_BLOCK_BYTES = 2**26
 _PREFERRED_BLOCK_COUNT = 16
-# Each part of a split row group decodes the rows before it again, so only very large groups are split.
+# Splitting a row group takes a copy, or decoding some of it twice, so only very large groups are split.
 _LARGEST_WHOLE_GROUP_BYTES = 2**27
 _MOST_FILES_IN_BLOCK = 256
-_HEAD_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,10 @@ class Table:
         spellings: Sequence[str] = (),
         format_: TableFormat | None = None,
         is_preview: bool = False,
+        scratch: Path | None = None,
     ) -> None:
+        self.scratch = scratch
+        """A folder for copies of huge row groups."""
         self.is_preview = is_preview
         """Whether its first rows are enough to judge it by."""
         self.format = format_ or TableFormat()
@@ -63,45 +68,41 @@ class Table:
         if not self.rows:
             raise InputError(f"The input has 0 rows in {len(self.footers):,} file(s). There is nothing to cluster.")
 
-    def spans(self, names: Sequence[str], row_bytes: int) -> list[Span]:
-        """Divide the table into blocks, by the data alone, for reading the columns `names`."""
+    def spans(self, names: Sequence[str], row_bytes: int, columns: int, *, whole_groups: bool = False) -> list[Span]:
+        """Divide the table into blocks, for reading the columns `names`.
+
+        The blocks follow from the row groups, and from the `row_bytes` that are made of so many `columns`. With
+        `whole_groups`, for a pass that holds no block, no row group is split.
+        """
         preferred = self.rows * row_bytes // _PREFERRED_BLOCK_COUNT
         most_rows = max(1, min(max(preferred, _SMALLEST_BLOCK_BYTES), _LARGEST_BLOCK_BYTES) // row_bytes)
+        scratch_rows = group_rows(columns if whole_groups else max(columns, row_bytes // 8))
+        part_rows = None if whole_groups else max(1, _LARGEST_WHOLE_GROUP_BYTES // row_bytes)
         spans: list[Span] = []
         pieces: list[Piece] = []
         start = rows = 0
-        for piece in self._group_pieces(names, max(1, _LARGEST_WHOLE_GROUP_BYTES // row_bytes)):
+        for piece in self._group_pieces(names, scratch_rows, part_rows):
             if pieces and (rows + piece.rows > most_rows or len(pieces) == _MOST_FILES_IN_BLOCK):
                 spans.append(Span(tuple(pieces), start))
                 pieces, start, rows = [], start + rows, 0
             rows += piece.rows
-            if pieces and pieces[-1].file is piece.file and not (piece.streamed or pieces[-1].streamed):
+            if pieces and pieces[-1].file is piece.file and not (piece.is_part or pieces[-1].is_part):
                 last = pieces.pop()
-                piece = Piece(
-                    last.file, last.paths, last.groups + piece.groups, 0, last.rows + piece.rows, last.first_row
-                )
+                groups = last.groups + piece.groups[piece.groups[0] == last.groups[-1] :]
+                piece = Piece(last.file, last.paths, groups, last.skip, last.rows + piece.rows, last.first_row)
             pieces.append(piece)
         return [*spans, Span(tuple(pieces), start)]
+
+    def pieces(self, names: Sequence[str]) -> Iterator[Piece]:
+        """Each file's rows, for reading the columns `names`."""
+        for footer, paths in self._files_with(names):
+            if rows := sum(footer.group_rows):
+                yield _piece(footer, paths, 0, rows)
 
     @retried
     def head(self, names: Sequence[str]) -> dict[str, list[Batch]]:
         """The first thousand or so values of each of `names`, however far down they are, in batches of one column."""
-        found: dict[str, list[Batch]] = {name: [] for name in names}
-        lacking = dict.fromkeys(names, _HEAD_ROWS // 2)
-        for piece in self._group_pieces(names, None) if names else ():
-            first_row, wanted = piece.first_row, [name for name in lacking if name in piece.paths]
-            for rows, arrays in read_batches(replace(piece, streamed=True), wanted, _HEAD_ROWS):
-                for name in lacking.keys() & arrays.keys():
-                    if count := _count_values(arrays[name]):
-                        found[name].append(Batch(rows, {name: arrays[name]}, piece.file.name, first_row))
-                        lacking[name] -= count
-                lacking = {name: count for name, count in lacking.items() if count > 0 and len(found[name]) < 64}
-                first_row += rows
-                if lacking.keys().isdisjoint(wanted):
-                    break
-            if not lacking:
-                break
-        return found
+        return first_values(self._group_pieces(names, self.rows, None), names) if names else {}
 
     def footer_extremes(self, name: str) -> set[Any] | None:
         """The least and the greatest number of every row group; None if a footer does not say."""
@@ -113,6 +114,12 @@ class Table:
                 known = False
             self._extremes[name] = {end for own in groups for end in (own.min, own.max)} if known else None
         return self._extremes[name]
+
+    def footer_count(self, name: str) -> int | None:
+        """How many values are not null; None if a footer does not say."""
+        groups = list(self.footer_statistics(name))
+        known = groups and all(own and own.has_null_count for own in groups)
+        return sum(own.num_values for own in groups) if known else None
 
     def footer_statistics(self, name: str) -> Iterator[Any]:
         """The column's statistics in each row group of the files that have it; None where there are none."""
@@ -129,22 +136,27 @@ class Table:
                 by_layout[id(paths)] = chunk_indexes(footer)
         return [by_layout[id(paths)] for paths in self._paths]
 
-    def _group_pieces(self, names: Sequence[str], most_rows: int | None) -> Iterator[Piece]:
+    def _files_with(self, names: Sequence[str]) -> Iterator[tuple[Footer, dict[str, FieldPath]]]:
         wanted: dict[int, dict[str, FieldPath]] = {}
         for footer, paths in zip(self.footers, self._paths, strict=True):
             if id(paths) not in wanted:
                 wanted[id(paths)] = {name: paths[name] for name in names if name in paths}
-            first_row = 0
-            for group, rows in enumerate(footer.group_rows):
+            yield footer, wanted[id(paths)]
+
+    def _group_pieces(self, names: Sequence[str], scratch_rows: int, most_rows: int | None) -> Iterator[Piece]:
+        """A scratch file counts as groups of `scratch_rows`, because its real ones depend on unused columns."""
+        for footer, paths in self._files_with(names):
+            total, is_ours = sum(footer.group_rows), is_scratch(footer.schema)
+            starts = range(0, total, max(1, scratch_rows)) if is_ours else footer.group_starts
+            for start, end in pairwise([*starts, total]):
+                rows = end - start
                 parts = -(-rows // (most_rows or max(rows, 1)))
                 for part in range(parts):
-                    skip, stop = rows * part // parts, rows * (part + 1) // parts
-                    yield Piece(
-                        footer.file, wanted[id(paths)], (group,), skip, stop - skip, first_row + skip, parts > 1
-                    )
-                first_row += rows
+                    first, stop = start + rows * part // parts, start + rows * (part + 1) // parts
+                    yield _piece(footer, paths, first, stop, is_part=parts > 1 and not is_ours)
 
 
-def _count_values(array: Any) -> int:
-    is_list = kind_of(array.type) is Kind.VECTOR
-    return int((list_lengths(array) > 0).sum() if is_list else len(array) - array.null_count)
+def _piece(footer: Footer, paths: dict[str, FieldPath], first: int, stop: int, is_part: bool = False) -> Piece:
+    starts = footer.group_starts
+    groups = range(bisect_right(starts, first) - 1, bisect_left(starts, stop))
+    return Piece(footer.file, paths, tuple(groups), first - starts[groups[0]], stop - first, first, is_part)

@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from shoalwork.errors import InputError
-from shoalwork.tables.duck import complaint, connect, quoted
+from shoalwork.tables.duck import arrow_batches, complaint, connect, quoted
 from shoalwork.tables.files import InputFile
 from shoalwork.tables.formats.base import BaseReader
 from shoalwork.tables.options import ReadOptions
@@ -19,7 +19,6 @@ _READ = """FROM read_json($path, {}, records = true, dateformat = '%Y-%m-%d', ti
     hive_partitioning = false)"""
 # Types come from every record, so a key that is rare or late is not lost.
 _INFERRING = "sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0"
-_BATCH_ROWS = 8192
 
 
 class Reader(BaseReader):
@@ -45,4 +44,4 @@ class Reader(BaseReader):
             f"{quoted(name)} ->> '$' AS {quoted(name)}" if type_ == "JSON" else quoted(name)
             for name, type_ in types.items()
         )
-        return records.project(", ".join(columns)).to_arrow_reader(_BATCH_ROWS)
+        return arrow_batches(records.project(", ".join(columns)))

@@ -19,7 +19,8 @@ from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.batch import place_in
-from shoalwork.tables.duck import complaint
+from shoalwork.tables.batch_bytes import batch_bytes, resized
+from shoalwork.tables.duck import arrow_batches, complaint
 from shoalwork.tables.numbers import null_mask
 from shoalwork.tables.parsing.readings import trimmed
 from shoalwork.tables.parsing.rows import Cells
@@ -77,7 +78,7 @@ class TextFile:
                 hive_partitioning=False,
                 max_line_size=LONGEST_LINE,
             )
-            for batch in _read_ahead(iter(relation.to_arrow_reader(group_rows(width)))):
+            for batch in _read_ahead(resized(arrow_batches(relation), group_rows(width), 2 * batch_bytes(width))):
                 if not self.trusts_quotes and any(map(self._holds_rows, _rows_of_many_lines(batch.columns))):
                     raise self._quote_error()
                 cells = on_threads(trimmed, batch.columns)

@@ -1,0 +1,103 @@
+"""What a Parquet file's column chunks will take once decoded, and so how many rows to decode at a time."""
+
+from collections.abc import Collection
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shoalwork.tables.batch_bytes import batch_bytes, cell_bytes, has_offsets
+
+STREAM_BUFFER_BYTES = 2**16
+_VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+_SHORT_READ_BYTES, _SHORT_READ_COLUMN_BYTES = 2**17, 2**14
+_FEWEST_ROWS = 16
+_UNKNOWN_CELL_BYTES = 2**14
+
+
+class ColumnChunks:
+    """The chunks that hold the columns at the dotted `paths`."""
+
+    def __init__(self, metadata: Any, paths: Collection[str]) -> None:
+        self._metadata, wanted = metadata, set(paths)
+        self._leaves = {
+            index: leaf
+            for index, leaf in enumerate(map(metadata.schema.column, range(metadata.num_columns)))
+            if leaf.path in wanted or not wanted.isdisjoint(accumulate(leaf.path.split("."), "{}.{}".format))
+        }
+        self._ragged = {
+            index: leaf
+            for index, leaf in self._leaves.items()
+            if leaf.max_repetition_level or leaf.physical_type == "BYTE_ARRAY"
+        }
+        self._fixed_bytes = sum(_value_bytes(leaf) for at, leaf in self._leaves.items() if at not in self._ragged)
+        self.most_bytes = batch_bytes(len(self._leaves))
+
+    def __len__(self) -> int:
+        return len(self._leaves)
+
+    @property
+    def fixed_rows(self) -> int | None:
+        """How many rows make `most_bytes`, if all rows are of one size."""
+        return None if self._ragged else max(1, self.most_bytes // max(1, self._fixed_bytes))
+
+    def compressed_bytes(self, groups: Collection[int]) -> int:
+        row_groups = map(self._metadata.row_group, groups)
+        return sum(group.column(index).total_compressed_size for group in row_groups for index in self._leaves)
+
+    def least_bytes(self, group: int) -> int:
+        """Of the decoded group, by the footer, which counts text that repeats only once."""
+        row_group = self._metadata.row_group(group)
+        size: int = self._fixed_bytes * row_group.num_rows
+        for index, leaf in self._ragged.items():
+            chunk = row_group.column(index)
+            size += chunk.num_values * _value_bytes(leaf)
+            size += chunk.total_uncompressed_size * (leaf.physical_type == "BYTE_ARRAY")
+        return size
+
+    def rows_to_read(self, source: Any, group: int) -> int:
+        """How many of the group's rows can be decoded at once, without knowing which of them are the long ones."""
+        row_group = self._metadata.row_group(group)
+        rows, least = max(1, row_group.num_rows), max(1, self.least_bytes(group))
+        hidden = sum(
+            chunk.num_values * self._longest_repeat(source, group, chunk)
+            for chunk in map(row_group.column, self._ragged)
+            if chunk.physical_type == "BYTE_ARRAY"
+        )
+        most_rows = max(_FEWEST_ROWS, self.most_bytes * rows // (least + hidden))
+        if least - self._fixed_bytes * rows <= 2 * self.most_bytes:
+            return int(most_rows)
+        # The long cells may all lie together, so reads are as short as they can be without being slow.
+        short = max(_SHORT_READ_BYTES, _SHORT_READ_COLUMN_BYTES * len(self))
+        return int(min(most_rows, max(1, short * rows // least)))
+
+    def _longest_repeat(self, source: Any, group: int, chunk: Any) -> int:
+        """The longest value that the chunk can repeat without storing it again."""
+        if chunk.num_values * chunk.total_uncompressed_size <= self.most_bytes // len(self):
+            return int(chunk.total_uncompressed_size)
+        if "DELTA_BYTE_ARRAY" in chunk.encodings or "DELTA_LENGTH_BYTE_ARRAY" in chunk.encodings:
+            return _UNKNOWN_CELL_BYTES * ("DELTA_BYTE_ARRAY" in chunk.encodings)
+        if not any("DICTIONARY" in encoding for encoding in chunk.encodings):
+            return 0
+        paths = [chunk.path_in_schema]
+        parquet = pq.ParquetFile(
+            source, metadata=self._metadata, read_dictionary=paths, buffer_size=STREAM_BUFFER_BYTES, pre_buffer=False
+        )
+        # The first values come with the whole dictionary.
+        first = next(parquet.iter_batches(_FEWEST_ROWS, [group], paths, use_threads=False))
+        return max(map(_longest_entry, first.columns), default=0) or _UNKNOWN_CELL_BYTES
+
+
+def _value_bytes(leaf: Any) -> int:
+    return int(leaf.length if leaf.physical_type == "FIXED_LEN_BYTE_ARRAY" else _VALUE_BYTES.get(leaf.physical_type, 8))
+
+
+def _longest_entry(array: Any) -> int:
+    """Of the dictionary inside `array`, or 0 if none is found."""
+    if pa.types.is_dictionary(array.type):
+        entries = array.dictionary
+        return int(cell_bytes(entries).max()) + 1 if len(entries) and has_offsets(entries.type) else 0
+    if pa.types.is_struct(array.type):
+        return max(map(_longest_entry, array.flatten()), default=0)
+    return _longest_entry(array.values) if hasattr(array, "values") else 0
