@@ -1,12 +1,14 @@
 """A DuckDB connection that gives the same answers everywhere and stays inside a scratch folder."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from shoalwork.engine.places import without_credentials
 from shoalwork.tables.staging import VECTOR_ROWS, group_rows
 
+_MEMORY_LIMITS = ("128MB", "512MB", "2GB")
 _FIXED_WIDTH = re.compile(r"boolean|float|double|decimal|date|time.*|u?(tiny|small|big|huge)int|u?integer")
 
 
@@ -17,7 +19,7 @@ def connect(scratch: Path, *, reads_files: bool) -> Any:
         config={
             # With more threads, the order of groups and the rounding of sums would vary from run to run.
             "threads": 1,
-            "memory_limit": "2GB",
+            "memory_limit": _MEMORY_LIMITS[-1],
             "temp_directory": str(scratch / "spill"),
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -37,6 +39,23 @@ def arrow_batches(relation: Any) -> Any:
     """A `RecordBatchReader`. DuckDB counts only rows, so it gives few at a time if they may be long."""
     is_fixed = all(_FIXED_WIDTH.fullmatch(type_.id) for type_ in relation.types)
     return relation.to_arrow_reader(group_rows(len(relation.columns)) if is_fixed else VECTOR_ROWS)
+
+
+def scanned_batches(connection: Any, relation: Any) -> Iterator[Any]:
+    """The batches of a plain scan. DuckDB keeps all the text that its limit allows, so that starts low."""
+    import duckdb
+
+    given = 0
+    for limit in _MEMORY_LIMITS:
+        connection.execute(f"SET memory_limit = '{limit}'")
+        try:
+            for batch in arrow_batches(relation.limit(2**60, given) if given else relation):
+                given += len(batch)
+                yield batch
+            return
+        except (duckdb.Error, OSError) as error:
+            if "Out of Memory" not in str(error) or limit == _MEMORY_LIMITS[-1]:
+                raise
 
 
 def complaint(error: Exception) -> str:

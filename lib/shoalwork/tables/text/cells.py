@@ -20,7 +20,7 @@ from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.batch import place_in
 from shoalwork.tables.batch_bytes import batch_bytes, resized
-from shoalwork.tables.duck import arrow_batches, complaint
+from shoalwork.tables.duck import complaint, scanned_batches
 from shoalwork.tables.numbers import null_mask
 from shoalwork.tables.parsing.readings import trimmed
 from shoalwork.tables.parsing.rows import Cells
@@ -77,8 +77,10 @@ class TextFile:
                 parallel=False,
                 hive_partitioning=False,
                 max_line_size=LONGEST_LINE,
+                buffer_size=4 * LONGEST_LINE,
             )
-            for batch in _read_ahead(resized(arrow_batches(relation), group_rows(width), 2 * batch_bytes(width))):
+            batches = resized(scanned_batches(connection, relation), group_rows(width), 2 * batch_bytes(width))
+            for batch in _read_ahead(batches):
                 if not self.trusts_quotes and any(map(self._holds_rows, _rows_of_many_lines(batch.columns))):
                     raise self._quote_error()
                 cells = on_threads(trimmed, batch.columns)
