@@ -123,6 +123,8 @@ class GraphBlocks(Blocks[Part]):
         return result
 
     def keep(self, row_bytes: int, spare: int = 0) -> Blocks[Part]:
+        if self.stays_sparse(self.rows, row_bytes):
+            return self
         size = self.rows * row_bytes
         if size + self.rows * spare + sum(list(_held_bytes.values())) > _room_in(current_client()):
             return self
