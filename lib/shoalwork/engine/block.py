@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array, by_column, like
 
 _TILE_BYTES = 2**21
@@ -29,7 +30,7 @@ class Step(ABC):
 
 
 @dataclass(frozen=True)
-class Block:
+class Block(SizedByFields):
     stored: Array
     start: int = 0
     """The position of the first row in the whole table."""
@@ -41,9 +42,6 @@ class Block:
 
     def __len__(self) -> int:
         return len(self.stored)
-
-    def __sizeof__(self) -> int:
-        return sum(part.nbytes for part in (self.stored, self.weights, self.valid) if part is not None)
 
     def then(self, *steps: Step) -> "Block":
         chain = self.steps

@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
 
 _LARGE_PART_BYTES = 2**24
+_MOST_DENSE_BYTES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,8 @@ class Blocks(ABC, Generic[Part]):
     sizes: tuple[int, ...]
     sources: Sequence[Any]
     calls: tuple[Call, ...] = field(default=(), kw_only=True)
+    dense_row_bytes: int = field(default=0, kw_only=True)
+    """If each pass makes the blocks from sparse rows: what one of them takes once it is dense."""
 
     @property
     def rows(self) -> int:
@@ -36,6 +39,10 @@ class Blocks(ABC, Generic[Part]):
     def is_kept(self) -> bool:
         """Whether a pass finds the blocks ready."""
         return not self.calls
+
+    def stays_sparse(self, rows: float, row_bytes: int) -> bool:
+        """Whether holding so many rows of that size would undo much of what sparse input saves."""
+        return 0 < self.dense_row_bytes <= 2 * row_bytes and min(rows, self.rows) * row_bytes > _MOST_DENSE_BYTES
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> "Blocks[Result]":
         """Lazily apply a pure `function(block, *arguments)`; successive maps run as one task."""

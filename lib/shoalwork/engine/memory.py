@@ -3,7 +3,7 @@
 import math
 import os
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
@@ -19,6 +19,7 @@ from shoalwork.kernels.arrays import Array, like
 _SMALLEST_BLOCK_BYTES = 2**20
 _LARGEST_BLOCK_BYTES = 2**24
 _PREFERRED_BLOCK_COUNT = 16
+_WAVE_BYTES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ class MemoryBlocks(Blocks[Part]):
             return merge_all(merge, *self.collect())
         # Merging wave by wave, and each level as soon as it is full, bounds the memory that large summaries take.
         levels: defaultdict[int, list[Part]] = defaultdict(list)
-        for wave in groups(self.sources, max(size * size // 2, core_count())):
+        for wave in groups(self.sources, max(min(size * size // 2, _WAVE_BYTES // max(1, part_bytes)), core_count())):
             for part in self._run(wave):
                 levels[level := 0].append(part)
                 while len(levels[level]) == size:
@@ -64,10 +65,10 @@ class MemoryBlocks(Blocks[Part]):
         return function(self.collect(), *arguments)
 
     def keep(self, row_bytes: int, spare: int = 0) -> Blocks[Part]:
-        return self.hold()
+        return self if self.stays_sparse(self.rows, row_bytes) else self.hold()
 
     def hold(self) -> Blocks[Part]:
-        return replace(self, sources=self.collect(), calls=())
+        return replace(self, sources=self.collect(), calls=(), dense_row_bytes=0)
 
     def _run(self, sources: Sequence[Any]) -> list[Part]:
         if not self.calls:
@@ -108,11 +109,32 @@ def from_numpy(rows: Any, weights: Array | None = None, count: int | None = None
     spans = [slice(length * part // count, length * (part + 1) // count) for part in range(count)]
     blocks = [Block(rows[span], span.start, None if weights is None else weights[span]) for span in spans]
     views: Blocks[Block] = MemoryBlocks(tuple(span.stop - span.start for span in spans), blocks)
-    return views if isinstance(rows, np.ndarray) else views.map(_dense)
+    return views if isinstance(rows, np.ndarray) else densified(views, rows)
 
 
-def _dense(block: Any) -> Block:
-    return Block(block.stored.toarray(), block.start, block.weights)
+def densified(blocks: Blocks[Block], rows: Any) -> Blocks[Block]:
+    """Blocks of the sparse matrix `rows`, as dense ones that last for one pass."""
+    return replace(blocks.map(_dense_block), dense_row_bytes=rows.shape[1] * rows.dtype.itemsize)
+
+
+def dense(rows: Any) -> Array:
+    return rows if isinstance(rows, np.ndarray) else cast(Array, rows.toarray())
+
+
+def rows_at(rows: Any, picks: Any) -> Array:
+    """Some rows of an array or a CSR matrix, as an array."""
+    return rows.take(picks, axis=0) if isinstance(rows, np.ndarray) else dense(rows[picks])
+
+
+def _dense_block(block: Block) -> Block:
+    return Block(dense(block.stored), block.start, block.weights)
+
+
+def over_rows(function: Callable[..., Array], rows: Any, *arguments: Any) -> Array:
+    """`function(rows, *arguments)`, whose last axis follows the rows; a block at a time if they are sparse."""
+    if isinstance(rows, np.ndarray):
+        return function(rows, *arguments)
+    return np.concatenate(from_numpy(rows).map(lambda block: function(block.stored, *arguments)).collect(), axis=-1)
 
 
 def in_memory(values: Sequence[Result]) -> Blocks[Result]:
@@ -123,9 +145,14 @@ def on_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list[
     return in_memory(items).map(function).collect()
 
 
+def one_by_one(blocks: Blocks[Part]) -> Iterator[Part]:
+    """In-memory blocks in order, each made only when it is reached."""
+    return (run_calls(blocks.calls, source) for source in blocks.sources)
+
+
 def to_numpy(blocks: Blocks[Block]) -> Array:
     """Carry out the steps of in-memory blocks, each thread writing straight into the result."""
-    first = run_calls(blocks.calls, blocks.sources[0])
+    first = next(one_by_one(blocks))
     probe = replace(first, stored=first.stored[:2]).values
     result = like(probe, blocks.rows, probe.shape[1])
     blocks.map(_write_into, result).collect()

@@ -19,6 +19,7 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.estimators.base import Transformer, like_input
 from shoalwork.estimators.inputs import Checking, blocks_of, per_row, rows_of
 from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, seed_of
+from shoalwork.estimators.pickling import SelfContainedPickle
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import write_distances
 from shoalwork.tables.frames import is_dask
@@ -26,7 +27,7 @@ from shoalwork.tables.frames import is_dask
 _ROWS_FOR_CALLABLE_INIT = 2**16
 
 
-class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer):
+class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer, SelfContainedPickle):
     def predict(self, X: Any) -> Any:
         """Each row's nearest centre; lazily for Dask input."""
         return self._labels_of(rows_of(self, X, reset=False))

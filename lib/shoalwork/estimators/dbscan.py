@@ -7,7 +7,14 @@ import numpy as np
 
 from shoalwork.algorithms.density.choosing import EpsChoice, choose_settings
 from shoalwork.algorithms.density.dbscan import DbscanParams, fit_dbscan, plan_dbscan
-from shoalwork.estimators.inputs import blocks_of, measured_rows, one_per_row, rows_of, with_known_chunks
+from shoalwork.estimators.inputs import (
+    blocks_of,
+    measured_rows,
+    one_per_row,
+    rows_of,
+    with_dense_chunks,
+    with_known_chunks,
+)
 from shoalwork.estimators.neighbours import NeighbourClusterer, length_of, points_of, space_of
 from shoalwork.estimators.parameters import count_of, require, seed_of
 
@@ -61,7 +68,9 @@ class DBSCAN(NeighbourClusterer):
         self.labels_ = one_per_row(rows, found.map(itemgetter(0)), np.int32)
         is_core = one_per_row(rows, found.map(itemgetter(1)), bool)
         self.core_sample_indices_ = is_core.nonzero()[0]
-        self.components_ = rows.compress(is_core, axis=0) if isinstance(rows, np.ndarray) else rows[is_core]
+        self.components_ = (
+            rows.compress(is_core, axis=0) if isinstance(rows, np.ndarray) else with_dense_chunks(rows)[is_core]
+        )
         return self
 
     def _min_samples(self, weighted: bool) -> float | None:

@@ -14,13 +14,14 @@ from shoalwork.algorithms.magnitudes import check_spread
 from shoalwork.algorithms.ranges import Ranges, column_ranges
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
-from shoalwork.engine.memory import from_numpy, to_numpy
+from shoalwork.engine.memory import dense, densified, from_numpy, to_numpy
 from shoalwork.errors import InputError
 from shoalwork.estimators.integers import check_integers
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.columns import count_not_finite
 from shoalwork.tables.frames import is_dask
 
+_MOST_DENSE_CHUNK_BYTES = 2**25
 _NOT_FINITE = "Input X contains NaN or infinity. Impute or drop those rows, or use sw.run, which does."
 _INFINITE = "Input X contains infinity or a value too large to square. Replace it with NaN."
 
@@ -53,9 +54,17 @@ def as_rows(X: Any) -> Any:
     if hasattr(X, "columns"):
         dtype = np.result_type(*(getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes.values()))
         return X.astype(result_dtype(dtype)).to_dask_array()
-    if hasattr(X._meta, "toarray"):
-        X = X.map_blocks(methodcaller("toarray"), meta=np.empty((0, 0), X.dtype))
-    return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
+    if X.numblocks[1] > 1:
+        return with_dense_chunks(X).rechunk({1: -1})
+    return X.map_blocks(methodcaller("tocsr"), meta=X._meta.tocsr()) if _has_sparse_chunks(X) else X
+
+
+def _has_sparse_chunks(rows: Any) -> bool:
+    return is_dask(rows) and hasattr(rows._meta, "toarray")
+
+
+def with_dense_chunks(rows: Any) -> Any:
+    return rows.map_blocks(dense, meta=np.empty((0, 0), rows.dtype)) if _has_sparse_chunks(rows) else rows
 
 
 def measured_rows(X: Any) -> Any:
@@ -73,13 +82,18 @@ def blocks_of(rows: Any, sample_weight: Any = None, *, keep: bool = False) -> Bl
     rows = with_known_chunks(rows)
     if not rows.shape[0]:
         raise InputError(f"Found array with 0 sample(s) (shape={rows.shape}) while a minimum of 1 is required.")
+    if is_sparse := _has_sparse_chunks(rows):
+        most = max(1, _MOST_DENSE_CHUNK_BYTES // (rows.shape[1] * rows.dtype.itemsize))
+        sizes = (min(most, size - first) for size in rows.chunks[0] for first in range(0, size, most))
+        rows = rows.rechunk({0: tuple(sizes)})
     weights = None if sample_weight is None else _weights_for(rows, sample_weight)
     if not is_dask(rows):
         return from_numpy(rows, weights)
     from shoalwork.engine.graph import from_dask_array
 
     blocks = from_dask_array(rows, weights)
-    return blocks.keep(rows.shape[1] * rows.dtype.itemsize + 8) if keep else blocks
+    blocks = blocks.keep(rows.shape[1] * rows.dtype.itemsize + 8) if keep else blocks
+    return densified(blocks, rows) if is_sparse else blocks
 
 
 def checked_stats(
@@ -174,7 +188,9 @@ class _Applying:
     steps: tuple[Step, ...]
 
     def __call__(self, rows: Array) -> Array:
-        return Block(rows, steps=self.steps).values
+        if isinstance(rows, np.ndarray):
+            return Block(rows, steps=self.steps).values
+        return to_numpy(from_numpy(rows).then(*self.steps))
 
 
 @dataclass(frozen=True)
@@ -184,7 +200,8 @@ class _PerRow:
     dtype: Any
 
     def __call__(self, rows: Array) -> Array:
-        self.write(Block(rows), result := np.empty(len(rows), self.dtype))
+        blocks = from_numpy(rows, count=1 if isinstance(rows, np.ndarray) else None)
+        blocks.map(self.write, result := np.empty(rows.shape[0], self.dtype)).collect()
         return result
 
     def write(self, block: Block, result: Array) -> None:

@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 
 from shoalwork.algorithms.column_stats import ColumnStats
 from shoalwork.algorithms.density.anchors import Anchors
@@ -16,12 +16,13 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory import in_memory
 from shoalwork.estimators.inputs import Checking, blocks_of, checked_stats, fitted_rows, one_per_row, rows_of
 from shoalwork.estimators.parameters import choice_of, count_of, require
-from shoalwork.tables.frames import is_dask
+from shoalwork.errors import ClusterError
+from shoalwork.estimators.pickling import LOST_INPUT_ERRORS, SelfContainedPickle
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev", "p": "minkowski"}
 
 
-class NeighbourClusterer(ClusterMixin, BaseEstimator):
+class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
     def predict(self, X: Any) -> Any:
         """The cluster of each row's nearest fitted row, or -1 if that is too far; lazily for Dask input."""
         rows = rows_of(self, X, reset=False)
@@ -38,10 +39,16 @@ class NeighbourClusterer(ClusterMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """What was fitted on Dask input lives on the cluster, and is fetched so that the pickle stands alone."""
-        state = {name: own.compute() if is_dask(own) else own for name, own in super().__getstate__().items()}
-        if isinstance(anchors := state.get("_labeller"), Anchors):
-            state["_labeller"] = replace(anchors, shards=in_memory(anchors.shards.collect()))
-        return state
+        if not isinstance(anchors := vars(self).get("_labeller"), Anchors):
+            return super().__getstate__()
+        try:
+            labeller = replace(anchors, shards=in_memory(anchors.shards.collect()))
+        except LOST_INPUT_ERRORS as error:
+            raise ClusterError(
+                f"This {type(self).__name__} cannot be saved, as the cluster that holds its fitted rows is gone. "
+                "Fit it again, and save it before the cluster closes."
+            ) from error
+        return super().__getstate__() | {"_labeller": labeller}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

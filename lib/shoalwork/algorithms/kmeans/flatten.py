@@ -7,7 +7,7 @@ import numpy as np
 from shoalwork.algorithms.kmeans.sample import Sample
 from shoalwork.algorithms.projection import Projection
 from shoalwork.engine.block import Block
-from shoalwork.engine.memory import from_numpy, to_numpy
+from shoalwork.engine.memory import dense, from_numpy, to_numpy
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.halves import far_halves
 from shoalwork.kernels.nearest import nearest, pack_centres
@@ -26,8 +26,8 @@ def flattened(sample: Sample, clusters: int, rng: np.random.Generator) -> Sample
     cheap = count * sample.row_cost(clusters) < _WORTHWHILE_NANOSECONDS
     if sample.flat or most < _FEWEST_DIRECTIONS or count < _PILOT_ROWS or cheap:
         return None
-    origin = np.median(sample.rows[:101], axis=0)
-    pilot = sample.rows[:_PILOT_ROWS] - origin
+    origin = np.median(dense(sample.rows[:101]), axis=0)
+    pilot = dense(sample.rows[:_PILOT_ROWS]) - origin
     # Unit lengths keep a few wild rows from choosing the directions.
     lengths = np.linalg.norm(pilot.astype(np.float64), axis=1, keepdims=True)
     pilot = (pilot / np.where(lengths > 0, lengths, 1.0)).astype(np.float32)
@@ -47,7 +47,7 @@ def flattened(sample: Sample, clusters: int, rng: np.random.Generator) -> Sample
 def lifted(sample: Sample, flat: Sample, points: Array) -> Array:
     """The full-width means of the clusters that `points` make in `flat`."""
     labels = nearest(flat.rows, pack_centres(points))
-    origins = np.repeat(sample.rows[:1].astype(np.float64), len(points), axis=0)
+    origins = np.repeat(dense(sample.rows[:1]).astype(np.float64), len(points), axis=0)
     sums = from_numpy(sample.rows, sample.fair_weights).map(_sums, labels, origins).reduce(np.add)
     occupied = sums[:, -1] > 0
     means: Array = origins[occupied] + sums[occupied, :-1] / sums[occupied, -1:]

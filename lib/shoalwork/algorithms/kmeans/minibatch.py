@@ -10,7 +10,7 @@ from shoalwork.algorithms.kmeans.lloyd import Tally, on_sphere, tally_rows
 from shoalwork.algorithms.kmeans.sample import Reference, draw_sample
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
-from shoalwork.engine.memory import from_numpy
+from shoalwork.engine.memory import from_numpy, rows_at
 from shoalwork.kernels.arrays import Array
 
 _POOL_VALUES, _POOL_ROWS = 2**24, 2**19
@@ -69,4 +69,4 @@ def _shuffled_batches(
         weights = pool.fair_weights
         for _ in range(max(2, draws // len(weights))):
             for batch in np.array_split(rng.permutation(len(weights)), max(1, len(weights) // size)):
-                yield pool.rows.take(batch, axis=0), weights.take(batch)
+                yield rows_at(pool.rows, batch), weights.take(batch)

@@ -5,6 +5,7 @@ the outcome if it is better. Here the clusters to split are chosen by the gain o
 their error, because in many dimensions the cluster with most error is usually just the largest.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from shoalwork.algorithms.column_stats import ratio
 from shoalwork.algorithms.kmeans.lloyd import Tally, descend, on_sphere, tally_rows
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
-from shoalwork.engine.memory import on_threads
+from shoalwork.engine.memory import on_threads, one_by_one
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.kernels.halves import far_halves
@@ -29,7 +30,7 @@ _MOST_COSTS = 2**18
 # Utility leaves the neighbours where they are; once they close the gap, a centre is missed about half as much.
 _MERGE_DISCOUNT = 0.5
 
-_Assigned = tuple[Block, Assignment, Array]
+_Assigned = tuple[Assignment, Array]
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,10 @@ def _settle(blocks: Blocks[Block], points: Array, spherical: bool, passes: int) 
 
 def _trial_splits(blocks: Blocks[Block], tally: Tally, rng: np.random.Generator) -> Splits:
     centres = tally.means
-    assigned = blocks.map(_assigned, pack_centres(centres)).hold()
-    parts = assigned.collect()
-    whole = Tally.of(centres, np.sum([sums for _, _, sums in parts], axis=0), False)
-    axes, cuts = _outlying_offsets(parts, centres, rng), np.zeros(len(centres))
+    parts = blocks.map(_assigned, pack_centres(centres)).collect()
+    assigned = blocks.zip(blocks.of(parts))
+    whole = Tally.of(centres, np.sum([sums for _, sums in parts], axis=0), False)
+    axes, cuts = _outlying_offsets(one_by_one(assigned), centres, rng), np.zeros(len(centres))
     for _ in range(_SPLIT_ROUNDS):
         sums = assigned.map(_halves, centres, axes, cuts).reduce(np.add)
         far_mass = sums[:, -1]
@@ -119,10 +120,10 @@ def _trial_splits(blocks: Blocks[Block], tally: Tally, rng: np.random.Generator)
     return Splits(centres + near, centres + far, gains)
 
 
-def _outlying_offsets(parts: list[_Assigned], centres: Array, rng: np.random.Generator) -> Array:
+def _outlying_offsets(parts: Iterable[tuple[Block, _Assigned]], centres: Array, rng: np.random.Generator) -> Array:
     """The offset of one row of each cluster, drawn in proportion to its error."""
     offsets, highest = np.zeros_like(centres), np.zeros(len(centres))
-    for block, assignment, _ in parts:
+    for block, (assignment, _) in parts:
         labels = assignment.labels.astype(np.intp)
         bids = assignment.distances * block.weights_or_ones() / rng.standard_exponential(len(block))
         np.maximum.at(highest, labels, bids)
@@ -150,9 +151,9 @@ def _remove(tally: Tally, count: int) -> Array:
 
 
 def _assigned(block: Block, centres: PackedCentres) -> _Assigned:
-    return block, assign(block.values, centres, block.weights, sums := centres.blank_sums()), sums
+    return assign(block.values, centres, block.weights, sums := centres.blank_sums()), sums
 
 
-def _halves(assigned: _Assigned, centres: Array, axes: Array, cuts: Array) -> Array:
-    block, assignment, _ = assigned
+def _halves(assigned: tuple[Block, _Assigned], centres: Array, axes: Array, cuts: Array) -> Array:
+    block, (assignment, _) = assigned
     return far_halves(block.values, block.weights, assignment.labels, centres, axes, cuts)

@@ -15,7 +15,7 @@ import numpy as np
 from shoalwork.algorithms.column_stats import ColumnStats
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks, Result
-from shoalwork.engine.memory import from_numpy, on_threads
+from shoalwork.engine.memory import dense, from_numpy, on_threads
 from shoalwork.engine.threads import serial_blas
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array, float_type
@@ -30,7 +30,8 @@ _MOST_PARTS = 32
 
 @dataclass(frozen=True)
 class Sample:
-    rows: Array
+    rows: Any
+    """A CSR matrix, if the input is sparse and the sample large."""
     weights: Array
     shares: Array
     """Each row's chance in a single draw."""
@@ -40,9 +41,13 @@ class Sample:
     flat: bool = False
     """Whether the rows have been projected onto fewer columns."""
 
+    @property
+    def count(self) -> int:
+        return len(self.weights)
+
     def thinned(self, draws: float, always: bool = False) -> "Sample":
         """A smaller sample; unless `always`, this one will do if it is less than twice as large."""
-        if (1 if always else 2) * draws >= len(self.rows):
+        if (1 if always else 2) * draws >= self.count:
             return self
         kept = np.flatnonzero(self.tickets < draws)
         return Sample(self.rows[kept], self.weights[kept], self.shares[kept], self.tickets[kept], draws)
@@ -57,14 +62,14 @@ class Sample:
     def as_blocks(self, clusters: int, span: slice = slice(None)) -> Blocks[Block]:
         """Split the rows into parts that each repay a thread's wake-up, and a set of sums of their own."""
         rows = self.rows[span]
-        parts = len(rows) * min(self.row_cost(clusters) / _PART_NANOSECONDS, 1 / _FEWEST_PART_ROWS)
+        parts = rows.shape[0] * min(self.row_cost(clusters) / _PART_NANOSECONDS, 1 / _FEWEST_PART_ROWS)
         # Large passes get more parts, for more cores, but ever larger ones.
         count = min(2 ** int(np.log2(max(1, min(parts, 2 * parts**0.5)))), _MOST_PARTS)
         return from_numpy(rows, self.fair_weights[span], count)
 
     def batches(self, size: float, clusters: int) -> list[Blocks[Block]]:
-        count = max(1, int(len(self.rows) / size))
-        edges = [len(self.rows) * batch // count for batch in range(count + 1)]
+        count = max(1, int(self.count / size))
+        edges = [self.count * batch // count for batch in range(count + 1)]
         return [self.as_blocks(clusters, slice(*pair)) for pair in pairwise(edges)]
 
 
@@ -99,18 +104,22 @@ def on_sample(
     rng: np.random.Generator,
     function: Callable[..., Result],
     *arguments: Any,
+    takes_sparse: bool = False,
 ) -> Result:
     """Call `function(sample, rng, *arguments)` where the rows are, on about `draws` of them in random order.
 
     Infinity takes every row that has weight.
     """
     key, seed = map(int, rng.integers(2**63, size=2))
-    result: Result = blocks.map(_draw, reference, draws, key).hand_to(_use_sample, draws, seed, function, arguments)
+    parts = blocks.map(_draw, reference, draws, key)
+    if blocks.stays_sparse(draws, 8 * reference.points.shape[1]):
+        parts = parts.map(_as_sparse)
+    result: Result = parts.hand_to(_use_sample, draws, seed, function, arguments, takes_sparse)
     return result
 
 
 def draw_sample(blocks: Blocks[Block], reference: Reference, draws: float, rng: np.random.Generator) -> Sample:
-    return on_sample(blocks, reference, draws, rng, _itself)
+    return on_sample(blocks, reference, draws, rng, _itself, takes_sparse=True)
 
 
 def _itself(sample: Sample, _rng: np.random.Generator) -> Sample:
@@ -118,17 +127,32 @@ def _itself(sample: Sample, _rng: np.random.Generator) -> Sample:
 
 
 def _use_sample(
-    parts: list[tuple[Array, ...]], draws: float, seed: int, function: Callable[..., Result], arguments: tuple[Any, ...]
+    parts: list[tuple[Any, ...]],
+    draws: float,
+    seed: int,
+    function: Callable[..., Result],
+    arguments: tuple[Any, ...],
+    takes_sparse: bool,
 ) -> Result:
     rng = np.random.default_rng(seed)
-    sizes = [len(part[0]) for part in parts]
+    sizes = [len(part[1]) for part in parts]
     places = np.split(rng.permutation(sum(sizes)), np.cumsum(sizes[:-1], dtype=int))
     rows, weights, shares, tickets = (_scattered(field, places) for field in zip(*parts, strict=True))
     with serial_blas():
-        return function(Sample(rows, weights, shares, tickets, draws), rng, *arguments)
+        return function(Sample(rows if takes_sparse else dense(rows), weights, shares, tickets, draws), rng, *arguments)
 
 
-def _scattered(pieces: Sequence[Array], places: list[Array]) -> Array:
+def _as_sparse(part: tuple[Array, ...]) -> tuple[Any, ...]:
+    from scipy.sparse import csr_array
+
+    return csr_array(part[0].astype(float_type(part[0].dtype), copy=False)), *part[1:]
+
+
+def _scattered(pieces: Sequence[Any], places: list[Array]) -> Any:
+    if not isinstance(pieces[0], np.ndarray):
+        from scipy.sparse import vstack
+
+        return vstack(pieces, "csr")[np.argsort(np.concatenate(places))]
     whole = np.empty((sum(map(len, places)), *pieces[0].shape[1:]), float_type(pieces[0].dtype))
     on_threads(lambda pair: _put(whole, *pair), list(zip(places, pieces, strict=True)))
     return whole

@@ -65,10 +65,13 @@ def search(
     """Return the last tally over all rows, whose means are the centres, and the number of such passes."""
     draws = sample_size(blocks.rows, reference.points.shape[1], clusters)
     if draws == math.inf:
-        return on_sample(blocks, reference, draws, rng, _search_whole, clusters, spherical, max_iter, tol)
+        arguments = clusters, spherical, max_iter, tol
+        return on_sample(blocks, reference, draws, rng, _search_whole, *arguments, takes_sparse=True)
     points = None
     for _ in range(_RESAMPLES):
-        points, expected = on_sample(blocks, reference, draws, rng, search_sample, points, clusters, spherical)
+        points, expected = on_sample(
+            blocks, reference, draws, rng, search_sample, points, clusters, spherical, takes_sparse=True
+        )
         tally = tally_rows(blocks, points, spherical)
         if tally.inertia <= _UNREPRESENTATIVE * expected:
             break
@@ -107,11 +110,11 @@ def search_sample(
         points = lifted(sample, flat, rough)
         if len(points) == clusters:
             return _anneal(sample, on_sphere(points, points) if spherical else points, spherical, epochs=2)
-    enough = max(_EXPLORING_ROWS + _EXPLORING_ROWS_PER_CENTRE * clusters, len(sample.rows) / 5)
+    enough = max(_EXPLORING_ROWS + _EXPLORING_ROWS_PER_CENTRE * clusters, sample.count / 5)
     affordable = _EXPLORING_PASS_NANOSECONDS / sample.row_cost(clusters)
     explored = sample.thinned(max(_FEWEST_ROWS_PER_CENTRE * clusters, min(enough, affordable)))
     # With few centres, rival optima differ too widely for one relocation to cross between them.
-    restarts = max(1, min(len(sample.rows) // _ROWS_PER_RESTART, _RESTART_CENTRES // clusters))
+    restarts = max(1, min(sample.count // _ROWS_PER_RESTART, _RESTART_CENTRES // clusters))
     tally = _explore(explored, points, clusters, spherical, restarts, rng)
     if explored is not sample and len(tally.points) < clusters:
         explored, tally = sample, _explore(sample, tally.means, clusters, spherical, 1, rng)
@@ -126,10 +129,10 @@ def search_sample(
 def _explore(
     sample: Sample, points: Array | None, clusters: int, spherical: bool, restarts: int, rng: np.random.Generator
 ) -> Tally:
-    blocks = sample.as_blocks(clusters)
-    least_gain = 0.02 * clusters / len(sample.rows)  # any finer convergence would only fit the sample's noise
-    affordable = _EXPLORING_NANOSECONDS / (len(sample.rows) * sample.row_cost(clusters))
-    passes = int(min(max(affordable, _EXPLORING_PASSES // 2), _EXPLORING_PASSES, len(sample.rows) / _ROWS_PER_PASS + 1))
+    blocks = sample.as_blocks(clusters).keep(8 * sample.rows.shape[1])
+    least_gain = 0.02 * clusters / sample.count  # any finer convergence would only fit the sample's noise
+    affordable = _EXPLORING_NANOSECONDS / (sample.count * sample.row_cost(clusters))
+    passes = int(min(max(affordable, _EXPLORING_PASSES // 2), _EXPLORING_PASSES, sample.count / _ROWS_PER_PASS + 1))
     outcomes = []
     for _ in range(restarts):
         start = spread(blocks, points, clusters, rng)
@@ -149,7 +152,7 @@ def _anneal(sample: Sample, points: Array, spherical: bool, epochs: int) -> tupl
     """
     clusters, row_cost = len(points), sample.row_cost(len(points))
     batches = sample.batches(max(_BATCH_ROWS_PER_CENTRE * clusters, _BATCH_NANOSECONDS / row_cost), clusters)
-    epochs = int(np.clip(_ANNEALING_NANOSECONDS / (row_cost * len(sample.rows)), epochs, 3 * epochs))
+    epochs = int(np.clip(_ANNEALING_NANOSECONDS / (row_cost * sample.count), epochs, 3 * epochs))
     inertias, velocity = [], np.zeros(points.shape)
     momentum = _MOMENTUM / (1 + points.size / batches[0].rows)
     for turn in range(steps := epochs * len(batches)):

@@ -1,11 +1,13 @@
 """Starting centres, picked from a weighted sample. Each gives fewer than asked if distinct rows run out."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.memory import over_rows, rows_at
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.kernels.nearest import PackedCentres, assign, pack_centres
@@ -24,8 +26,13 @@ def weighted_picks(weights: Array, count: int, rng: np.random.Generator) -> Arra
     return candidates[np.sort(np.argpartition(arrivals, count)[:count])]
 
 
+def distances_to(rows: Any, picks: Any) -> Array:
+    """The squared distances from each of the rows `picks` to all rows, which may be sparse."""
+    return over_rows(squared_distances, rows, rows_at(rows, picks))
+
+
 def random_rows(rows: Array, weights: Array, count: int, rng: np.random.Generator) -> Array:
-    return rows[weighted_picks(weights, count, rng)].astype(np.float64)
+    return rows_at(rows, weighted_picks(weights, count, rng)).astype(np.float64)
 
 
 def k_means_plus_plus(rows: Array, weights: Array, count: int, rng: np.random.Generator) -> Array:
@@ -67,11 +74,11 @@ def _one_by_one(
     rows: Array, weights: Array, count: int, rng: np.random.Generator, propose: Callable[[Array], Array]
 ) -> Array:
     chosen = list(weighted_picks(weights, 1, rng))
-    nearest = squared_distances(rows, rows[chosen])[0]
+    nearest = distances_to(rows, chosen)[0]
     while len(chosen) < count and nearest.any():
         candidates = propose(nearest)
-        outcomes = np.minimum(squared_distances(rows, rows[candidates]), nearest)
+        outcomes = np.minimum(distances_to(rows, candidates), nearest)
         best = np.argmin(outcomes @ weights)
         chosen.append(candidates[best])
         nearest = outcomes[best]
-    return rows[chosen].astype(np.float64)
+    return rows_at(rows, chosen).astype(np.float64)

@@ -10,12 +10,12 @@ from shoalwork.algorithms.kmeans.lloyd import tally_rows
 from shoalwork.algorithms.kmeans.minibatch import RunningCentres
 from shoalwork.algorithms.kmeans.relocation import cheapest_merges
 from shoalwork.algorithms.kmeans.sample import Reference, draw_sample
-from shoalwork.algorithms.kmeans.starts import weighted_picks
+from shoalwork.algorithms.kmeans.starts import distances_to, weighted_picks
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.memory import over_rows, rows_at
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.distances import squared_distances
-from shoalwork.kernels.nearest import assign, pack_centres
+from shoalwork.kernels.nearest import PackedCentres, assign, pack_centres
 
 _NEWCOMER_TRIALS = 4
 _NEWCOMER_ROWS = 2**14
@@ -49,23 +49,28 @@ def _cheapest_merge(centres: RunningCentres) -> tuple[float, int, int]:
     return float(costs[kept]), kept, int(partners[kept])
 
 
+def _labels_and_distances(rows: Array, centres: PackedCentres) -> Array:
+    assignment = assign(rows, centres)
+    return np.array([assignment.labels, assignment.distances])
+
+
 def _make_room(
     centres: RunningCentres, rows: Array, weights: Array, clusters: int, rng: np.random.Generator
 ) -> RunningCentres:
     """Without this, a sorted stream would leave every centre in the group that came first."""
     points, mass = centres.points.copy(), centres.mass.copy()
     for _ in range(clusters):
-        batch = assign(rows, pack_centres(points))
-        picks = weighted_picks(weights * batch.distances, _NEWCOMER_TRIALS, rng)
+        labels, distances = over_rows(_labels_and_distances, rows, pack_centres(points))
+        picks = weighted_picks(weights * distances, _NEWCOMER_TRIALS, rng)
         if not len(picks):
             break
-        savings = np.maximum(batch.distances - squared_distances(rows, rows[picks]), 0) @ weights
-        newcomer = rows[picks[savings.argmax()]]
+        savings = np.maximum(distances - distances_to(rows, picks), 0) @ weights
+        newcomer = rows_at(rows, picks)[savings.argmax()]
         if len(points) < clusters:
             points, mass = np.vstack((points, newcomer)), np.append(mass, 0.0)
             continue
         # A centre is worth the rows of this batch too, or the last newcomer would be merged away at once.
-        worth = mass + np.bincount(batch.labels, weights, clusters)
+        worth = mass + np.bincount(labels.astype(np.intp), weights, clusters)
         cost, kept, freed = _cheapest_merge(RunningCentres(points, worth, centres.spherical))
         if cost >= savings.max():
             break
