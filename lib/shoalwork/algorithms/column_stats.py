@@ -8,6 +8,7 @@ import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.columns import FOURTHS, GAPS, MASS, SQUARES, SUM, TRACE, column_sums
@@ -18,7 +19,7 @@ _LIGHTEST, _HEAVIEST = 1e-100, 1e100
 
 
 @dataclass(frozen=True)
-class ColumnStats:
+class ColumnStats(SizedByFields):
     """Weighted, and over the values that are present."""
 
     rows: int

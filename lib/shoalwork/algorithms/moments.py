@@ -9,6 +9,7 @@ from shoalwork.algorithms.column_stats import typical_row
 from shoalwork.algorithms.scaling import Scaling, shifting
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array, float_type
 from shoalwork.kernels.products import cross_products
 
@@ -16,7 +17,7 @@ _PILOT_ROWS = 15
 
 
 @dataclass(frozen=True)
-class Moments:
+class Moments(SizedByFields):
     rows: int
     mass: float
     mean: Array

@@ -19,6 +19,7 @@ from shoalwork.algorithms.sampling import uniform_sample
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks, merge_all, merge_fields
 from shoalwork.engine.memory import from_numpy, on_threads
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.engine.threads import serial_blas
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.nonnegative import descend_nonnegative
@@ -102,7 +103,7 @@ class Factorization:
 
 
 @dataclass(frozen=True)
-class _Grams:
+class _Grams(SizedByFields):
     """Weighted sums over rows, of `amounts' amounts`, of `amounts' rows`, and of the amounts."""
 
     amounts: Array

@@ -6,12 +6,13 @@ import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import merge_fields
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.groups import group_sums
 
 
 @dataclass(frozen=True)
-class Profiles:
+class Profiles(SizedByFields):
     """One entry for each cluster, and a last one for noise."""
 
     rows: Array

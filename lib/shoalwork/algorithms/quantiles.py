@@ -12,6 +12,7 @@ import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.brackets import Plans, Taken, weigh_brackets
 from shoalwork.kernels.columns import column_major
@@ -36,7 +37,7 @@ class _Bracket:
 
 
 @dataclass(frozen=True)
-class _Census:
+class _Census(SizedByFields):
     masses: Array
     """The weight under `low`, up to `low`, under `high` and up to `high`."""
     inside: int

@@ -6,12 +6,13 @@ import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.columns import column_extremes
 
 
 @dataclass(frozen=True)
-class Ranges:
+class Ranges(SizedByFields):
     """NaN for a column without values."""
 
     low: Array

@@ -7,12 +7,13 @@ import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.draws import lucky_rows
 
 
 @dataclass(frozen=True)
-class Drawn:
+class Drawn(SizedByFields):
     rows: Array
     weights: Array
     positions: Array

@@ -7,6 +7,7 @@ import numpy as np
 from shoalwork.algorithms.column_stats import ratio
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import merge_fields
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.draws import draw_rows
 
@@ -17,7 +18,7 @@ _FEWEST_PER_CLUSTER = 10
 
 
 @dataclass(frozen=True)
-class Strata:
+class Strata(SizedByFields):
     raw: Array
     labels: Array
     weights: Array

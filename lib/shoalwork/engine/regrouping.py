@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shoalwork.engine.blocks import Blocks, Part
+from shoalwork.engine.sizes import UnevenList
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.dealing import rows_by_key
 
@@ -40,9 +41,9 @@ def regroup(blocks: Blocks[Columns], count: int) -> Blocks[Columns]:
     return blocks
 
 
-def _split(columns: Columns, unit: int, hands: int, base: int) -> list[Columns]:
+def _split(columns: Columns, unit: int, hands: int, base: int) -> UnevenList:
     digits = columns[0] if unit == 1 and hands < base else columns[0] // unit % base
-    return [tuple(column.take(rows, axis=0) for column in columns) for rows in rows_by_key(digits, hands)]
+    return UnevenList([tuple(column.take(rows, axis=0) for column in columns) for rows in rows_by_key(digits, hands)])
 
 
 def _joined(pieces: list[Columns]) -> Columns:

@@ -25,6 +25,9 @@ from shoalwork.kernels.distances import write_distances
 from shoalwork.tables.frames import is_dask
 
 _ROWS_FOR_CALLABLE_INIT = 2**16
+_MOST_SAVED_LABELS = 2**25
+# Dask warns of a graph that carries over 10 MB.
+_MOST_GRAPH_BYTES = 2**23
 
 
 class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer, SelfContainedPickle):
@@ -70,9 +73,29 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
         labelled = label_all(blocks, shown.astype(np.float64), None if by_size else as_found(points))
         self._numbers = labelled.centres.numbers
         self.cluster_centers_ = shown[np.argsort(self._numbers)]
-        self.labels_ = self._labels_of(rows) if is_dask(rows) else np.concatenate(labelled.labels.collect())
+        self._fetched_labels: Array | None = None
+        self.labels_ = self._lazy_labels(rows, labelled) if is_dask(rows) else np.concatenate(labelled.labels.collect())
         self.inertia_ = labelled.geometry.inertia
         return labelled
+
+    def _lazy_labels(self, rows: Any, labelled: Labelled) -> Any:
+        """They are fetched now. Dask pickles estimators while it holds locks, when computing would hang."""
+        import dask.array
+
+        if rows.shape[0] <= _MOST_SAVED_LABELS:
+            narrow = labelled.labels.map(np.asarray, np.min_scalar_type(len(self._numbers) - 1))
+            self._fetched_labels = fetched = np.concatenate(narrow.collect())
+            if fetched.nbytes <= _MOST_GRAPH_BYTES:
+                return dask.array.from_array(fetched, rows.chunks[:1], name=False).astype(np.int32)
+        return self._labels_of(rows)
+
+    def _values_of(self, lazy: Any) -> Any:
+        if not hasattr(self, "_fetched_labels"):  # it comes from a pickle that held the recipe
+            return lazy.compute()
+        return None if self._fetched_labels is None else self._fetched_labels.astype(np.int32)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: own for name, own in super().__getstate__().items() if name != "_fetched_labels"}
 
     def _learn_whole(self, rows: Any, blocks: Blocks[Block], points: Array) -> Labelled:
         labelled = self._learn(rows, blocks, points, by_size=isinstance(self.init, str))

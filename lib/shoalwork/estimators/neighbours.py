@@ -1,10 +1,12 @@
 """What the estimators that work on distances between rows share."""
 
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import psutil
 from sklearn.base import ClusterMixin
 
 from shoalwork.algorithms.column_stats import ColumnStats
@@ -14,12 +16,13 @@ from shoalwork.algorithms.spaces import METRICS, Space
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory import in_memory
+from shoalwork.errors import ClusterError
 from shoalwork.estimators.inputs import Checking, blocks_of, checked_stats, fitted_rows, one_per_row, rows_of
 from shoalwork.estimators.parameters import choice_of, count_of, require
-from shoalwork.errors import ClusterError
-from shoalwork.estimators.pickling import LOST_INPUT_ERRORS, SelfContainedPickle
+from shoalwork.estimators.pickling import SelfContainedPickle
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev", "p": "minkowski"}
+_MOST_SAVED_MEMORY_SHARE = 0.5
 
 
 class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
@@ -37,18 +40,21 @@ class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
     def _sample(self) -> int | None:
         return None if self.sample is None else 2**63 if self.sample == "all" else count_of("sample", self.sample)
 
+    def _values_of(self, lazy: Any) -> Any:
+        return None if lazy.nbytes > _MOST_SAVED_MEMORY_SHARE * psutil.virtual_memory().total else lazy.compute()
+
     def __getstate__(self) -> dict[str, Any]:
         """What was fitted on Dask input lives on the cluster, and is fetched so that the pickle stands alone."""
-        if not isinstance(anchors := vars(self).get("_labeller"), Anchors):
-            return super().__getstate__()
         try:
-            labeller = replace(anchors, shards=in_memory(anchors.shards.collect()))
-        except LOST_INPUT_ERRORS as error:
+            state = super().__getstate__()
+            if isinstance(anchors := state.get("_labeller"), Anchors):
+                state["_labeller"] = replace(anchors, shards=in_memory(anchors.shards.collect()))
+        except (CancelledError, ValueError) as error:  # Dask's, for results that no cluster holds
             raise ClusterError(
-                f"This {type(self).__name__} cannot be saved, as the cluster that holds its fitted rows is gone. "
-                "Fit it again, and save it before the cluster closes."
+                f"This {type(self).__name__} cannot be saved, as its fitted rows can no longer be fetched. Fit it "
+                "again, and save it while its cluster and its input are still there."
             ) from error
-        return super().__getstate__() | {"_labeller": labeller}
+        return state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,6 +11,7 @@ from shoalwork.algorithms.sampling import key_of
 from shoalwork.algorithms.strata import Strata, draw_rates, draw_strata
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.job.folder import Staging
 from shoalwork.job.reading import Rows
 from shoalwork.kernels.arrays import Array
@@ -21,7 +22,7 @@ from shoalwork.tables.table import Span
 
 
 @dataclass(frozen=True)
-class Gathered:
+class Gathered(SizedByFields):
     profiles: Profiles
     strata: Strata
     sides: Sides

@@ -14,6 +14,7 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory import in_memory
 from shoalwork.engine.regrouping import Columns, meet
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.spatial.nearest import Nearest, improve_nearest, none_yet
 from shoalwork.kernels.spatial.tree import Tree
@@ -83,7 +84,7 @@ class Anchors:
 
 
 @dataclass(frozen=True)
-class Gathered:
+class Gathered(SizedByFields):
     shard: Shard
     radius: Radius
     limits: Array | None

@@ -8,6 +8,7 @@ import numpy as np
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.progress import watching
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.nearest import ERROR, MASS, UTILITY, PackedCentres, add_rows, assign, pack_centres
 
@@ -16,7 +17,7 @@ _ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
-class Tally:
+class Tally(SizedByFields):
     """What one pass learnt about a set of centres."""
 
     points: Array

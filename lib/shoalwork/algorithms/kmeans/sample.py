@@ -16,6 +16,7 @@ from shoalwork.algorithms.column_stats import ColumnStats
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks, Result
 from shoalwork.engine.memory import dense, from_numpy, on_threads
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.engine.threads import serial_blas
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array, float_type
@@ -29,7 +30,7 @@ _MOST_PARTS = 32
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sample(SizedByFields):
     rows: Any
     """A CSR matrix, if the input is sparse and the sample large."""
     weights: Array
@@ -143,9 +144,9 @@ def _use_sample(
 
 
 def _as_sparse(part: tuple[Array, ...]) -> tuple[Any, ...]:
-    from scipy.sparse import csr_array
+    from scipy.sparse import csr_matrix
 
-    return csr_array(part[0].astype(float_type(part[0].dtype), copy=False)), *part[1:]
+    return csr_matrix(part[0].astype(float_type(part[0].dtype), copy=False)), *part[1:]
 
 
 def _scattered(pieces: Sequence[Any], places: list[Array]) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from shoalwork.algorithms.column_stats import ratio
 from shoalwork.algorithms.moments import Moments
 from shoalwork.algorithms.projection import Projection
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.errors import NOT_SQUARABLE, InputError
 from shoalwork.kernels.arrays import Array
 
@@ -18,7 +19,7 @@ _SMALLEST_PARTIAL_EIGH = 512
 
 
 @dataclass(frozen=True)
-class Axes:
+class Axes(SizedByFields):
     rows: int
     mean: Array
     components: Array

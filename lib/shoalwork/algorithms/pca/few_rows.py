@@ -6,12 +6,13 @@ import numpy as np
 
 from shoalwork.algorithms.pca.axes import EPSILON, Axes, Wanted, count_for, leading_eigenpairs, make_axes
 from shoalwork.engine.block import Block
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.engine.threads import serial_blas
 from shoalwork.kernels.arrays import Array
 
 
 @dataclass(frozen=True)
-class Sketch:
+class Sketch(SizedByFields):
     """Stands for rows of this count, mass and mean, whose centred cross-products are `lines.T @ lines`."""
 
     rows: int

@@ -19,6 +19,7 @@ from shoalwork.algorithms.spaces import Space
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory import from_numpy
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.groups import group_sums
 from shoalwork.kernels.nearest import nearest, pack_centres
@@ -31,7 +32,7 @@ _DOMINANT_SHARE, _LOPSIDED_SILHOUETTE = 0.9, 0.8
 
 
 @dataclass(frozen=True)
-class KChoice:
+class KChoice(SizedByFields):
     k: int
     reason: str
     counts: Array

@@ -7,6 +7,7 @@ import numpy as np
 from shoalwork.algorithms.column_stats import ratio
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.kernels.groups import group_sums
@@ -17,7 +18,7 @@ MOST_COMPARED_CLUSTERS = 2048
 
 
 @dataclass(frozen=True)
-class Geometry:
+class Geometry(SizedByFields):
     centres: Array
     means: Array
     """The same as `centres`, unless a method chose those."""

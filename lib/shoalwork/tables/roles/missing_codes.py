@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from shoalwork.engine.progress import current_progress
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.errors import listing
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.arrow_types import Kind
@@ -31,7 +32,7 @@ _MOST_VALUES_READ_WHOLE, _MOST_COLUMNS_READ_WHOLE = 2**20, 256
 
 
 @dataclass(frozen=True)
-class _Census:
+class _Census(SizedByFields):
     """How often a column holds each customary code, and what it holds besides."""
 
     counts: Array
