@@ -70,7 +70,8 @@ def _only(block: Block, columns: Array) -> Block:
 
 def _tails(block: Block, mean: Array, cut: Array) -> tuple[Array, list[Array]]:
     """How far the squared deviations exceed `cut` squared, and enough distinct values to tell if they are few."""
-    excess = block.weights_or_ones() @ np.fmax((block.stored - mean) ** 2 - cut**2, 0)
+    weights = block.weights_or_ones()
+    excess = np.sum([weights[span] @ np.fmax((rows - mean) ** 2 - cut**2, 0) for span, rows in block.tiles()], axis=0)
     distinct = []
     for values in block.stored.T:
         some = _some_distinct(values[:1024])

@@ -83,10 +83,10 @@ def _model(rows: Rows, steps: tuple[Step, ...], found: Clustering, settings: Set
 
 
 def _assign(rows: Rows, model: Model) -> Clustering:
-    points, labeller = rows.raw.then(*model.steps).map(Block.settled), model.labeller
+    points, labeller = rows.raw.then(*model.steps), model.labeller
     if isinstance(labeller, Centres) and len(set(labeller.numbers)) == len(labeller.numbers):
         labelled = label_all(points, labeller.points, labeller.numbers)
         return Clustering(labeller, labelled.labels, labelled.geometry)
-    points = points.keep(8 * rows.encoding.width)
+    points = points.map(Block.settled).keep(8 * rows.encoding.width)
     labels = labeller.label_blocks(points).hold()
     return Clustering(labeller, labels, measure(points, labels, model.clusters))

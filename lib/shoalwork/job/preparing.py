@@ -1,10 +1,12 @@
 """The steps between raw rows and the space that is clustered."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from shoalwork.algorithms.circling import Circling
 from shoalwork.algorithms.column_stats import ColumnStats, column_stats
 from shoalwork.algorithms.compressing import Compressing
 from shoalwork.algorithms.kmeans.sample import Reference
@@ -44,7 +46,9 @@ class Prepared:
         # For a few passes, linear steps cost less to repeat than a second copy of the table costs to hold.
         if few_passes and rows.raw.is_kept and self._is_cheap(rows):
             return blocks
-        return blocks.map(Block.settled).keep(self.width * rows.dtype.itemsize)
+        settled = blocks.map(Block.settled).keep(self.width * rows.dtype.itemsize)
+        # If each pass must repeat the steps anyway, it can run them on a few rows at a time and hold no second block.
+        return blocks if not settled.is_kept and _runs_by_row(self.steps) else settled
 
     def reference(self, rows: Rows, blocks: Blocks[Block]) -> Reference:
         """The mean and inertia of `blocks`. After scaling and PCA alone, those of the raw rows give them."""
@@ -80,6 +84,11 @@ class Prepared:
         if len(self.steps) > 1 or not isinstance(scaling, Scaling) or rows.stats.gaps.any():
             return False
         return bool(not scaling.origin.any() and (scaling.factor == 1).all())
+
+
+def _runs_by_row(steps: Sequence[Step]) -> bool:
+    """Whether the steps round a row alike whichever rows are beside it, as BLAS need not."""
+    return all(isinstance(step, Scaling | Normalizing | Compressing | Circling | Projection) for step in steps)
 
 
 def prepare(rows: Rows, settings: Settings, checkpoints: Checkpoints) -> Prepared:

@@ -1,5 +1,6 @@
 """What a Parquet file's column chunks will take once decoded, and so how many rows to decode at a time."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from itertools import accumulate
 from typing import Any
@@ -12,20 +13,26 @@ from shoalwork.tables.batch_bytes import batch_bytes, cell_bytes, has_offsets
 STREAM_BUFFER_BYTES = 2**16
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 _SHORT_READ_BYTES, _SHORT_READ_COLUMN_BYTES = 2**17, 2**14
+_READER_BYTES, _BAND_BYTES = 2**22, 2**25
 _FEWEST_ROWS = 16
 _UNKNOWN_CELL_BYTES = 2**14
 
 
-class ColumnChunks:
-    """The chunks that hold the columns at the dotted `paths`."""
+def chunks_of(metadata: Any, paths: Collection[str]) -> "ColumnChunks":
+    """Those that hold the columns at the dotted `paths`."""
+    leaves: dict[str, dict[int, Any]] = {path: {} for path in paths}
+    for index, leaf in enumerate(map(metadata.schema.column, range(metadata.num_columns))):
+        for path in accumulate(leaf.path.split("."), "{}.{}".format):
+            if path in leaves:
+                leaves[path][index] = leaf
+    return ColumnChunks(metadata, leaves)
 
-    def __init__(self, metadata: Any, paths: Collection[str]) -> None:
-        self._metadata, wanted = metadata, set(paths)
-        self._leaves = {
-            index: leaf
-            for index, leaf in enumerate(map(metadata.schema.column, range(metadata.num_columns)))
-            if leaf.path in wanted or not wanted.isdisjoint(accumulate(leaf.path.split("."), "{}.{}".format))
-        }
+
+class ColumnChunks:
+    def __init__(self, metadata: Any, leaves: dict[str, dict[int, Any]]) -> None:
+        """`leaves` are those of each dotted path, by their position in the file."""
+        self._metadata, self._by_path, self.paths = metadata, leaves, list(leaves)
+        self._leaves = {index: leaf for own in leaves.values() for index, leaf in own.items()}
         self._ragged = {
             index: leaf
             for index, leaf in self._leaves.items()
@@ -41,6 +48,22 @@ class ColumnChunks:
     def fixed_rows(self) -> int | None:
         """How many rows make `most_bytes`, if all rows are of one size."""
         return None if self._ragged else max(1, self.most_bytes // max(1, self._fixed_bytes))
+
+    def in_bands(self, group: int) -> list["ColumnChunks"]:
+        """A few columns at a time, because each one that is being read holds its dictionary and a page."""
+        row_group, held = self._metadata.row_group(group), 0
+        bands: list[dict[str, dict[int, Any]]] = [{}]
+        columns: defaultdict[str, dict[str, dict[int, Any]]] = defaultdict(dict)
+        for path, leaves in self._by_path.items():  # a struct's fields stay together
+            columns[path.partition(".")[0]][path] = leaves
+        for fields in columns.values():
+            chunks = (row_group.column(index) for leaves in fields.values() for index in leaves)
+            size = sum(min(3 * chunk.total_uncompressed_size, _READER_BYTES) for chunk in chunks)
+            if held and held + size > _BAND_BYTES:
+                bands, held = [*bands, {}], 0
+            bands[-1] |= fields
+            held += size
+        return [ColumnChunks(self._metadata, band) for band in bands] if bands[1:] else [self]
 
     def compressed_bytes(self, groups: Collection[int]) -> int:
         row_groups = map(self._metadata.row_group, groups)

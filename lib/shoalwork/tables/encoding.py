@@ -1,13 +1,12 @@
 """How a table's rows become a matrix of features, and which rows then count."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
-import pyarrow as pa
 
 from shoalwork.engine.block import Block
 from shoalwork.errors import InputError, suggestion
@@ -95,31 +94,26 @@ class Encoding:
         narrow = all(feature.fits_float32(type_) for feature in self.features for type_ in types[feature.name])
         return np.dtype(np.float32 if narrow else np.float64)
 
-    def block(self, batches: Iterable[Batch], rows: int, start: int, dtype: Any) -> Block:
-        """Encode `rows` rows, with NaN in their gaps."""
+    def block(self, batches: Iterable[tuple[int, Batch]], rows: int, start: int, dtype: Any) -> Block:
+        """Encode `rows` rows, with NaN in their gaps. A batch follows its position, and may hold only some inputs."""
         values = np.empty((rows, self.width), dtype, order=self.order)
         weights = np.empty(rows) if self.weight else None
-        valid = None
-        done = 0
-        for batch in batches:
-            span = slice(done, done + batch.rows)
-            if (gaps := self._fill(batch, values[span])) is not None:
-                placeable = gaps <= (0 if self.missing == "skip" else len(self.features) / 2)
-                if not placeable.all():
-                    valid = np.ones(rows, bool) if valid is None else valid
-                    valid[span] = placeable
-            if weights is not None:
-                weights[span] = self._weights(batch)
-            done = span.stop
-        if valid is not None:
-            weights = valid * (1.0 if weights is None else weights)
-        return Block(values, start, weights, valid)
-
-    def _fill(self, batch: Batch, values: Array) -> Array | None:
-        """Write a batch into `values`, and return how many features each row lacks, if any does."""
         gaps = None
+        for first, batch in batches:
+            span = slice(first, first + batch.rows)
+            for absent in self._fill(batch, values[span]):
+                gaps = np.zeros(rows, np.float32) if gaps is None else gaps
+                gaps[span] += absent
+            if weights is not None and self.weight in batch.arrays:
+                weights[span] = self._weights(batch)
+        if gaps is None or (valid := gaps <= (0 if self.missing == "skip" else len(self.features) / 2)).all():
+            return Block(values, start, weights)
+        return Block(values, start, valid * (1.0 if weights is None else weights), valid)
+
+    def _fill(self, batch: Batch, values: Array) -> Iterator[Array]:
+        """Write a batch into `values`. For each feature that has gaps, yield how much of it each row lacks."""
         for feature, span in zip(self.features, self.spans, strict=True):
-            if feature.write(batch, values[:, span], self.missing == "skip"):
+            if feature.name in batch.arrays and feature.write(batch, values[:, span], self.missing == "skip"):
                 absent = np.isnan(values[:, span if feature.kind == "vector" else span.start])
                 absent = absent.mean(axis=1) if feature.kind == "vector" else absent
                 if self.missing == "error":
@@ -127,12 +121,10 @@ class Encoding:
                         f"Column {feature.name!r} has a missing or infinite value in "
                         f"{batch.place(int(np.argmax(absent > 0)))}. Fill it in, or use --missing impute or skip."
                     )
-                gaps = np.zeros(batch.rows, np.float32) if gaps is None else gaps
-                gaps += absent
-        return gaps
+                yield absent
 
     def _weights(self, batch: Batch) -> Array:
-        weights = as_floats(batch.arrays.get(self.weight or "", pa.nulls(batch.rows)))
+        weights = as_floats(batch.arrays[self.weight or ""])
         if not (usable := weights >= 0).all():
             raise InputError(
                 f"The weight column {self.weight!r} is missing, infinite or negative in "

@@ -60,8 +60,8 @@ class Feature:
 
     def write(self, batch: Batch, target: Array, skips_gaps: bool) -> bool:
         """Put the batch's values in `target`, with NaN where they are missing. Say whether any is."""
-        array = batch.arrays.get(self.name)
-        if array is None or kind_of(array.type) is Kind.EMPTY:
+        array = batch.arrays[self.name]
+        if kind_of(array.type) is Kind.EMPTY:
             return write_numbers(pa.nulls(batch.rows), target)
         if self.kind == "category":
             codes = category_codes(self.name, array, self.categories, self.format)

@@ -72,7 +72,7 @@ def frame_block(frame: Any, encoding: Encoding, least_dtype: str) -> Block:
     batches, first = [], 0
     for batch in table.to_batches():
         arrays = {name: column_at(batch, found[name].path) for name in encoding.inputs}
-        batches.append(Batch(len(batch), arrays, "the frame", first))
+        batches.append((first, Batch(len(batch), arrays, "the frame", first)))
         first += len(batch)
     return encoding.block(batches, len(table), 0, np.promote_types(encoding.dtype_for(types), least_dtype))
 

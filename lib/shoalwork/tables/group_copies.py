@@ -7,7 +7,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ import pyarrow as pa
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.graph import from_recipes
 from shoalwork.engine.places import remote
-from shoalwork.tables.column_chunks import ColumnChunks
+from shoalwork.tables.column_chunks import chunks_of
 from shoalwork.tables.parquet import Piece, stored_batches
 from shoalwork.tables.staging import whole_file
 from shoalwork.tables.table import Span, Table
@@ -26,13 +26,13 @@ from shoalwork.tables.table import Span, Table
 _FEWEST_PARTS = 3
 
 
-def with_copies(table: Table, spans: Sequence[Span]) -> Blocks[Span]:
+def with_copies(table: Table, spans: Sequence[Span], in_bands: bool) -> Blocks[Span]:
     """The spans as blocks. One that is a part of a huge row group waits for a task that copies that group."""
     blocks = from_recipes(spans, [span.rows for span in spans])
     groups = _huge_groups(spans)
     if not groups or table.scratch is None or not _has_room(table, table.scratch, groups):
         return blocks
-    copies = from_recipes(groups, [0] * len(groups)).map(_copy_group, table.scratch, uuid.uuid4().hex)
+    copies = from_recipes(groups, [0] * len(groups)).map(_copy_group, table.scratch, uuid.uuid4().hex, in_bands)
     places = {id(part): (group, slot) for group, parts in enumerate(groups) for slot, part in enumerate(parts)}
     wanted = [[places[id(piece)] for piece in span.pieces if id(piece) in places] for span in spans]
     return blocks.zip(copies.deal(wanted)).map(_using_copies)
@@ -51,38 +51,42 @@ def _huge_groups(spans: Sequence[Span]) -> list[list[Piece]]:
 def _has_room(table: Table, scratch: Path, groups: list[list[Piece]]) -> bool:
     footers = {id(footer.file): footer for footer in table.footers}
     size = sum(
-        ColumnChunks(footers[id(first.file)].metadata, first.stored(first.paths)).least_bytes(first.groups[0])
+        chunks_of(footers[id(first.file)].metadata, first.stored(first.paths)).least_bytes(first.groups[0])
         for first, *_ in groups
     )
     return bool(remote(scratch)) or 2 * size < shutil.disk_usage(scratch).free
 
 
-def _copy_group(parts: list[Piece], scratch: Path, token: str) -> list[Piece]:
+def _copy_group(parts: list[Piece], scratch: Path, token: str, in_bands: bool) -> list[Piece]:
     """Return the parts with their copies, which only the first pass makes."""
     if not (remote(scratch) or scratch.exists()):  # the folder of `read_parquet` is on another machine
         return parts
     stem = f"{token}-{uuid.uuid5(uuid.NAMESPACE_URL, f'{parts[0].file.path} {parts[0].first_row}').hex}"
-    paths, done = [scratch / f"{stem}-{at}.arrows" for at in range(len(parts))], scratch / f"{stem}.done"
-    if not done.exists():
-        for at, numbered in groupby(_batches_by_part(parts), itemgetter(0)):
-            batches = map(itemgetter(1), numbered)
-            first = next(batches)
-            with whole_file(paths[at], scratch) as file, pa.ipc.new_stream(file, first.schema) as writer:
-                writer.write_batch(first)
-                for batch in batches:
+    if not (done := scratch / f"{stem}.bands").exists():
+        for (band, at), placed in groupby(_batches_by_part(parts, in_bands), itemgetter(0)):
+            first = next(batches := map(itemgetter(1), placed))
+            path = scratch / f"{stem}-{at}-{band}.arrows"
+            with whole_file(path, scratch) as file, pa.ipc.new_stream(file, first.schema) as writer:
+                for batch in chain([first], batches):
                     writer.write_batch(batch)
-        done.write_text("", "utf-8")
-    return [replace(part, copy=path) for part, path in zip(parts, paths, strict=True)]
+        with whole_file(done, scratch) as file:
+            file.write(b"%d" % (band + 1))
+    bands = range(int(done.read_bytes()))
+    return [
+        replace(part, copies=tuple(scratch / f"{stem}-{at}-{band}.arrows" for band in bands))
+        for at, part in enumerate(parts)
+    ]
 
 
-def _batches_by_part(parts: list[Piece]) -> Iterator[tuple[int, Any]]:
-    whole, done = replace(parts[0], rows=sum(part.rows for part in parts)), 0
-    for batch in stored_batches(whole, whole.stored(whole.paths), parts[0].rows):
+def _batches_by_part(parts: list[Piece], in_bands: bool) -> Iterator[tuple[tuple[int, int], Any]]:
+    """Each batch after the numbers of its band and its part."""
+    whole, band = replace(parts[0], rows=sum(part.rows for part in parts)), -1
+    for done, batch in stored_batches(whole, whole.stored(whole.paths), parts[0].rows, in_bands=in_bands):
+        band += not done
         for at, part in enumerate(parts):
             first, stop = max(part.skip - done, 0), min(part.skip + part.rows - done, len(batch))
             if first < stop:
-                yield at, batch.slice(first, stop - first)
-        done += len(batch)
+                yield (band, at), batch.slice(first, stop - first)
 
 
 def _using_copies(pair: tuple[Span, list[Piece]]) -> Span:

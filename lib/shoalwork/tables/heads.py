@@ -41,12 +41,12 @@ def _windows(piece: Piece, names: Sequence[str], room: Counter[str]) -> Iterator
     """Each column's next rows, as far as it has `room` for their bytes. Long cells in one leave the others whole."""
     held: defaultdict[str, list[Any]] = defaultdict(list)
     taken, first, done = Counter[str](), 0, 0
-    for rows, arrays in read_batches(piece, names, _WINDOW_ROWS, prefetch=False):
-        for name, array in arrays.items():
+    for batch in read_batches(piece, names, _WINDOW_ROWS, prefetch=False):
+        for name, array in batch.arrays.items():
             if taken[name] < room[name]:
                 held[name].append(array)
                 taken[name] += array.nbytes
-        done += rows
+        done += batch.rows
         if done - first >= _WINDOW_ROWS or done == piece.rows:
             yield piece.first_row + first, {name: _joined(parts) for name, parts in held.items()}
             held, taken, first = defaultdict(list), Counter(), done

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -18,8 +18,9 @@ from shoalwork.engine.places import without_credentials
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError
 from shoalwork.tables.arrow_types import plain
+from shoalwork.tables.batch import Batch
 from shoalwork.tables.batch_bytes import resized
-from shoalwork.tables.column_chunks import STREAM_BUFFER_BYTES, ColumnChunks
+from shoalwork.tables.column_chunks import STREAM_BUFFER_BYTES, ColumnChunks, chunks_of
 from shoalwork.tables.files import InputFile, staged_file
 
 FieldPath = tuple[str, ...]
@@ -60,8 +61,8 @@ class Piece:
     first_row: int
     is_part: bool = False
     """Whether it is a part of a row group that is too large for one block."""
-    copy: Path | None = None
-    """An Arrow stream of just these rows."""
+    copies: tuple[Path, ...] = ()
+    """Arrow streams of just these rows, one for each band of columns."""
 
     def stored(self, names: Iterable[str]) -> list[str]:
         """The dotted paths of those of the columns `names` that the file has."""
@@ -76,51 +77,68 @@ def read_footer(file: InputFile) -> Footer:
 
 
 def read_batches(
-    piece: Piece, names: Sequence[str], batch_rows: int, as_stored: Collection[str] = (), *, prefetch: bool = True
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield each batch's length and plain Arrow arrays. Columns that the file lacks are left out."""
+    piece: Piece,
+    names: Sequence[str],
+    batch_rows: int,
+    as_stored: Collection[str] = (),
+    *,
+    prefetch: bool = True,
+    in_bands: bool = False,
+) -> Iterator[Batch]:
+    """Batches of plain Arrow arrays. Columns that the file lacks are left out.
+
+    With `in_bands`, a wide table's rows come several times over, each time with some of the columns.
+    """
     paths = {name: piece.paths[name] for name in names if name in piece.paths}
     if not paths:
-        yield from ((min(batch_rows, left), {}) for left in range(piece.rows, 0, -batch_rows))
+        for first in range(0, piece.rows, batch_rows):
+            yield Batch(min(batch_rows, piece.rows - first), {}, piece.file.name, piece.first_row + first)
         return
-    for batch in stored_batches(piece, piece.stored(names), batch_rows, prefetch):
-        yield len(batch), {name: column_at(batch, path, name in as_stored) for name, path in paths.items()}
+    for first, batch in stored_batches(piece, piece.stored(names), batch_rows, prefetch, in_bands):
+        if not first:
+            band = set(batch.schema.names)
+            own = {name: path for name, path in paths.items() if path[0] in band}
+        arrays = {name: column_at(batch, path, name in as_stored) for name, path in own.items()}
+        yield Batch(len(batch), arrays, piece.file.name, piece.first_row + first)
 
 
-def stored_batches(piece: Piece, stored: list[str], batch_rows: int, prefetch: bool = True) -> Iterator[Any]:
-    """Record batches of at most `batch_rows` rows, and of fewer if the rows are long."""
-    if piece.copy and piece.copy.exists():
-        with staged_file(piece.copy, piece.file.name).open() as source:
-            yield from pa.ipc.open_stream(source)
+def stored_batches(
+    piece: Piece, stored: list[str], batch_rows: int, prefetch: bool = True, in_bands: bool = False
+) -> Iterator[tuple[int, Any]]:
+    """Record batches of `batch_rows` rows, or fewer if those are long, each after its position in the piece."""
+    if piece.copies and piece.copies[0].exists():
+        for path in piece.copies:
+            with staged_file(path, piece.file.name).open() as source:
+                yield from _numbered(pa.ipc.open_stream(source), replace(piece, skip=0))
         return
-    skip, left = piece.skip, piece.rows
     with _opened(piece.file) as source:
-        for batch in _decoded(source, piece, stored, batch_rows, prefetch):
-            if skip >= len(batch):
-                skip -= len(batch)
-                continue
-            batch, skip = batch.slice(skip, left), 0
-            yield batch
-            left -= len(batch)
-            if not left:
-                return
-    if left:
-        raise InputError(f"{piece.file.name} has fewer rows than its footer said. Run again once it is complete.")
+        parquet = _parquet_file(source)
+        chunks = chunks_of(parquet.metadata, stored)
+        for band in chunks.in_bands(piece.groups[0]) if in_bands else [chunks]:
+            if prefetch and not piece.file.is_local:
+                parquet = _remote_parquet_file(source, parquet.metadata, band, piece.groups)
+            yield from _numbered(_decoded(source, parquet, band, piece.groups, batch_rows), piece)
 
 
-def _decoded(source: Any, piece: Piece, stored: list[str], batch_rows: int, prefetch: bool) -> Iterator[Any]:
-    parquet = _parquet_file(source)
-    chunks = ColumnChunks(parquet.metadata, stored)
-    if prefetch and not piece.file.is_local:
-        parquet = _remote_parquet_file(source, parquet.metadata, chunks, piece.groups)
-    if rows := chunks.fixed_rows:
-        yield from parquet.iter_batches(min(batch_rows, rows), piece.groups, stored, use_threads=False)
-        return
-    reads = (
-        parquet.iter_batches(min(batch_rows, chunks.rows_to_read(source, group)), [group], stored, use_threads=False)
-        for group in piece.groups
-    )
-    yield from resized(chain.from_iterable(reads), batch_rows, chunks.most_bytes)
+def _numbered(batches: Iterable[Any], piece: Piece) -> Iterator[tuple[int, Any]]:
+    """The piece's rows, from batches that start where its row groups do."""
+    first = -piece.skip
+    for batch in batches:
+        if first + len(batch) > 0:
+            yield max(first, 0), batch.slice(max(-first, 0), piece.rows - max(first, 0))
+        if (first := first + len(batch)) >= piece.rows:
+            return
+    raise InputError(f"{piece.file.name} has fewer rows than its footer said. Run again once it is complete.")
+
+
+def _decoded(source: Any, parquet: Any, chunks: ColumnChunks, groups: Sequence[int], batch_rows: int) -> Iterable[Any]:
+    def read(rows: int, groups: Sequence[int]) -> Iterator[Any]:
+        yield from parquet.iter_batches(min(batch_rows, rows), groups, chunks.paths, use_threads=False)
+
+    if chunks.fixed_rows:
+        return read(chunks.fixed_rows, groups)
+    reads = (read(chunks.rows_to_read(source, group), [group]) for group in groups)
+    return resized(chain.from_iterable(reads), batch_rows, chunks.most_bytes)
 
 
 def column_at(batch: Any, path: FieldPath, as_stored: bool = False) -> Any:
@@ -146,12 +164,13 @@ def _parquet_file(source: Any, metadata: Any = None, buffer_bytes: int = STREAM_
 
 def _remote_parquet_file(source: Any, metadata: Any, chunks: ColumnChunks, groups: Sequence[int]) -> Any:
     """Requests are slow, so they are as large as memory allows."""
-    if chunks.compressed_bytes(groups) <= _MOST_PREFETCHED_BYTES:
-        return _parquet_file(source, metadata, 0)
     if isinstance(source, AbstractBufferedFile) and source.cache.name in ("readahead", "bytes"):
-        # The columns take turns, so what fsspec read ahead for one would be dropped for the next.
+        # Arrow knows which bytes it needs. What fsspec read ahead for one column would be dropped for the next.
         source.cache = BaseCache(source.blocksize, source.cache.fetcher, source.size)
-    return _parquet_file(source, metadata, max(STREAM_BUFFER_BYTES, _REMOTE_BUFFERS_BYTES // len(chunks)))
+    is_small = chunks.compressed_bytes(groups) <= _MOST_PREFETCHED_BYTES
+    return _parquet_file(
+        source, metadata, 0 if is_small else max(STREAM_BUFFER_BYTES, _REMOTE_BUFFERS_BYTES // len(chunks))
+    )
 
 
 @contextmanager

@@ -1,13 +1,16 @@
 """A table's rows as lazy blocks of features."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from shoalwork.engine.block import Block
-from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.blocks import Blocks, starts_of
 from shoalwork.engine.graph import from_recipes
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError
@@ -37,9 +40,11 @@ def require_encodable(table: Table, encoding: Encoding) -> None:
     encoding.require_inputs({name: column.types for name, column in table.columns.items()})
 
 
-def feature_spans(table: Table, encoding: Encoding, dtype: np.dtype[Any], names: Sequence[str]) -> Blocks[Span]:
+def feature_spans(
+    table: Table, encoding: Encoding, dtype: np.dtype[Any], names: Sequence[str], in_bands: bool = False
+) -> Blocks[Span]:
     """Where the columns `names` are, for the same rows as each of the feature blocks."""
-    return with_copies(table, table.spans(names, encoding.width * dtype.itemsize, len(encoding.inputs)))
+    return with_copies(table, table.spans(names, encoding.width * dtype.itemsize, len(encoding.inputs)), in_bands)
 
 
 def feature_blocks(table: Table, encoding: Encoding, dtype: np.dtype[Any]) -> Blocks[Block]:
@@ -48,7 +53,7 @@ def feature_blocks(table: Table, encoding: Encoding, dtype: np.dtype[Any]) -> Bl
             f"The features make {encoding.width:,} columns, over the limit of {MOST_ENCODED_COLUMNS:,}. "
             "Choose fewer with --columns."
         )
-    return feature_spans(table, encoding, dtype, encoding.inputs).map(_read_block, encoding, dtype)
+    return feature_spans(table, encoding, dtype, encoding.inputs, in_bands=True).map(_read_block, encoding, dtype)
 
 
 def summarize(
@@ -84,15 +89,29 @@ def piece_batches(
 ) -> Iterator[Batch]:
     """`width` is the number of values that the caller makes of a row."""
     for piece in pieces:
-        first_row, keys = piece.first_row, [key for key in piece.file.partition if key in names]
-        for rows, arrays in read_batches(piece, names, max(256, _BATCH_VALUES // max(width, 1)), as_stored):
-            constants = {key: partition_array(piece.file, key, rows) for key in keys if key not in arrays}
-            yield Batch(rows, constants | arrays, piece.file.name, first_row)
-            first_row += rows
+        keys = [key for key in piece.file.partition if key in names and key not in piece.paths]
+        for batch in read_batches(piece, names, _batch_rows(width), as_stored):
+            constants = {key: partition_array(piece.file, key, batch.rows) for key in keys}
+            yield replace(batch, arrays=constants | {**batch.arrays}) if keys else batch
+
+
+def _batch_rows(width: int) -> int:
+    return max(256, _BATCH_VALUES // max(width, 1))
 
 
 def _read_block(span: Span, encoding: Encoding, dtype: Any) -> Block:
-    return encoding.block(span_batches(span, encoding.inputs, encoding.width), span.rows, span.start, dtype)
+    return encoding.block(_banded_batches(span, encoding), span.rows, span.start, dtype)
+
+
+def _banded_batches(span: Span, encoding: Encoding) -> Iterator[tuple[int, Batch]]:
+    """Each batch after its position in the span. Every input comes once for each row, if need be as nulls."""
+    rows = _batch_rows(encoding.width)
+    for piece, start in zip(span.pieces, starts_of([piece.rows for piece in span.pieces]), strict=True):
+        unstored = [name for name in encoding.inputs if name not in piece.paths]
+        keys = piece_batches([piece], unstored, encoding.width) if unstored else ()
+        filled = (replace(own, arrays=dict.fromkeys(unstored, pa.nulls(own.rows)) | {**own.arrays}) for own in keys)
+        for batch in chain(read_batches(piece, encoding.inputs, rows, in_bands=True), filled):
+            yield start + batch.first_row - piece.first_row, batch
 
 
 def _summarize(
