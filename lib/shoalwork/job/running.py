@@ -12,7 +12,7 @@ from shoalwork.job.querying import queried, query_of
 from shoalwork.job.reading import read_rows, resume_rows, save_rows
 from shoalwork.job.requests import request_of
 from shoalwork.job.result import Result, load
-from shoalwork.job.rules import resolved
+from shoalwork.job.rules import BY_CENTRES, resolved
 from shoalwork.job.session import session, sources_of
 from shoalwork.job.settings import Common, Settings
 from shoalwork.tables.frames import own_index
@@ -21,16 +21,16 @@ from shoalwork.tables.roles.selection import select
 
 def run_job(inputs: list[Any], given: Settings, progress: Progress, submission: str | None = None) -> Result:
     missing, sources = str(resolved(given).missing), sources_of(inputs, given)
-    query = query_of(given.sql, given)
+    query, in_trees = query_of(given.sql, given), given.algorithm not in BY_CENTRES
     with session(sources, given, progress, (), fingerprint_of(sources, given), submission) as staging:
         checkpoints = Checkpoints(staging.scratch, progress)
         with progress.stage("read"):
             if saved := checkpoints.load("read"):
-                rows = resume_rows(saved, sources, staging.scratch, missing)
+                rows = resume_rows(saved, sources, staging.scratch, missing, in_trees)
             else:
                 table = sources.open(staging.scratch)
                 table = queried(table, query, given, sources.options, staging.scratch, progress)
-                rows = read_rows(table, select(table, request_of(given, sources.options, query)), missing)
+                rows = read_rows(table, select(table, request_of(given, sources.options, query)), missing, in_trees)
                 save_rows(rows, checkpoints)
         describe(rows, progress)
         for hint in feature_hints(rows.selection, given):
