@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shoalwork.algorithms.spaces import Space
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import listing
 from shoalwork.job.model import Model
@@ -50,7 +51,8 @@ def read_new_rows(
     inputs = frozenset(encoding.inputs)
     left_out = {name: "not in the model" for name in table.columns if name not in inputs}
     selection = Selection(encoding.features, left_out, inputs, None, tuple(kept))
-    rows = read_encoded(table, selection, encoding, np.promote_types(matrix_dtype(table, encoding), model.dtype))
+    dtype = np.promote_types(matrix_dtype(table, encoding), model.dtype)
+    rows = read_encoded(table, selection, encoding, dtype, in_trees=isinstance(model.steps[-1], Space))
     if options.missing != "impute":
         encoding.require_present(rows.stats.gaps == table.rows, table.rows)
     _warn_of_unseen_categories(rows, progress)

@@ -16,7 +16,7 @@ from shoalwork.tables.files import staged_file
 from shoalwork.tables.inputs import Inputs
 from shoalwork.tables.options import TableFormat
 from shoalwork.tables.partitions import with_typed_keys
-from shoalwork.tables.reading import feature_blocks, matrix_dtype
+from shoalwork.tables.reading import feature_blocks, matrix_dtype, most_block_rows
 from shoalwork.tables.roles.judging import CONSTANT, EMPTY
 from shoalwork.tables.roles.selection import Selection
 from shoalwork.tables.table import Table
@@ -35,6 +35,7 @@ class Rows:
     dtype: np.dtype[Any]
     raw: Blocks[Block]
     stats: "ColumnStats"
+    most_block_rows: int
 
     @property
     def gaps(self) -> dict[str, int]:
@@ -42,11 +43,11 @@ class Rows:
         return {feature.name: gaps for feature, span in counts if (gaps := int(self.stats.gaps[span].max()))}
 
 
-def read_rows(table: Table, selection: Selection, missing: str) -> Rows:
+def read_rows(table: Table, selection: Selection, missing: str, in_trees: bool = False) -> Rows:
     while True:
         selection.require_features()
         encoding = Encoding(selection.features, missing, selection.weight)
-        rows = read_encoded(table, selection, encoding, matrix_dtype(table, encoding))
+        rows = read_encoded(table, selection, encoding, matrix_dtype(table, encoding), in_trees)
         if not (useless := _useless(rows)):
             return rows
         # Footers usually show these beforehand. Which rows count depends on the features, so read again.
@@ -55,15 +56,20 @@ def read_rows(table: Table, selection: Selection, missing: str) -> Rows:
 
 
 def read_encoded(
-    table: Table, selection: Selection, encoding: Encoding, dtype: np.dtype[Any], stats: "ColumnStats | None" = None
+    table: Table,
+    selection: Selection,
+    encoding: Encoding,
+    dtype: np.dtype[Any],
+    in_trees: bool,
+    stats: "ColumnStats | None" = None,
 ) -> Rows:
-    raw = feature_blocks(table, encoding, dtype)
+    raw = feature_blocks(table, encoding, dtype, most_rows := most_block_rows(encoding, in_trees))
     row_bytes = encoding.width * dtype.itemsize + 9
     raw = raw.keep(row_bytes, spare=row_bytes)
     # Only now, so that Numba loads while the workers decode.
     from shoalwork.algorithms.column_stats import column_stats
 
-    return Rows(table, selection, encoding, dtype, raw, stats or column_stats(raw))
+    return Rows(table, selection, encoding, dtype, raw, stats or column_stats(raw), most_rows)
 
 
 def save_rows(rows: Rows, checkpoints: Checkpoints) -> None:
@@ -81,7 +87,7 @@ def save_rows(rows: Rows, checkpoints: Checkpoints) -> None:
     checkpoints.save("read", facts, {}, [rows.stats])
 
 
-def resume_rows(saved: Checkpoint, sources: Inputs, scratch: Path, missing: str) -> Rows:
+def resume_rows(saved: Checkpoint, sources: Inputs, scratch: Path, missing: str, in_trees: bool = False) -> Rows:
     listed = {file.name: file for file in sources.files}
     files = [
         replace(
@@ -96,7 +102,7 @@ def resume_rows(saved: Checkpoint, sources: Inputs, scratch: Path, missing: str)
     table = Table(with_typed_keys(files), (), msgspec.convert(saved.facts["format"], TableFormat), scratch=scratch)
     selection = msgspec.convert(saved.facts["selection"], Selection)
     encoding = Encoding(selection.features, missing, selection.weight)
-    return read_encoded(table, selection, encoding, matrix_dtype(table, encoding), saved.steps[0])
+    return read_encoded(table, selection, encoding, matrix_dtype(table, encoding), in_trees, saved.steps[0])
 
 
 def _useless(rows: Rows) -> dict[str, str]:

@@ -20,13 +20,14 @@ from shoalwork.tables.encoding import Encoding
 from shoalwork.tables.group_copies import with_copies
 from shoalwork.tables.parquet import Piece, read_batches
 from shoalwork.tables.partitions import partition_array
-from shoalwork.tables.table import Span, Table
+from shoalwork.tables.table import MOST_BLOCK_ROWS, Span, Table
 
 Summary = TypeVar("Summary")
 
 _MOST_PREVIEW_VALUES = 2**24
 _MOST_VALUES_READ_HERE = 2**20
 _BATCH_VALUES = 2**23
+_LARGEST_TREE_BYTES = 2**26
 
 
 def matrix_dtype(table: Table, encoding: Encoding) -> np.dtype[Any]:
@@ -40,20 +41,32 @@ def require_encodable(table: Table, encoding: Encoding) -> None:
     encoding.require_inputs({name: column.types for name, column in table.columns.items()})
 
 
+def most_block_rows(encoding: Encoding, in_trees: bool) -> int:
+    """The methods that search for neighbours hold a block `in_trees`: twice more, and in float64."""
+    return (
+        max(1, min(MOST_BLOCK_ROWS, _LARGEST_TREE_BYTES // (8 * encoding.width + 48))) if in_trees else MOST_BLOCK_ROWS
+    )
+
+
 def feature_spans(
-    table: Table, encoding: Encoding, dtype: np.dtype[Any], names: Sequence[str], in_bands: bool = False
+    table: Table, encoding: Encoding, dtype: np.dtype[Any], most_rows: int, names: Sequence[str], in_bands: bool = False
 ) -> Blocks[Span]:
     """Where the columns `names` are, for the same rows as each of the feature blocks."""
-    return with_copies(table, table.spans(names, encoding.width * dtype.itemsize, len(encoding.inputs)), in_bands)
+    spans = table.spans(names, encoding.width * dtype.itemsize, len(encoding.inputs), most_rows)
+    return with_copies(table, spans, in_bands)
 
 
-def feature_blocks(table: Table, encoding: Encoding, dtype: np.dtype[Any]) -> Blocks[Block]:
+def feature_blocks(
+    table: Table, encoding: Encoding, dtype: np.dtype[Any], most_rows: int = MOST_BLOCK_ROWS
+) -> Blocks[Block]:
     if encoding.width > MOST_ENCODED_COLUMNS:
         raise InputError(
             f"The features make {encoding.width:,} columns, over the limit of {MOST_ENCODED_COLUMNS:,}. "
             "Choose fewer with --columns."
         )
-    return feature_spans(table, encoding, dtype, encoding.inputs, in_bands=True).map(_read_block, encoding, dtype)
+    return feature_spans(table, encoding, dtype, most_rows, encoding.inputs, in_bands=True).map(
+        _read_block, encoding, dtype
+    )
 
 
 def summarize(
@@ -65,7 +78,7 @@ def summarize(
     """One pass over the columns `names`; over their first values only if the table is a preview."""
     if table.is_preview or table.rows * len(names) <= _MOST_VALUES_READ_HERE:
         return retried(lambda: _summarize(first_batches(table, names, len(names), 8 * len(names)), summary_of, merge))()
-    spans = table.spans(names, 32 * len(names), len(names), whole_groups=True)
+    spans = table.spans(names, 32 * len(names), len(names), None)
     batches = from_recipes(spans, [span.rows for span in spans]).map(span_batches, names, 8 * len(names))
     summaries: Blocks[Summary] = batches.map(_summarize, summary_of, merge)
     return summaries.reduce(merge)

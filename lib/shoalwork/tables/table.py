@@ -25,6 +25,8 @@ _LARGEST_BLOCK_BYTES = 2**26
 _PREFERRED_BLOCK_COUNT = 16
 # Splitting a row group takes a copy, or decoding some of it twice, so only very large groups are split.
 _LARGEST_WHOLE_GROUP_BYTES = 2**27
+# Labelling takes some 40 bytes a row, however narrow the rows are.
+MOST_BLOCK_ROWS = 2**22
 _MOST_FILES_IN_BLOCK = 256
 
 
@@ -68,21 +70,22 @@ class Table:
         if not self.rows:
             raise InputError(f"The input has 0 rows in {len(self.footers):,} file(s). There is nothing to cluster.")
 
-    def spans(self, names: Sequence[str], row_bytes: int, columns: int, *, whole_groups: bool = False) -> list[Span]:
+    def spans(self, names: Sequence[str], row_bytes: int, columns: int, most_rows: int | None) -> list[Span]:
         """Divide the table into blocks, for reading the columns `names`.
 
-        The blocks follow from the row groups, and from the `row_bytes` that are made of so many `columns`. With
-        `whole_groups`, for a pass that holds no block, no row group is split.
+        The blocks follow from the row groups, and from the `row_bytes` that are made of so many `columns`. They
+        have at most `most_rows`. None is for a pass that holds no block, and splits no row group.
         """
         preferred = self.rows * row_bytes // _PREFERRED_BLOCK_COUNT
-        most_rows = max(1, min(max(preferred, _SMALLEST_BLOCK_BYTES), _LARGEST_BLOCK_BYTES) // row_bytes)
-        scratch_rows = group_rows(columns if whole_groups else max(columns, row_bytes // 8))
-        part_rows = None if whole_groups else max(1, _LARGEST_WHOLE_GROUP_BYTES // row_bytes)
+        usual_rows = max(1, min(max(preferred, _SMALLEST_BLOCK_BYTES), _LARGEST_BLOCK_BYTES) // row_bytes)
+        usual_rows = min(usual_rows, most_rows or usual_rows)
+        scratch_rows = group_rows(max(columns, row_bytes // 8) if most_rows else columns)
+        part_rows = most_rows and max(1, min(most_rows, _LARGEST_WHOLE_GROUP_BYTES // row_bytes))
         spans: list[Span] = []
         pieces: list[Piece] = []
         start = rows = 0
         for piece in self._group_pieces(names, scratch_rows, part_rows):
-            if pieces and (rows + piece.rows > most_rows or len(pieces) == _MOST_FILES_IN_BLOCK):
+            if pieces and (rows + piece.rows > usual_rows or len(pieces) == _MOST_FILES_IN_BLOCK):
                 spans.append(Span(tuple(pieces), start))
                 pieces, start, rows = [], start + rows, 0
             rows += piece.rows
