@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -82,6 +84,17 @@ def agreement(truth, result):
 
 def command(*words, **options):
     return subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, timeout=240, **options)
+
+
+def peak_bytes(*words):
+    """The most memory that a command and its children were seen to hold."""
+    process, peak = psutil.Popen([*COMMAND, *map(str, words)], stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
+        time.sleep(0.02)
+    assert process.returncode == 0
+    return peak
 
 
 def label_table(result):

@@ -48,7 +48,7 @@ def write_labels(
     (folder := staging.result / "labels").mkdir(exist_ok=True)
     writer, stats = LabelWriter.create(folder, staging.scratch, rows.table, rows.selection.kept), rows.stats
     rates = draw_rates(mass, max(stats.weight - mass.sum(), 0.0), stats.rows, rows.encoding.width)
-    spans = feature_spans(rows.table, rows.encoding, rows.dtype, rows.most_block_rows, [*rows.selection.kept, *sides])
+    spans = feature_spans(rows.table, rows.encoding, rows.dtype, [*rows.selection.kept, *sides], rows.most_block_rows)
     parts = spans.zip(rows.raw.zip(labels))
     return parts.map(_write, writer, stats.gaps.nonzero()[0], rates, key_of(seed), sides, circling).reduce(
         Gathered.merge

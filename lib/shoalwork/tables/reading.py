@@ -44,12 +44,17 @@ def require_encodable(table: Table, encoding: Encoding) -> None:
 def most_block_rows(encoding: Encoding, in_trees: bool) -> int:
     """The methods that search for neighbours hold a block `in_trees`: twice more, and in float64."""
     return (
-        max(1, min(MOST_BLOCK_ROWS, _LARGEST_TREE_BYTES // (8 * encoding.width + 48))) if in_trees else MOST_BLOCK_ROWS
+        max(1, min(MOST_BLOCK_ROWS, _LARGEST_TREE_BYTES // (8 * encoding.width + 32))) if in_trees else MOST_BLOCK_ROWS
     )
 
 
 def feature_spans(
-    table: Table, encoding: Encoding, dtype: np.dtype[Any], most_rows: int, names: Sequence[str], in_bands: bool = False
+    table: Table,
+    encoding: Encoding,
+    dtype: np.dtype[Any],
+    names: Sequence[str],
+    most_rows: int = MOST_BLOCK_ROWS,
+    in_bands: bool = False,
 ) -> Blocks[Span]:
     """Where the columns `names` are, for the same rows as each of the feature blocks."""
     spans = table.spans(names, encoding.width * dtype.itemsize, len(encoding.inputs), most_rows)
@@ -64,7 +69,7 @@ def feature_blocks(
             f"The features make {encoding.width:,} columns, over the limit of {MOST_ENCODED_COLUMNS:,}. "
             "Choose fewer with --columns."
         )
-    return feature_spans(table, encoding, dtype, most_rows, encoding.inputs, in_bands=True).map(
+    return feature_spans(table, encoding, dtype, encoding.inputs, most_rows, in_bands=True).map(
         _read_block, encoding, dtype
     )
 

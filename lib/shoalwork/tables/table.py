@@ -26,7 +26,7 @@ _PREFERRED_BLOCK_COUNT = 16
 # Splitting a row group takes a copy, or decoding some of it twice, so only very large groups are split.
 _LARGEST_WHOLE_GROUP_BYTES = 2**27
 # Labelling takes some 40 bytes a row, however narrow the rows are.
-MOST_BLOCK_ROWS = 2**22
+MOST_BLOCK_ROWS = 2**21
 _MOST_FILES_IN_BLOCK = 256
 
 
