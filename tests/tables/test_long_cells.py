@@ -127,11 +127,11 @@ def test_the_report_shows_the_start_of_long_cells(tmp_path):
 
 
 def test_fastparquet_reads_labels_with_nulls(tmp_path):
-    pytest.importorskip("fastparquet")
+    fastparquet = pytest.importorskip("fastparquet")
     result = run(
         write(tmp_path / "a.parquet", {"x": [1.0, None, 2, 9], "id": [4, 5, None, 7]}), clusters=2, missing="skip"
     )
-    frame = pd.read_parquet(result.path / "labels", engine="fastparquet")
+    frame = fastparquet.ParquetFile(str(result.path / "labels")).to_pandas()
     assert frame["cluster"].fillna(-9).tolist() == labels(result).tolist() == [0, -9, 0, 1]
 
 

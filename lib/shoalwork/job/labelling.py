@@ -49,14 +49,15 @@ def write_labels(
     writer, stats = LabelWriter.create(folder, staging.scratch, rows.table, rows.selection.kept), rows.stats
     rates = draw_rates(mass, max(stats.weight - mass.sum(), 0.0), stats.rows, rows.encoding.width)
     spans = feature_spans(rows.table, rows.encoding, rows.dtype, [*rows.selection.kept, *sides], rows.most_block_rows)
-    parts = spans.zip(rows.raw.zip(labels))
+    # Labels that are not kept read the block again. They come first, so that the two are not held together.
+    parts = spans.zip(labels.zip(rows.raw))
     return parts.map(_write, writer, stats.gaps.nonzero()[0], rates, key_of(seed), sides, circling).reduce(
         Gathered.merge
     )
 
 
 def _write(
-    parts: tuple[Span, tuple[Block, Array]],
+    parts: tuple[Span, tuple[Array, Block]],
     writer: LabelWriter,
     gappy: Array,
     rates: Array,
@@ -64,7 +65,7 @@ def _write(
     sides: Sequence[str],
     circling: Circling | None,
 ) -> Gathered:
-    span, (raw, labels) = parts
+    span, (labels, raw) = parts
     writer.write(span, labels, raw.valid)
     picks, strata = draw_strata(raw, labels, rates, key)
     clusters, circular = len(rates) - 1, None

@@ -57,6 +57,6 @@ def _shortened(array: Any) -> list[Any]:
     if kind_of(array.type) is Kind.VECTOR:
         import pyarrow.compute as pc
 
-        array = pc.list_slice(array, 0, SHOWN_CHARACTERS // len("0, "), return_fixed_size_list=False)
+        array = pc.list_slice(array, 0, SHOWN_CHARACTERS // len("0, ") + 1, return_fixed_size_list=False)
     values = (value[:SHOWN_CHARACTERS] if isinstance(value, bytes) else value for value in python_values(array))
     return [None if value is None else str(value)[:SHOWN_CHARACTERS] for value in values]
