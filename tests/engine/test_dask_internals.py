@@ -6,7 +6,7 @@ import time
 import urllib.error
 import urllib.request
 
-import dask
+import dask.array
 import distributed
 import pytest
 from distributed import get_client, wait
@@ -63,6 +63,10 @@ def test_the_state_of_a_pass(client):
         wait_for(lambda status=status: state().is_held_up == (status == distributed.Status.paused), 5)
 
 
+def test_the_kind_of_a_chunk_is_known_without_computing():
+    assert dask_internals.meta_of(dask.array.zeros((4, 2), dtype="f4")).dtype == "f4"
+
+
 def test_a_name_that_has_moved_gets_a_true_message(monkeypatch):
     monkeypatch.delattr(distributed.utils, "silence_logging_cmgr")
     with pytest.raises(sw.ClusterError, match=r"does not work with Dask .*silence_logging_cmgr"):
@@ -74,7 +78,7 @@ def test_no_other_module_reaches_into_another_librarys_private_names():
     nodes = {path: list(ast.walk(ast.parse(path.read_text("utf-8")))) for path in paths}
     everything = [node for own in nodes.values() for node in own]
     ours = {node.name for node in everything if isinstance(node, ast.FunctionDef)}
-    ours |= {"_replace", "_exit", "_strip_protocol"}  # documented by Python and by fsspec
+    ours |= {"_replace", "_exit", "_strip_protocol", "_info"}  # documented by Python and by fsspec
     found = {
         f"{path.name}: {node.attr}"
         for path, own in nodes.items()

@@ -60,15 +60,15 @@ def test_any_server_gives_the_local_files_labels(serve, tmp_path, handler, name)
     assert_array_equal(labels(run(url, clusters=4)), labels(run(tmp_path / name, clusters=4)))
 
 
-@pytest.mark.parametrize("handler", [WholeFiles, Ranges])
-def test_a_503_in_place_of_any_request_is_retried(serve, tmp_path, handler):
+@pytest.mark.parametrize(("handler", "sql"), [(WholeFiles, None), (Ranges, None), (Ranges, "FROM input WHERE x > 3")])
+def test_a_503_in_place_of_any_request_is_retried(serve, tmp_path, handler, sql):
     pd.DataFrame({"x": np.arange(50.0) ** 2}).to_parquet(tmp_path / "a.parquet")
     relay = serve(handler)
-    expected = labels(run(f"{relay.url}/a.parquet", clusters=2))
+    expected = labels(run(f"{relay.url}/a.parquet", clusters=2, sql=sql))
     for failing in range(len(relay.seen)):
         count = itertools.count()
         relay.interfere = lambda _, count=count, failing=failing: 503 if next(count) - failing in (0, 1) else None
-        assert_array_equal(labels(run(f"{relay.url}/a.parquet", clusters=2)), expected)
+        assert_array_equal(labels(run(f"{relay.url}/a.parquet", clusters=2, sql=sql)), expected)
 
 
 @pytest.mark.parametrize(("status", "message"), [(404, "Nothing was found at"), (403, "Cannot open .*status 403")])

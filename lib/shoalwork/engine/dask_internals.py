@@ -87,6 +87,12 @@ class InProcessWorker(Worker):
         self.periodic_callbacks.pop("memory_monitor", None)
 
 
+def meta_of(collection: Any) -> Any:
+    """An empty chunk or partition, of the kind that a Dask array or frame holds."""
+    with _relying_on_dask():
+        return collection._meta
+
+
 def threads_of(worker: Worker) -> int:
     with _relying_on_dask():
         return int(worker.state.nthreads)

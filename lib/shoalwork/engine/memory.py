@@ -5,6 +5,7 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, cast
@@ -13,7 +14,7 @@ import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks, Call, Part, Result, fan_in, groups, merge_all, run_calls
-from shoalwork.engine.threads import core_count, serial_blas
+from shoalwork.engine.threads import core_count, serial_blas, thread_count
 from shoalwork.kernels.arrays import Array, like
 
 _SMALLEST_BLOCK_BYTES = 2**20
@@ -76,6 +77,7 @@ class MemoryBlocks(Blocks[Part]):
         if len(sources) == 1:
             with serial_blas():
                 return [run_calls(self.calls, sources[0])]
+        threads = min(len(sources), thread_count())
         results, waiting = [None] * len(sources), enumerate(sources)
 
         def work() -> None:
@@ -87,7 +89,7 @@ class MemoryBlocks(Blocks[Part]):
 
         with serial_blas():
             # The caller works too. It need not wait for a thread to wake, nor for a pool that is busy with its caller.
-            helpers = [_pool(os.getpid()).submit(work) for _ in range(min(len(sources), core_count()) - 1)]
+            helpers = [_pool(os.getpid()).submit(copy_context().run, work) for _ in range(threads - 1)]
             try:
                 work()
             finally:

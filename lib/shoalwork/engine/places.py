@@ -11,8 +11,7 @@ from typing import Any, cast
 
 from shoalwork.engine.interrupts import on_interrupt
 from shoalwork.engine.retrying import first_contact, http_status, retried
-from shoalwork.errors import InputError
-from shoalwork.errors import without_credentials as without_credentials
+from shoalwork.errors import InputError, without_credentials
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from shoalwork.engine.places import without_credentials
 from shoalwork.engine.progress import Progress
+from shoalwork.errors import without_credentials
 from shoalwork.report.text import printable
 
 _SECONDS_BETWEEN_LINES = 10

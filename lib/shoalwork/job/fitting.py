@@ -10,10 +10,11 @@ from shoalwork.engine.progress import Progress
 from shoalwork.job.centres import cluster_by_centres
 from shoalwork.job.checkpoints import Checkpoints
 from shoalwork.job.clustering import Clustering
-from shoalwork.job.folder import SUMMARY, Staging
+from shoalwork.job.folder import Staging
 from shoalwork.job.hints import shift_hints
 from shoalwork.job.model import Model
 from shoalwork.job.preparing import Prepared, prepare
+from shoalwork.job.publishing import SUMMARY
 from shoalwork.job.reading import Rows
 from shoalwork.job.result import Result
 from shoalwork.job.rules import BY_CENTRES

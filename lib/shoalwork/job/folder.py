@@ -16,6 +16,7 @@ from shoalwork.job.publishing import (
     MANIFEST,
     MARKER,
     STAGING,
+    SUMMARY,
     finish_publishing,
     is_behind_link,
     listed_files,
@@ -23,7 +24,6 @@ from shoalwork.job.publishing import (
     sealed_result,
     wait_until_closed,
 )
-from shoalwork.job.publishing import SUMMARY as SUMMARY
 from shoalwork.job.status_file import read_record
 
 DETAILS = "details.npz"

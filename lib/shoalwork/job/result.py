@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from shoalwork.engine.places import place_of
 from shoalwork.errors import InputError
-from shoalwork.job.folder import DETAILS, INDEX, SUMMARY, recover
+from shoalwork.job.folder import DETAILS, INDEX, recover
+from shoalwork.job.publishing import SUMMARY
 from shoalwork.report.text import cluster_table, headline, result_text
 
 if TYPE_CHECKING:

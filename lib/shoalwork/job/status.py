@@ -5,8 +5,8 @@ import time
 from shoalwork.engine.places import place_of
 from shoalwork.engine.retrying import first_contact
 from shoalwork.errors import InputError
-from shoalwork.job.folder import SUMMARY
 from shoalwork.job.lease import is_alive
+from shoalwork.job.publishing import SUMMARY
 from shoalwork.job.result import Result
 from shoalwork.job.status_file import read_status
 from shoalwork.report.text import printable, result_text

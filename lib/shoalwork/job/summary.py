@@ -9,15 +9,16 @@ import pyarrow as pa
 from shoalwork import __version__
 from shoalwork.algorithms.circling import circling_of
 from shoalwork.algorithms.density.anchors import Anchors
-from shoalwork.engine.places import without_credentials
 from shoalwork.engine.progress import Progress
 from shoalwork.engine.retrying import retried
+from shoalwork.errors import without_credentials
 from shoalwork.job.clustering import Clustering
 from shoalwork.job.describing import special_uses
-from shoalwork.job.folder import DETAILS, INDEX, SUMMARY, Staging
+from shoalwork.job.folder import DETAILS, INDEX, Staging
 from shoalwork.job.labelling import write_labels
 from shoalwork.job.model import Model
 from shoalwork.job.options import absolute
+from shoalwork.job.publishing import SUMMARY
 from shoalwork.job.reading import Rows
 from shoalwork.job.records import save_arrays
 from shoalwork.job.rules import BY_DENSITY

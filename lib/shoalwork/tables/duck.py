@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from shoalwork.engine.places import without_credentials
+from shoalwork.errors import without_credentials
 from shoalwork.tables.staging import VECTOR_ROWS, group_rows
 
 _MEMORY_LIMITS = ("128MB", "512MB", "2GB")

@@ -9,9 +9,9 @@ from typing import Any, cast
 import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
-from shoalwork.engine.places import RemotePath, remote, without_credentials
+from shoalwork.engine.places import RemotePath, remote
 from shoalwork.engine.retrying import retried
-from shoalwork.errors import InputError
+from shoalwork.errors import InputError, without_credentials
 
 
 @dataclass(frozen=True)

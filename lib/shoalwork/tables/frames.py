@@ -30,6 +30,12 @@ def is_dask_array(value: Any) -> bool:
     return _is_instance(value, "dask.array", "Array")
 
 
+def empty_part(collection: Any) -> Any:
+    from shoalwork.engine.dask_internals import meta_of  # only Dask input is worth the import
+
+    return meta_of(collection)
+
+
 def is_dask(value: Any) -> bool:
     return hasattr(type(value), "__dask_graph__")
 

@@ -14,9 +14,8 @@ from fsspec.caching import BaseCache
 from fsspec.spec import AbstractBufferedFile
 
 from shoalwork.engine.blocks import starts_of
-from shoalwork.engine.places import without_credentials
 from shoalwork.engine.retrying import retried
-from shoalwork.errors import InputError
+from shoalwork.errors import InputError, one_line
 from shoalwork.tables.arrow_types import plain
 from shoalwork.tables.batch import Batch
 from shoalwork.tables.batch_bytes import resized
@@ -184,8 +183,7 @@ def _opened(file: InputFile) -> Iterator[Any]:
     except (OSError, pa.ArrowException) as error:
         with suppress(OSError):
             file.require_unchanged()
-        reason = without_credentials(" ".join(str(error).split())).rstrip(".")
         raise InputError(
-            f"Cannot read {file.name} as Parquet: {reason}. If it has another format, give it that format's suffix; "
-            "if it is cut short or damaged, write it again."
+            f"Cannot read {file.name} as Parquet: {one_line(error)}. If it has another format, give it that format's "
+            "suffix; if it is cut short or damaged, write it again."
         ) from None

@@ -35,7 +35,7 @@ class _Stream:
 
     schema: Any
     batches: Callable[[], Iterator[Any]]
-    failures: list[InputError] = field(default_factory=list)
+    failures: list[Exception] = field(default_factory=list)
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         return pa.RecordBatchReader.from_batches(self.schema, self._recording()).__arrow_c_stream__()
@@ -43,7 +43,7 @@ class _Stream:
     def _recording(self) -> Iterator[Any]:
         try:
             yield from self.batches()
-        except InputError as error:
+        except Exception as error:
             self.failures.append(error)
             raise
 
@@ -68,9 +68,11 @@ def run_query(table: Table, query: QueryText, params: Params, scratch: Path) -> 
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             if is_disk_full(error):
                 raise OSError(errno.ENOSPC, "while running --sql") from None
+            if stream.failures:  # DuckDB passes on only their words, and it is the cause that tells an outage
+                failure = stream.failures[0]
+                raise failure from failure.__cause__ or failure.__context__
             hint = " To compare a --param with text, write $NAME::VARCHAR." * (bool(values) and "convert" in str(error))
-            message = f"--sql failed: {complaint(error)}.{hint}"
-            raise stream.failures[0] if stream.failures else InputError(message) from None
+            raise InputError(f"--sql failed: {complaint(error)}.{hint}") from None
     formats = {name: table.columns[name].format for name in names if table.columns[name].types}
     staged = staged_file(path, "the result of --sql")
     outcome = Table([staged], (), replace(table.format, columns=formats), table.is_preview)

@@ -20,8 +20,10 @@ from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError
 from shoalwork.job.api import listed_inputs
 from shoalwork.job.console import ConsoleProgress
-from shoalwork.job.folder import SUMMARY, refuse_overlap, staged
+from shoalwork.job.folder import refuse_overlap, staged
+from shoalwork.job.logs import logged
 from shoalwork.job.options import parse_options
+from shoalwork.job.publishing import SUMMARY
 from shoalwork.job.requests import read_options
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.text import aligned, number
@@ -74,7 +76,8 @@ class Evaluation:
 def evaluate(*inputs: Any, **options: Any) -> Evaluation:
     """Compare preprocessing by a supervised model's score; the keywords are the command's options."""
     settings = parse_options(EvaluateSettings, options)
-    return evaluate_inputs(listed_inputs(inputs), settings, ConsoleProgress(settings.quiet))
+    with logged(settings.verbose):
+        return evaluate_inputs(listed_inputs(inputs), settings, ConsoleProgress(settings.quiet))
 
 
 def evaluate_inputs(inputs: list[Any], settings: EvaluateSettings, progress: Progress) -> Evaluation:

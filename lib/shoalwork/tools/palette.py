@@ -22,7 +22,8 @@ from shoalwork.engine.memory import from_numpy, on_threads
 from shoalwork.engine.places import place_of
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError
-from shoalwork.job.folder import SUMMARY, refuse_overlap, staged
+from shoalwork.job.folder import refuse_overlap, staged
+from shoalwork.job.publishing import SUMMARY
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.report.templates import render

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from shoalwork.engine.places import local_scratch, without_credentials
+from shoalwork.engine.places import local_scratch
 from shoalwork.engine.progress import current_progress
 from shoalwork.engine.retrying import retried
-from shoalwork.errors import InputError, is_disk_full
+from shoalwork.errors import InputError, is_disk_full, one_line
 from shoalwork.tables.files import InputFile
 from shoalwork.tables.formats import FORMATS
 from shoalwork.tables.options import ReadOptions, TableFormat
@@ -61,8 +61,7 @@ class BaseReader:
         except (OSError, ValueError, pa.ArrowException, *self.errors) as error:
             if is_disk_full(error):
                 raise
-            reason = without_credentials(" ".join(str(error).split()))[:400].rstrip(".")
-            raise InputError(f"Cannot read {file.name} as {FORMATS[file.format].title}: {reason}.") from None
+            raise InputError(f"Cannot read {file.name} as {FORMATS[file.format].title}: {one_line(error)}.") from None
 
     @retried
     def _convert(self, file: InputFile, target: Path, conversion: Conversion) -> InputFile:

@@ -14,9 +14,8 @@ import chardet
 import pyarrow as pa
 from fsspec.compression import compr
 
-from shoalwork.engine.places import without_credentials
 from shoalwork.engine.retrying import retried
-from shoalwork.errors import InputError, is_disk_full
+from shoalwork.errors import InputError, is_disk_full, without_credentials
 from shoalwork.tables.files import InputFile
 from shoalwork.tables.formats import TITLES
 from shoalwork.tables.options import ReadOptions
