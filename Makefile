@@ -12,13 +12,12 @@ run: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# As in `make test-python3.13`.
+# As in `make test-python3.15`.
 test-python%:
-	$(MAKE) test PYTHON=python$* VENV=.venv-$*
+	PYENV_VERSION=$* $(MAKE) test PYTHON=python$* VENV=.venv-$*
 
-# Old releases have no wheels for new Pythons.
 test-oldest:
-	$(MAKE) test PYTHON=python3.11 VENV=.venv-oldest CONSTRAINTS=.venv-oldest/floors.txt
+	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=.venv-oldest/floors.txt
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

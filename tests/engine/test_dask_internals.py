@@ -7,6 +7,7 @@ import urllib.error
 import urllib.request
 
 import dask.array
+import dask.dataframe
 import distributed
 import pytest
 from distributed import get_client, wait
@@ -65,6 +66,12 @@ def test_the_state_of_a_pass(client):
 
 def test_the_kind_of_a_chunk_is_known_without_computing():
     assert dask_internals.meta_of(dask.array.zeros((4, 2), dtype="f4")).dtype == "f4"
+
+
+def test_a_frame_has_rows_of_its_types_without_computing():
+    rows = dask_internals.made_up_rows_of(dask.dataframe.from_dict({"a": [1.5]}, npartitions=1))
+    assert len(rows) > 0
+    assert rows.dtypes.to_dict() == {"a": "float64"}
 
 
 def test_a_name_that_has_moved_gets_a_true_message(monkeypatch):

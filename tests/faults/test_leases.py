@@ -158,7 +158,7 @@ def test_of_jobs_that_race_only_one_publishes(relayed_s3, tmp_path, where):
             with staged(out, False, Progress()) as staging:
                 (staging.result / "summary.json").write_text(name, "utf-8")
                 time.sleep(0.3)
-        except (sw.InputError, lease.LeaseLost):
+        except sw.InputError, lease.LeaseLost:
             return None
         return name
 

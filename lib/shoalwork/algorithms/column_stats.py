@@ -47,7 +47,7 @@ class ColumnStats(SizedByFields):
         return self.fourths_bound > 0
 
     @np.errstate(over="ignore", invalid="ignore")
-    def merge(self, other: "ColumnStats") -> "ColumnStats":
+    def merge(self, other: ColumnStats) -> ColumnStats:
         mass = self.mass + other.mass
         share = ratio(other.mass, mass)
         step = other.mean - self.mean

@@ -35,7 +35,7 @@ class Moments(SizedByFields):
         return np.diag(self.scatter)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         if not (self.mass and other.mass):
             return self if self.mass else other
         mass, step = self.mass + other.mass, other.mean - self.mean

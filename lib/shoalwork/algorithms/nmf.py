@@ -111,7 +111,7 @@ class _Grams(SizedByFields):
     total: float
     mass: float
 
-    def merge(self, other: "_Grams") -> "_Grams":
+    def merge(self, other: _Grams) -> _Grams:
         return merge_fields(self, other)
 
 

@@ -28,7 +28,7 @@ class Profiles(SizedByFields):
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(present > 1e-12 * self.mass[:, None], self.sums / present, np.nan)
 
-    def merge(self, other: "Profiles") -> "Profiles":
+    def merge(self, other: Profiles) -> Profiles:
         return merge_fields(self, other)
 
 

@@ -25,7 +25,7 @@ class Projection(Step):
         return super().after(earlier)
 
     @cached_property
-    def _product(self) -> "_ScaledProduct":
+    def _product(self) -> _ScaledProduct:
         return _ScaledProduct(shifting(self.mean), self.matrix)
 
     def apply(self, rows: Array) -> Array:

@@ -22,7 +22,7 @@ class Ranges(SizedByFields):
     def reach(self) -> Array:
         return np.asarray(np.maximum(np.abs(self.low), np.abs(self.high)))
 
-    def merge(self, other: "Ranges") -> "Ranges":
+    def merge(self, other: Ranges) -> Ranges:
         return Ranges(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
 
 

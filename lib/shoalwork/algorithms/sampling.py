@@ -19,7 +19,7 @@ class Drawn(SizedByFields):
     positions: Array
     tickets: Array
 
-    def take(self, picks: Array) -> "Drawn":
+    def take(self, picks: Array) -> Drawn:
         return Drawn(*(field[picks] for field in vars(self).values()))
 
 

@@ -24,19 +24,19 @@ class Scaling(Step):
     fill: Array
 
     @classmethod
-    def keeping_gaps(cls, origin: Array, factor: Array) -> "Scaling":
+    def keeping_gaps(cls, origin: Array, factor: Array) -> Scaling:
         return cls(np.asarray(origin, np.float64), np.asarray(factor, np.float64), np.full(len(origin), np.nan))
 
-    def filling_with(self, means: Array) -> "Scaling":
+    def filling_with(self, means: Array) -> Scaling:
         return Scaling(self.origin, self.factor, (means - self.origin) * self.factor)
 
-    def stretched(self, factors: Array) -> "Scaling":
+    def stretched(self, factors: Array) -> Scaling:
         return Scaling(self.origin, self.factor * factors, self.fill * factors)
 
-    def inverse(self) -> "Scaling":
+    def inverse(self) -> Scaling:
         return Scaling.keeping_gaps(-self.origin * self.factor, 1 / self.factor)
 
-    def less(self, mean: Array) -> "Scaling":
+    def less(self, mean: Array) -> Scaling:
         """This scaling, followed by the subtraction of `mean`."""
         return Scaling(self.origin + mean / self.factor, self.factor, self.fill - mean)
 

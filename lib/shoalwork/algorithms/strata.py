@@ -32,7 +32,7 @@ class Strata(SizedByFields):
     def fair_weights(self) -> Array:
         return np.asarray(self.weights / np.minimum(self.chances, 1))
 
-    def merge(self, other: "Strata") -> "Strata":
+    def merge(self, other: Strata) -> Strata:
         return merge_fields(self, other, lambda *pair: np.concatenate(pair))
 
     def thinned(self, most: int) -> Array:

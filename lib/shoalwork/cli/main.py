@@ -8,7 +8,7 @@ import sys
 import traceback
 import warnings
 from contextlib import ExitStack
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from shoalwork.cli.arguments import parse_arguments
 from shoalwork.engine.interrupts import exit_on_interrupt
@@ -17,8 +17,6 @@ from shoalwork.job.options import parse_options, with_job_file
 from shoalwork.job.settings import Common, Output, Settings
 from shoalwork.report.text import printable, result_text
 from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
-
-Options = TypeVar("Options", bound=Output)
 
 
 def console() -> NoReturn:
@@ -120,7 +118,9 @@ class _Command:
 
         print(palette_job(inputs, settings, progress))
 
-    def _begin(self, kind: type[Options], given: dict[str, Any], shows_stages: bool = True) -> tuple[Options, Any]:
+    def _begin[Options: Output](
+        self, kind: type[Options], given: dict[str, Any], shows_stages: bool = True
+    ) -> tuple[Options, Any]:
         options = parse_options(kind, given)
         from shoalwork.job.console import ConsoleProgress
         from shoalwork.job.logs import logged

@@ -24,7 +24,7 @@ class Step(ABC):
         """A step that can write straight to `result` spares a copy."""
         result[...] = self.apply(rows)
 
-    def after(self, earlier: "Step", /) -> "tuple[Step, ...]":
+    def after(self, earlier: Step, /) -> tuple[Step, ...]:
         """The steps that do `earlier` and then this: just one, if the two can be fused."""
         return earlier, self
 
@@ -43,23 +43,23 @@ class Block(SizedByFields):
     def __len__(self) -> int:
         return len(self.stored)
 
-    def then(self, *steps: Step) -> "Block":
+    def then(self, *steps: Step) -> Block:
         chain = self.steps
         for step in steps:
             chain = (*chain[:-1], *step.after(chain[-1])) if chain else (step,)
         return Block(self.stored, self.start, self.weights, self.valid, chain)
 
-    def settled(self) -> "Block":
+    def settled(self) -> Block:
         """The same block with its steps carried out."""
         return replace(self, stored=self.values, steps=())
 
-    def take(self, picks: Array) -> "Block":
+    def take(self, picks: Array) -> Block:
         """Some of the rows, on which alone the steps will run."""
         weights, valid = (None if part is None else part[picks] for part in (self.weights, self.valid))
         stored = self.stored.T[:, picks].T if by_column(self.stored) else self.stored.take(picks, axis=0)
         return replace(self, stored=stored, weights=weights, valid=valid)
 
-    def counted(self) -> "Block":
+    def counted(self) -> Block:
         """The rows that have weight, with no weights at all if theirs are ones."""
         if self.weights is None:
             return self

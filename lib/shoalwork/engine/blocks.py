@@ -6,12 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import accumulate
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 from shoalwork.engine.block import Block, Step
 
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
 
 _LARGE_PART_BYTES = 2**24
@@ -19,7 +17,7 @@ _MOST_DENSE_BYTES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
-class Blocks(ABC, Generic[Part]):
+class Blocks[Part](ABC):
     in_memory: ClassVar[bool] = False
     sizes: tuple[int, ...]
     sources: Sequence[Any]
@@ -44,40 +42,40 @@ class Blocks(ABC, Generic[Part]):
         """Whether holding so many rows of that size would undo much of what sparse input saves."""
         return 0 < self.dense_row_bytes <= 2 * row_bytes and min(rows, self.rows) * row_bytes > _MOST_DENSE_BYTES
 
-    def map(self, function: Callable[..., Result], *arguments: Any) -> "Blocks[Result]":
+    def map[Result](self, function: Callable[..., Result], *arguments: Any) -> Blocks[Result]:
         """Lazily apply a pure `function(block, *arguments)`; successive maps run as one task."""
         return cast("Blocks[Result]", replace(self, calls=(*self.calls, (function, arguments))))
 
-    def then(self: "Blocks[Block]", *steps: Step) -> "Blocks[Block]":
+    def then(self: Blocks[Block], *steps: Step) -> Blocks[Block]:
         return self.map(Block.then, *steps)
 
     @abstractmethod
-    def zip(self, other: "Blocks[Result]") -> "Blocks[tuple[Part, Result]]":
+    def zip[Result](self, other: Blocks[Result]) -> Blocks[tuple[Part, Result]]:
         """Pair each block with the block of `other` that holds the same rows."""
 
     @abstractmethod
-    def of(self, values: Sequence[Result]) -> "Blocks[Result]":
+    def of[Result](self, values: Sequence[Result]) -> Blocks[Result]:
         """Blocks that are these small values, and can be zipped with ours."""
 
     @abstractmethod
-    def shared(self, value: Result) -> "Blocks[Result]":
+    def shared[Result](self, value: Result) -> Blocks[Result]:
         """One value for all blocks, which travels once and not with each task."""
 
     @abstractmethod
-    def deal(self, wanted: Sequence[Sequence[tuple[int, int | None]]]) -> "Blocks[list[Any]]":
+    def deal(self, wanted: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
         """New blocks, each a list of entries `(block, slot)`: an item of that block or, for None, all of it."""
 
-    def sized(self, sizes: tuple[int, ...]) -> "Blocks[Part]":
+    def sized(self, sizes: tuple[int, ...]) -> Blocks[Part]:
         """Say how many rows these blocks stand for, which dealing loses track of."""
         return replace(self, sizes=sizes)
 
-    def beside(self, other: "Blocks[Result]") -> tuple["Blocks[Part]", "Blocks[Result]"]:
+    def beside[Result](self, other: Blocks[Result]) -> tuple[Blocks[Part], Blocks[Result]]:
         """Both on one backend, so that they can meet: blocks in memory join a graph."""
         if self.in_memory == other.in_memory:
             return self, other
         return (self._moved_to(other), other) if self.in_memory else (self, other._moved_to(self))
 
-    def _moved_to(self, host: "Blocks[Any]") -> "Blocks[Part]":
+    def _moved_to(self, host: Blocks[Any]) -> Blocks[Part]:
         return replace(host.of(self.sources), sizes=self.sizes, calls=self.calls)
 
     @abstractmethod
@@ -89,15 +87,15 @@ class Blocks(ABC, Generic[Part]):
         """Run one pass and merge the blocks' results in block order; large ones in pairs, so that few are held."""
 
     @abstractmethod
-    def hand_to(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def hand_to[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run one pass and call `function(results, *arguments)` on a worker, so that only its value travels."""
 
     @abstractmethod
-    def keep(self, row_bytes: int, spare: int = 0) -> "Blocks[Part]":
+    def keep(self, row_bytes: int, spare: int = 0) -> Blocks[Part]:
         """Hold the blocks for later passes if they fit with `spare` bytes a row left; else each pass remakes them."""
 
     @abstractmethod
-    def hold(self) -> "Blocks[Part]":
+    def hold(self) -> Blocks[Part]:
         """Hold blocks that would be too dear to remake, on disk if they do not fit."""
 
 
@@ -112,17 +110,17 @@ def fan_in(part_bytes: int) -> int:
     return 2 if part_bytes > _LARGE_PART_BYTES else 8
 
 
-def groups(parts: Sequence[Part], size: int) -> list[Sequence[Part]]:
+def groups[Part](parts: Sequence[Part], size: int) -> list[Sequence[Part]]:
     return [parts[first : first + size] for first in range(0, len(parts), size)]
 
 
-def merge_all(merge: Callable[[Part, Part], Part], *parts: Part) -> Part:
+def merge_all[Part](merge: Callable[[Part, Part], Part], *parts: Part) -> Part:
     return reduce(merge, parts)
 
 
-def merge_fields(left: Part, right: Part, merge: Callable[[Any, Any], Any] = operator.add) -> Part:
+def merge_fields[Part](left: Part, right: Part, merge: Callable[[Any, Any], Any] = operator.add) -> Part:
     """Merge two summaries that are dataclasses, field by field."""
-    return type(left)(*map(merge, vars(left).values(), vars(right).values()))
+    return type(left)(*map(merge, vars(left).values(), vars(right).values(), strict=True))
 
 
 def starts_of(sizes: Sequence[int]) -> list[int]:

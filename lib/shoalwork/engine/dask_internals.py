@@ -93,6 +93,12 @@ def meta_of(collection: Any) -> Any:
         return collection._meta
 
 
+def made_up_rows_of(frame: Any) -> Any:
+    """A pandas frame with the types of a Dask frame. Without rows, a column of objects would have no type."""
+    with _relying_on_dask():
+        return frame._meta_nonempty
+
+
 def threads_of(worker: Worker) -> int:
     with _relying_on_dask():
         return int(worker.state.nthreads)

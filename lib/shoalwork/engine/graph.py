@@ -19,7 +19,7 @@ from distributed.system import MEMORY_LIMIT
 
 from shoalwork.engine.annotations import Annotations, annotated, annotations_of, joined
 from shoalwork.engine.block import Block
-from shoalwork.engine.blocks import Blocks, Call, Part, Result, fan_in, groups, merge_all, run_calls, starts_of
+from shoalwork.engine.blocks import Blocks, Call, fan_in, groups, merge_all, run_calls, starts_of
 from shoalwork.engine.client import current_client, release_with_job, usable_workers
 from shoalwork.engine.compatibility import require_compatible
 from shoalwork.engine.dask_internals import threads_of
@@ -59,14 +59,14 @@ _held_bytes: WeakKeyDictionary[_Held, int] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
-class GraphBlocks(Blocks[Part]):
+class GraphBlocks[Part](Blocks[Part]):
     """`sources` are Dask task arguments: data, nested tasks, or references into `graph`."""
 
     graph: Mapping[Any, Any] = field(default_factory=dict)
     held: tuple[_Held, ...] = ()
     annotations: Annotations = field(default_factory=dict)
 
-    def zip(self, other: Blocks[Result]) -> Blocks[tuple[Part, Result]]:
+    def zip[Result](self, other: Blocks[Result]) -> Blocks[tuple[Part, Result]]:
         assert isinstance(other, GraphBlocks)
         pairs = [
             Task(None, _pair, self._task(None, left), other._task(None, right))
@@ -75,10 +75,10 @@ class GraphBlocks(Blocks[Part]):
         annotations = joined(self.annotations, other.annotations)
         return GraphBlocks(self.sizes, pairs, {**self.graph, **other.graph}, self.held + other.held, annotations)
 
-    def of(self, values: Sequence[Result]) -> Blocks[Result]:
+    def of[Result](self, values: Sequence[Result]) -> Blocks[Result]:
         return from_recipes(values, (0,) * len(values))
 
-    def shared(self, value: Result) -> Blocks[Result]:
+    def shared[Result](self, value: Result) -> Blocks[Result]:
         key = _unique("shared")
         return GraphBlocks(self.sizes, [TaskRef(key)] * len(self.sizes), {key: DataNode(key, value)})
 
@@ -115,7 +115,7 @@ class GraphBlocks(Blocks[Part]):
         parts: list[Part] = self._compute(graph, keys, leaves)
         return merge_all(merge, *parts)
 
-    def hand_to(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def hand_to[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         graph, leaves = self.as_graph()
         key = _unique(f"{current_progress().stage_name}-gathered")
         graph[key] = Task(key, partial(run_calls, ((function, arguments),)), List(*map(TaskRef, leaves)))
@@ -162,7 +162,7 @@ class GraphBlocks(Blocks[Part]):
         return list((get_scheduler() or dask.threaded.get)(graph, keys))
 
 
-def from_recipes(recipes: Sequence[Part], sizes: Sequence[int]) -> Blocks[Part]:
+def from_recipes[Part](recipes: Sequence[Part], sizes: Sequence[int]) -> Blocks[Part]:
     """One task for each recipe: a small description from which a later `map` makes the block."""
     return GraphBlocks(tuple(sizes), [DataNode(None, recipe) for recipe in recipes])
 

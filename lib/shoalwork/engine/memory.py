@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from shoalwork.engine.block import Block
-from shoalwork.engine.blocks import Blocks, Call, Part, Result, fan_in, groups, merge_all, run_calls
+from shoalwork.engine.blocks import Blocks, Call, fan_in, groups, merge_all, run_calls
 from shoalwork.engine.threads import core_count, serial_blas, thread_count
 from shoalwork.kernels.arrays import Array, like
 
@@ -24,17 +24,17 @@ _WAVE_BYTES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
-class MemoryBlocks(Blocks[Part]):
+class MemoryBlocks[Part](Blocks[Part]):
     in_memory = True
 
-    def zip(self, other: Blocks[Result]) -> Blocks[tuple[Part, Result]]:
+    def zip[Result](self, other: Blocks[Result]) -> Blocks[tuple[Part, Result]]:
         pairs = list(zip(self.sources, other.sources, strict=True))
         return MemoryBlocks(self.sizes, pairs, calls=((_run_both, (self.calls, other.calls)),))
 
-    def of(self, values: Sequence[Result]) -> Blocks[Result]:
+    def of[Result](self, values: Sequence[Result]) -> Blocks[Result]:
         return in_memory(values)
 
-    def shared(self, value: Result) -> Blocks[Result]:
+    def shared[Result](self, value: Result) -> Blocks[Result]:
         return in_memory([value] * len(self.sizes))
 
     def deal(self, wanted: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
@@ -62,7 +62,7 @@ class MemoryBlocks(Blocks[Part]):
             carried = [merge_all(merge, *parts)] if (parts := levels[level] + carried) else []
         return carried[0]
 
-    def hand_to(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def hand_to[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         return function(self.collect(), *arguments)
 
     def keep(self, row_bytes: int, spare: int = 0) -> Blocks[Part]:
@@ -139,15 +139,15 @@ def over_rows(function: Callable[..., Array], rows: Any, *arguments: Any) -> Arr
     return np.concatenate(from_numpy(rows).map(lambda block: function(block.stored, *arguments)).collect(), axis=-1)
 
 
-def in_memory(values: Sequence[Result]) -> Blocks[Result]:
+def in_memory[Result](values: Sequence[Result]) -> Blocks[Result]:
     return MemoryBlocks((0,) * len(values), values)
 
 
-def on_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+def on_threads[Result](function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
     return in_memory(items).map(function).collect()
 
 
-def one_by_one(blocks: Blocks[Part]) -> Iterator[Part]:
+def one_by_one[Part](blocks: Blocks[Part]) -> Iterator[Part]:
     """In-memory blocks in order, each made only when it is reached."""
     return (run_calls(blocks.calls, source) for source in blocks.sources)
 

@@ -21,7 +21,7 @@ class RemotePath:
     filesystem: Any
     path: str
 
-    def __truediv__(self, name: object) -> "RemotePath":
+    def __truediv__(self, name: object) -> RemotePath:
         return RemotePath(self.filesystem, f"{self.path}/{name}")
 
     def __str__(self) -> str:
@@ -32,7 +32,7 @@ class RemotePath:
         return PurePosixPath(self.path).name
 
     @property
-    def parent(self) -> "RemotePath":
+    def parent(self) -> RemotePath:
         return RemotePath(self.filesystem, self.path.rpartition("/")[0])
 
     def open(self, mode: str = "r", **options: Any) -> Any:
@@ -83,7 +83,7 @@ class RemotePath:
         return False
 
     @retried
-    def iterdir(self) -> list["RemotePath"]:
+    def iterdir(self) -> list[RemotePath]:
         try:
             paths = [path.rstrip("/") for path in self._fresh().ls(self.path, detail=False)]
         except FileNotFoundError:
@@ -105,7 +105,7 @@ class RemotePath:
             self.filesystem.rm_file(self.path)
 
     @retried
-    def replace(self, target: "RemotePath") -> None:
+    def replace(self, target: RemotePath) -> None:
         try:
             self._fresh().cp_file(self.path, target.path)  # `mv` would take brackets in the path for a glob
         except NotImplementedError:

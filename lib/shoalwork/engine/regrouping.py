@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shoalwork.engine.blocks import Blocks, Part
+from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.sizes import UnevenList
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.dealing import rows_by_key
@@ -50,7 +50,7 @@ def _joined(pieces: list[Columns]) -> Columns:
     return tuple(map(np.concatenate, zip(*pieces, strict=True)))
 
 
-def meet(
+def meet[Part](
     states: Blocks[Part],
     others: Blocks[Any],
     partners: Sequence[Sequence[int]],
@@ -81,7 +81,7 @@ def _in_rounds(partners: Sequence[int], sizes: Sequence[int]) -> list[list[tuple
     return rounds
 
 
-def _fold(pair: tuple[Part, list[Any]], function: Callable[..., Part], arguments: tuple[Any, ...]) -> Part:
+def _fold[Part](pair: tuple[Part, list[Any]], function: Callable[..., Part], arguments: tuple[Any, ...]) -> Part:
     state, others = pair
     for other in others:
         state = function(state, other, *arguments)

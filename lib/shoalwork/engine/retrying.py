@@ -9,13 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from shoalwork.engine.progress import current_progress
 from shoalwork.errors import InputError, StorageError, one_line
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 OUTAGE_SECONDS = 120.0
 _BRIEF_SECONDS = 3.0
@@ -32,7 +28,7 @@ _log = logging.getLogger(__name__)
 _is_brief = ContextVar("is_brief", default=False)
 
 
-def retried(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def retried[**Parameters, Result](function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """For a function that can safely run twice. Giving up raises a `StorageError`, which no outer level retries."""
 
     @wraps(function)
@@ -73,7 +69,7 @@ def first_contact(doing: str) -> Iterator[None]:
     try:
         with briefly():
             yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:  # each file system has errors of its own
         reason = error.reason if isinstance(error, StorageError) else one_line(error)

@@ -91,7 +91,7 @@ def noticing_loss(client: Client) -> Iterator[None]:
     """A client without a scheduler fails in many ways."""
     try:
         yield
-    except (InputError, ClusterError):
+    except InputError, ClusterError:
         raise
     except Exception as error:
         if client.status != "running":

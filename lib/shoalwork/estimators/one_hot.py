@@ -111,7 +111,7 @@ class OneHotEncoder(LazyOnDask):
         require("drop", self.drop, dropped in frequent, f"a frequent category of column {column}")
         return replace(dummies, dropped=frequent.index(dropped))
 
-    def _coder(self) -> "_Coder":
+    def _coder(self) -> _Coder:
         return _Coder(self._dummies, self.handle_unknown, self.dtype, self.sparse_output)
 
     def _transformed(self, X: Any) -> Any:

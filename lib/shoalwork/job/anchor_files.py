@@ -47,6 +47,6 @@ def _load(entry: tuple[Path, tuple[int, int]], radius: Radius, clusters: int) ->
         sound = points.shape == shape and labels.shape == shape[:1] and np.isfinite(points).all()
         if sound and np.all((labels >= -1) & (labels < clusters)):
             return Shard.of(points, labels, radius)
-    except (OSError, EOFError, BadZipFile, ValueError, LookupError, TypeError):
+    except OSError, EOFError, BadZipFile, ValueError, LookupError, TypeError:
         pass
     raise InputError(f"The model file {path} is damaged. Restore it, or run the job again.")

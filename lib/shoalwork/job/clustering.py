@@ -22,7 +22,7 @@ class Clustering:
     details: dict[str, Array] = field(default_factory=dict)
     """Arrays that explain the result, such as a hierarchy's linkage matrix."""
 
-    def with_choice(self, choice: KChoice | None) -> "Clustering":
+    def with_choice(self, choice: KChoice | None) -> Clustering:
         if choice is None:
             return self
         curves = {"k_counts": choice.counts, "k_inertias": choice.inertias, "k_silhouettes": choice.silhouettes}

@@ -29,7 +29,7 @@ class Gathered(SizedByFields):
     circular: Profiles | None
     """Of the cosines and sines of the columns that lie on a circle."""
 
-    def merge(self, other: "Gathered") -> "Gathered":
+    def merge(self, other: Gathered) -> Gathered:
         sides = {name: values + other.sides[name] for name, values in self.sides.items()}
         circular = self.circular and other.circular and self.circular.merge(other.circular)
         return Gathered(self.profiles.merge(other.profiles), self.strata.merge(other.strata), sides, circular)

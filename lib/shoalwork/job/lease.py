@@ -191,7 +191,7 @@ def _is_locked(path: Path) -> bool:
     try:
         with FileLock(path, timeout=0) if path.exists() else nullcontext():
             return False
-    except (Timeout, PermissionError):  # another user's lock cannot be tried
+    except Timeout, PermissionError:  # another user's lock cannot be tried
         return True
 
 

@@ -53,7 +53,7 @@ class Model:
         if missing not in (None, "impute", "skip", "error"):
             raise InputError(f"missing cannot be {missing!r}: choose from impute, skip, error.")
         if self.sql and not isinstance(frame, np.ndarray):
-            self._refuse_rows_before_query(self.sql, getattr(frame, "_meta_nonempty", frame))
+            self._refuse_rows_before_query(self.sql, frame)
         model = replace(self, encoding=replace(self.encoding, missing=missing or self.encoding.missing))
         if not is_dask_frame(frame):
             return model._labels(frame, checks=missing != "impute")
@@ -94,6 +94,10 @@ class Model:
 
 
 def _start_of(frame: Any) -> Any:
+    if is_dask_frame(frame):
+        from shoalwork.engine.dask_internals import made_up_rows_of
+
+        return made_up_rows_of(frame)
     return frame[:100] if hasattr(frame, "__getitem__") else frame
 
 

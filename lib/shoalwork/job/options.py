@@ -7,15 +7,13 @@ from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TypeGuard, TypeVar, get_args
+from typing import Any, TypeGuard, get_args
 
 import msgspec
 from msgspec import inspect
 
 from shoalwork.errors import InputError, suggestion
 from shoalwork.tables.literals import literal
-
-Options = TypeVar("Options", bound=msgspec.Struct)
 
 _ALIASES = {"k": "clusters", "n_clusters": "clusters", "inputs": "input"}
 NAMED_STARTS = ("search", "k-means++", "random", "farthest", "k-means||")
@@ -50,7 +48,7 @@ def options_of(kind: type[msgspec.Struct]) -> list[Option]:
     return options
 
 
-def parse_options(kind: type[Options], given: Mapping[str, Any]) -> Options:
+def parse_options[Options: msgspec.Struct](kind: type[Options], given: Mapping[str, Any]) -> Options:
     known = {option.name: option for option in options_of(kind)}
     values = {}
     for name, value in _canonical(given).items():

@@ -77,7 +77,7 @@ def listed_files(folder: Path) -> list[str]:
         names = json.loads(manifest.read_text("utf-8"))["files"] if manifest.exists() else []
         if all(map(_is_inside, names)):
             return list(names)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         pass
     raise InputError(f"{manifest} is damaged, so the files there cannot be told from yours. Choose another --out.")
 

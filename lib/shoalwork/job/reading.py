@@ -34,7 +34,7 @@ class Rows:
     encoding: Encoding
     dtype: np.dtype[Any]
     raw: Blocks[Block]
-    stats: "ColumnStats"
+    stats: ColumnStats
     most_block_rows: int
 
     @property
@@ -61,7 +61,7 @@ def read_encoded(
     encoding: Encoding,
     dtype: np.dtype[Any],
     in_trees: bool,
-    stats: "ColumnStats | None" = None,
+    stats: ColumnStats | None = None,
 ) -> Rows:
     raw = feature_blocks(table, encoding, dtype, most_rows := most_block_rows(encoding, in_trees))
     row_bytes = encoding.width * dtype.itemsize + 9

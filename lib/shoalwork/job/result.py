@@ -50,7 +50,7 @@ class Result:
         return pd.read_csv(io.BytesIO((self.path / "clusters.csv").read_bytes()), index_col="cluster")
 
     @cached_property
-    def model(self) -> "Model":
+    def model(self) -> Model:
         from shoalwork.job.storage import DESCRIPTION, load_model
 
         return load_model(self.path if (self.path / DESCRIPTION).exists() else self.path / "model")

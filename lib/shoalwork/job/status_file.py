@@ -19,7 +19,7 @@ def read_record(path: Path) -> Record:
     """Empty if the file is absent, or is not whole."""
     try:
         return dict(json.loads(path.read_text("utf-8")))
-    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+    except FileNotFoundError, NotADirectoryError, ValueError, TypeError:
         return {}
 
 

@@ -4,14 +4,12 @@ import inspect
 import threading
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 
 from shoalwork.kernels.numba_internals import cache_on_disk, known_options
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorize. NaN and infinity keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
@@ -23,30 +21,30 @@ _NOT_COUNTING_REFERENCES = known_options(_nrt=False)
 _STRICT = _OPTIONS | _NOT_COUNTING_REFERENCES | {"fastmath": False}
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only other compiled functions call."""
     return cast(Function, numba.njit(**_OPTIONS, **_INLINED)(function))
 
 
-def bare_helper(function: Function) -> Function:
+def bare_helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that allocates nothing, and so need not count references to the arrays that it is given."""
     return cast(Function, numba.njit(**_OPTIONS, **_INLINED, **_NOT_COUNTING_REFERENCES)(function))
 
 
-def strict_helper(function: Function) -> Function:
+def strict_helper[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(**_STRICT, **_INLINED)(function))
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep the machine code on disk."""
     return cast(Function, _cached(function, _OPTIONS))
 
 
-def strict_kernel(function: Function) -> Function:
+def strict_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, _cached(function, _STRICT))
 
 
-def any_layout_kernel(function: Function) -> Function:
+def any_layout_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that goes by the strides of its first array, and of any `result`, so that it is compiled just once."""
     names, compiling = list(inspect.signature(function).parameters), threading.Lock()
     by_signature: dict[tuple[Any, ...], Any] = {}
@@ -76,6 +74,6 @@ def any_layout_kernel(function: Function) -> Function:
     return cast(Function, call)
 
 
-def _cached(function: Function, options: dict[str, Any]) -> Any:
+def _cached[Function: Callable[..., Any]](function: Function, options: dict[str, Any]) -> Any:
     cache_on_disk(dispatcher := numba.njit(**options)(function))
     return dispatcher

@@ -119,7 +119,7 @@ def python_values(array: Any) -> list[Any]:
     """For showing: values that Python cannot hold, such as broken text or the year 10,000, are given as text."""
     try:
         return list(array.to_pylist())
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         text = array if kind_of(array.type) is Kind.TEXT else array.cast(pa.large_string())
         return [value and value.decode(errors="replace") for value in text.cast(pa.large_binary()).to_pylist()]
 

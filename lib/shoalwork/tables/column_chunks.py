@@ -18,7 +18,7 @@ _FEWEST_ROWS = 16
 _UNKNOWN_CELL_BYTES = 2**14
 
 
-def chunks_of(metadata: Any, paths: Collection[str]) -> "ColumnChunks":
+def chunks_of(metadata: Any, paths: Collection[str]) -> ColumnChunks:
     """Those that hold the columns at the dotted `paths`."""
     leaves: dict[str, dict[int, Any]] = {path: {} for path in paths}
     for index, leaf in enumerate(map(metadata.schema.column, range(metadata.num_columns))):
@@ -49,7 +49,7 @@ class ColumnChunks:
         """How many rows make `most_bytes`, if all rows are of one size."""
         return None if self._ragged else max(1, self.most_bytes // max(1, self._fixed_bytes))
 
-    def in_bands(self, group: int) -> list["ColumnChunks"]:
+    def in_bands(self, group: int) -> list[ColumnChunks]:
         """A few columns at a time, because each one that is being read holds its dictionary and a page."""
         row_group, held = self._metadata.row_group(group), 0
         bands: list[dict[str, dict[int, Any]]] = [{}]

@@ -26,7 +26,7 @@ class Cycle:
     """Whose clocks and calendars count, for timestamps that have a zone."""
 
     @classmethod
-    def parse(cls, text: str) -> "Cycle":
+    def parse(cls, text: str) -> Cycle:
         if text in _PERIODS:
             return cls(_PERIODS[text], text)
         with suppress(ValueError):

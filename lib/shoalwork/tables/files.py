@@ -63,7 +63,7 @@ class InputFile:
         # Arrow reads its own files without the GIL.
         return pa.OSFile(self.path) if self.is_local else self.filesystem.open(self.path, "rb")
 
-    def converted_to(self, path: Path, **changes: Any) -> "InputFile":
+    def converted_to(self, path: Path, **changes: Any) -> InputFile:
         """The Parquet file at `path`, standing in for this one."""
         staged = staged_file(path, self.name)
         return replace(self, filesystem=staged.filesystem, path=staged.path, format="parquet", stamp=None, **changes)

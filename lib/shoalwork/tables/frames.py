@@ -169,7 +169,7 @@ def _convertible(column: Any) -> Any:
         return column
     try:
         return pd.Series(pd.arrays.ArrowExtensionArray(pa.array(column, from_pandas=True)), column.index)
-    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+    except pa.ArrowException, OverflowError, TypeError, ValueError:
         return column.map(_as_text, na_action="ignore").astype("str")
 
 

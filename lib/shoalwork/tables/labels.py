@@ -35,7 +35,7 @@ class LabelWriter:
     digits: int
 
     @classmethod
-    def create(cls, folder: Path, drafts: Path, table: Table, kept: Sequence[str]) -> "LabelWriter":
+    def create(cls, folder: Path, drafts: Path, table: Table, kept: Sequence[str]) -> LabelWriter:
         periods = {name: field for name in kept if (field := table.columns[name].period_field)}
         fields = [
             periods.get(name, pa.field("", table.columns[name].type)).with_name(_output_name(name, kept))
@@ -78,7 +78,7 @@ class LabelWriter:
         done = 0
         for batch in span_batches(span, self.kept, 16 * len(self.kept), self.periods):
             *origins, labels = own.slice(done, batch.rows).columns
-            kept = map(batch.array_as, self.kept, schema.types[2:])
+            kept = map(batch.array_as, self.kept, schema.types[2:-1], strict=True)
             yield pa.record_batch([*origins, *kept, labels], schema=schema)
             done += batch.rows
 
@@ -91,7 +91,7 @@ def write_index(path: Path, index: Any) -> None:
         return
     try:
         table = pa.Table.from_pandas(pd.DataFrame(index=index), preserve_index=True)
-    except (pa.ArrowException, TypeError, ValueError):
+    except pa.ArrowException, TypeError, ValueError:
         current_progress().warn("The frame's index mixes types, so a result that is loaded later has it as text.")
         table = pa.Table.from_pandas(pd.DataFrame(index=index.map(str)), preserve_index=True)
     with sink(path) as file:

@@ -44,7 +44,7 @@ class MissingValues:
     entries: tuple[tuple[str, Code], ...]
 
     @classmethod
-    def parse(cls, given: Iterable[str | float]) -> "MissingValues":
+    def parse(cls, given: Iterable[str | float]) -> MissingValues:
         entries = [str(entry).rpartition("=") for entry in given if entry != "none"]
         return cls(tuple((pattern or "*", _as_code(value.strip())) for pattern, _, value in entries))
 

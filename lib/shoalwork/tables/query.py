@@ -118,7 +118,7 @@ def _stream_of(table: Table, names: Sequence[str]) -> _Stream:
     def batches() -> Iterator[Any]:
         for batch in piece_batches(table.pieces(names), names, 16 * len(schema)):
             arrays = (batch.array_as(field.name, field.type) for field in schema)
-            yield pa.record_batch(list(map(_with_nulls, arrays, codes)), schema=schema)
+            yield pa.record_batch(list(map(_with_nulls, arrays, codes, strict=True)), schema=schema)
 
     return _Stream(schema, batches)
 

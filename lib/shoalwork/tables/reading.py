@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,8 +21,6 @@ from shoalwork.tables.group_copies import with_copies
 from shoalwork.tables.parquet import Piece, read_batches
 from shoalwork.tables.partitions import partition_array
 from shoalwork.tables.table import MOST_BLOCK_ROWS, Span, Table
-
-Summary = TypeVar("Summary")
 
 _MOST_PREVIEW_VALUES = 2**24
 _MOST_VALUES_READ_HERE = 2**20
@@ -74,7 +72,7 @@ def feature_blocks(
     )
 
 
-def summarize(
+def summarize[Summary](
     table: Table,
     names: Sequence[str],
     summary_of: Callable[[Batch], Summary],
@@ -132,7 +130,7 @@ def _banded_batches(span: Span, encoding: Encoding) -> Iterator[tuple[int, Batch
             yield start + batch.first_row - piece.first_row, batch
 
 
-def _summarize(
+def _summarize[Summary](
     batches: Iterable[Batch], summary_of: Callable[[Batch], Summary], merge: Callable[[Summary, Summary], Summary]
 ) -> Summary:
     return reduce(merge, map(summary_of, batches), summary_of(Batch(0, {}, "", 0)))

@@ -96,7 +96,7 @@ class Column:
         type_ = "boolean" if self.is_boolean else _VALUE_TYPES.get(self.kind, "text")
         return _shared_format(type_, self.notation, self.missing or ())
 
-    def inherit(self, source: "Column") -> None:
+    def inherit(self, source: Column) -> None:
         """Take over what is known of a column that a query has passed on."""
         self.is_partition, self.is_index = source.is_partition, source.is_index
         self.is_categorical, self.missing = source.is_categorical, source.missing

@@ -63,7 +63,7 @@ def write_batches(path: Path, batches: Any, most_bytes: int | None = None) -> bo
             if most_bytes and written >= most_bytes:
                 return False
             if not table.schema.equals(schema):
-                columns = map(storable, table.columns, table.schema, schema.types)
+                columns = map(storable, table.columns, table.schema, schema.types, strict=True)
                 table = pa.Table.from_arrays(list(columns), schema=schema)
             writer.write_table(table, len(table))
             written += sum(map(plain_bytes, table.to_batches()))

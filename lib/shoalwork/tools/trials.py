@@ -127,6 +127,6 @@ def _parameters(text: str) -> dict[str, Any]:
             return {
                 str(own.arg): getattr(own.value, "id", None) or ast.literal_eval(own.value) for own in call.keywords
             }
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         pass
     raise InputError(f"--params cannot be {text!r}: write it as in 'C=100, kernel=rbf, hidden_layer_sizes=(100, 100)'.")

@@ -27,7 +27,7 @@ class Shard(NamedTuple):
     labels: Array
 
     @classmethod
-    def of(cls, points: Array, labels: Array, radius: Radius) -> "Shard":
+    def of(cls, points: Array, labels: Array, radius: Radius) -> Shard:
         tree = radius.tree(points)
         return cls(tree, labels.take(tree.order).astype(np.int32))
 
@@ -47,7 +47,7 @@ class Anchors:
     """Whether a row of zeros is noise, as under cosine."""
 
     @classmethod
-    def of(cls, points: Array, labels: Array, radius: Radius, limits: Array | None = None) -> "Anchors":
+    def of(cls, points: Array, labels: Array, radius: Radius, limits: Array | None = None) -> Anchors:
         shard = Shard.of(points, labels, radius)
         return cls(in_memory([shard]), shard.tree.boxes[:1], np.array([len(points)]), limits=limits, **vars(radius))
 
@@ -60,7 +60,7 @@ class Anchors:
         return bool(self.counts.sum() * self.boxes.shape[2] > _MOST_GATHERED_VALUES)
 
     @cached_property
-    def gathered(self) -> "Gathered | None":
+    def gathered(self) -> Gathered | None:
         """All anchors in one tree, if they are few enough to send to every task."""
         if len(self.counts) > 1 and self.is_large:
             return None

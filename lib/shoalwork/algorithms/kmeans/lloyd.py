@@ -26,7 +26,7 @@ class Tally(SizedByFields):
     spherical: bool
 
     @classmethod
-    def of(cls, points: Array, sums: Array, spherical: bool) -> "Tally":
+    def of(cls, points: Array, sums: Array, spherical: bool) -> Tally:
         return cls(points, sums[:, : points.shape[1]], sums[:, MASS:], spherical)
 
     @property

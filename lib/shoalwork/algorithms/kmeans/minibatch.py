@@ -23,7 +23,7 @@ class RunningCentres:
     mass: Array
     spherical: bool
 
-    def after(self, batch: Tally) -> "RunningCentres":
+    def after(self, batch: Tally) -> RunningCentres:
         mass = self.mass + batch.mass
         points = self.points + batch.offsets / np.where(mass > 0, mass, 1.0)[:, None]
         return RunningCentres(on_sphere(points, self.points) if self.spherical else points, mass, self.spherical)

@@ -14,7 +14,7 @@ import numpy as np
 
 from shoalwork.algorithms.column_stats import ColumnStats
 from shoalwork.engine.block import Block
-from shoalwork.engine.blocks import Blocks, Result
+from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory import dense, from_numpy, on_threads
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.engine.threads import serial_blas
@@ -46,7 +46,7 @@ class Sample(SizedByFields):
     def count(self) -> int:
         return len(self.weights)
 
-    def thinned(self, draws: float, always: bool = False) -> "Sample":
+    def thinned(self, draws: float, always: bool = False) -> Sample:
         """A smaller sample; unless `always`, this one will do if it is less than twice as large."""
         if (1 if always else 2) * draws >= self.count:
             return self
@@ -85,7 +85,7 @@ class Reference:
     """Those that have weight."""
 
     @classmethod
-    def of(cls, stats: ColumnStats) -> "Reference":
+    def of(cls, stats: ColumnStats) -> Reference:
         return cls(stats.mean[None], float(stats.squares.sum()), stats.weight, stats.rows)
 
     def __post_init__(self) -> None:
@@ -98,7 +98,7 @@ def row_nanoseconds(width: int, clusters: int) -> float:
     return 10 + 0.7 * width + clusters * (width + 4) / 75
 
 
-def on_sample(
+def on_sample[Result](
     blocks: Blocks[Block],
     reference: Reference,
     draws: float,
@@ -127,7 +127,7 @@ def _itself(sample: Sample, _rng: np.random.Generator) -> Sample:
     return sample
 
 
-def _use_sample(
+def _use_sample[Result](
     parts: list[tuple[Any, ...]],
     draws: float,
     seed: int,

@@ -22,7 +22,7 @@ class Sketch(SizedByFields):
     lines: Array
 
     @classmethod
-    def of(cls, rows: Array, weights: Array) -> "Sketch":
+    def of(cls, rows: Array, weights: Array) -> Sketch:
         if not len(rows):
             return cls(0, 0.0, np.zeros(rows.shape[1]), np.zeros(rows.shape[1]), rows)
         lines = np.subtract(rows, rows[0], dtype=np.float64)
@@ -31,7 +31,7 @@ class Sketch(SizedByFields):
         lines *= np.sqrt(weights)[:, None]
         return cls(len(rows), float(weights.sum()), rows[0] + offset, np.einsum("ij,ij->j", lines, lines), lines)
 
-    def merge(self, other: "Sketch", most_lines: int) -> "Sketch":
+    def merge(self, other: Sketch, most_lines: int) -> Sketch:
         """Exact until the rows span over `most_lines` directions, when the weakest are dropped."""
         if not (self.mass and other.mass):
             return self if self.mass else other

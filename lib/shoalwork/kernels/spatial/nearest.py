@@ -24,7 +24,7 @@ class Nearest(NamedTuple):
     ties: Array
     """A hash of the target's coordinates, which settles equal distances whatever the order of the rows."""
 
-    def copy(self) -> "Nearest":
+    def copy(self) -> Nearest:
         return Nearest(*(array.copy() for array in self))
 
 

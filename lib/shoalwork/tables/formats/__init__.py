@@ -34,7 +34,7 @@ FORMATS = {
 TITLES = ", ".join(own.title for own in FORMATS.values())
 
 
-def reader_of(format_: str) -> "BaseReader":
+def reader_of(format_: str) -> BaseReader:
     own = FORMATS[format_]
     try:
         reader: BaseReader = import_module(f"shoalwork.tables.formats.{format_}").Reader()

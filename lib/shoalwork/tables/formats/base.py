@@ -56,7 +56,7 @@ class BaseReader:
     def explaining(self, file: InputFile) -> Iterator[None]:
         try:
             yield
-        except (InputError, MemoryError):
+        except InputError, MemoryError:
             raise
         except (OSError, ValueError, pa.ArrowException, *self.errors) as error:
             if is_disk_full(error):

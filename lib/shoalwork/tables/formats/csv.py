@@ -75,7 +75,7 @@ class _Converter:
         self.remarks, self._last_names = Postponed(), list[str]()
         for column in (column for columns in self._columns.values() for column in columns.values()):
             column.begin_pass()
-        written = list(map(self._convert, files, targets))
+        written = list(map(self._convert, files, targets, strict=True))
         for delimiter, columns in self._columns.items():
             settle_ambiguities(list(columns.values()), delimiter, self._options.learnt.delimiter)
         is_settled = all(len(column.readings) == left for own in written for column, left in own.readings_left.items())

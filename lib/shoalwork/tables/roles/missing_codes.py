@@ -44,7 +44,7 @@ class _Census(SizedByFields):
     """Enough of the other values to tell whether they are few."""
 
     @classmethod
-    def of(cls, values: Array) -> "_Census":
+    def of(cls, values: Array) -> _Census:
         values = np.sort(values[~np.isnan(values)])
         starts, stops = (np.searchsorted(values, _SPELLINGS, side) for side in ("left", "right"))
         reach = 0.01 * np.minimum(np.abs(_SPELLINGS), 1e15)
@@ -56,7 +56,7 @@ class _Census(SizedByFields):
         distinct = others[np.flatnonzero(np.diff(others, prepend=np.nan) != 0)[: _FEW_VALUES + 1]]
         return cls(stops - starts, near - (stops - starts), others[:_EXTREMES], others[-_EXTREMES:], distinct)
 
-    def merge(self, other: "_Census") -> "_Census":
+    def merge(self, other: _Census) -> _Census:
         return _Census(
             self.counts + other.counts,
             self.near + other.near,

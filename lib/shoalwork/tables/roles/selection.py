@@ -28,7 +28,7 @@ class Selection:
     weight: str | None
     kept: tuple[str, ...]
 
-    def without(self, reasons: Mapping[str, str]) -> "Selection":
+    def without(self, reasons: Mapping[str, str]) -> Selection:
         features = tuple(feature for feature in self.features if feature.name not in reasons)
         return replace(self, features=features, left_out=self.left_out | dict(reasons))
 
