@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from fsspec.implementations.http import HTTPFileSystem
 from numpy.testing import assert_array_equal
 
 import shoalwork as sw
@@ -61,7 +62,9 @@ def test_any_server_gives_the_local_files_labels(serve, tmp_path, handler, name)
 
 
 @pytest.mark.parametrize(("handler", "sql"), [(WholeFiles, None), (Ranges, None), (Ranges, "FROM input WHERE x > 3")])
-def test_a_503_in_place_of_any_request_is_retried(serve, tmp_path, handler, sql):
+def test_a_503_in_place_of_any_request_is_retried(serve, tmp_path, monkeypatch, handler, sql):
+    # Or else fsspec's own retries would hide ours.
+    monkeypatch.setattr(HTTPFileSystem, "retries", property(lambda _: 0, lambda *_: None), raising=False)
     pd.DataFrame({"x": np.arange(50.0) ** 2}).to_parquet(tmp_path / "a.parquet")
     relay = serve(handler)
     expected = labels(run(f"{relay.url}/a.parquet", clusters=2, sql=sql))
