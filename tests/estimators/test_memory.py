@@ -9,14 +9,16 @@ import dask.array as da
 import joblib
 import numpy as np
 import pytest
+from dask.base import tokenize
 from distributed import Client
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
 import shoalwork as sw
+from shoalwork.algorithms.density import anchors
 from shoalwork.engine import blocks, memory
-from shoalwork.estimators import centres, inputs, neighbours
+from shoalwork.estimators import centres, inputs, pickling
 from support import blobs
 
 ROWS = blobs(2000, 20)[0]
@@ -85,7 +87,10 @@ def test_copies_outlive_the_cluster():
         expected = [model.labels_.compute() for model in models]
         copies = [(pickle.loads(pickle.dumps(model)), copy.deepcopy(model), _through_joblib(model)) for model in models]
         # Dask pickles under a lock here, and inside its event loop there.
-        assert_array_equal(rows.map_blocks(models[0].predict, drop_axis=1, dtype=np.int32), expected[0])
+        for model, labels in zip(models, expected, strict=True):
+            for predict in (model.predict, lambda part, model=model: model.predict(part)):
+                assert_array_equal(rows.map_blocks(predict, drop_axis=1, dtype=np.int32), labels)
+            assert_array_equal(own.scatter(model).result().predict(ROWS), labels)
         assert_array_equal(own.scatter(models[0]).result().labels_, expected[0])
     for labels, restored in zip(expected, copies, strict=True):
         for model in restored:
@@ -97,6 +102,31 @@ def test_copies_outlive_the_cluster():
         pickle.dumps(models[2])
 
 
+def test_what_cannot_travel_with_a_task_says_so(client, monkeypatch):
+    rows = da.from_array(ROWS, (500, -1))
+    with pytest.raises(AttributeError, match="without labels_, which is lazy"):
+        client.submit(getattr, sw.DBSCAN(6).fit(rows), "labels_").result()
+    monkeypatch.setattr(anchors, "_MOST_GATHERED_VALUES", 0)
+    with pytest.raises(Exception, match="serialize") as refusal:
+        client.submit(sw.DBSCAN(6).fit(rows).predict, ROWS)
+    assert "Give the whole Dask array" in str(refusal.getrepr())
+
+
+def test_a_pickle_holds_each_lazy_attributes_own_values():
+    rows = da.from_array(ROWS, (500, -1))
+    model = sw.KMeans(3, init=rows[:3]).fit(rows)
+    model.labels_ += 10
+    restored = pickle.loads(pickle.dumps(model))
+    assert_array_equal(restored.init, ROWS[:3], strict=True)
+    assert_array_equal(restored.labels_, model.predict(ROWS) + 10)
+
+
+@pytest.mark.parametrize("model", [BY_CENTRES[0], BY_NEIGHBOURS[0]], ids=repr)
+def test_fits_on_other_rows_have_other_tokens(model):
+    fits = [clone(model).fit(da.from_array(rows, (500, -1))) for rows in (ROWS, ROWS[::-1])]
+    assert tokenize(fits[0]) == tokenize(fits[0]) != tokenize(fits[1])
+
+
 @pytest.mark.parametrize("model", [*BY_CENTRES, sw.PCA(2), sw.NMF(2, tol=0, max_iter=2), sw.RobustScaler()], ids=repr)
 def test_a_pickle_holds_no_training_rows(model):
     assert len(pickle.dumps(clone(model).fit(da.from_array(np.abs(ROWS), (500, -1))))) < ROWS.nbytes / 20
@@ -105,7 +135,7 @@ def test_a_pickle_holds_no_training_rows(model):
 @pytest.mark.parametrize("model", [BY_CENTRES[0], BY_NEIGHBOURS[0]], ids=repr)
 def test_labels_that_are_too_many_to_save_say_so(model, monkeypatch):
     monkeypatch.setattr(centres, "_MOST_SAVED_LABELS", 10)
-    monkeypatch.setattr(neighbours, "_MOST_SAVED_MEMORY_SHARE", 0)
+    monkeypatch.setattr(pickling, "_MOST_SAVED_MEMORY_SHARE", 0)
     model = clone(model).fit(da.from_array(ROWS, (500, -1)))
     restored = pickle.loads(pickle.dumps(model))
     with pytest.raises(AttributeError, match=r"saved without labels_.*predict"):

@@ -36,7 +36,9 @@ def frame(seed):
     ],
 )
 def test_equals_scikit_learn(parameters):
-    ours, theirs = sw.OneHotEncoder(**parameters).fit(frame(0)), preprocessing.OneHotEncoder(**parameters).fit(frame(0))
+    # "warn" is documented to encode as "infrequent_if_exist" does, which scikit-learn 1.7 fails to do.
+    reference = parameters | {"handle_unknown": parameters["handle_unknown"].replace("warn", "infrequent_if_exist")}
+    ours, theirs = sw.OneHotEncoder(**parameters).fit(frame(0)), preprocessing.OneHotEncoder(**reference).fit(frame(0))
     new = frame(1).replace({"rare": "unseen"})
     found, expected = ours.transform(new), theirs.transform(new)
     assert type(found) is type(expected) and found.dtype == expected.dtype

@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 
 import shoalwork as sw
 from shoalwork.job.status_file import read_status
-from support import command, labels, wait_for
+from support import blobs, command, labels, wait_for, write
 
 
 def has_finished(out):
@@ -79,3 +79,25 @@ def test_a_finished_job_leaves_nothing_on_the_cluster(tls_cluster, table, tmp_pa
     assert command("submit", table, "--out", tmp_path / "out", "-k", 9, "--cluster", profile).returncode == 0
     wait_for(lambda: has_finished(tmp_path / "out"))
     wait_for(lambda: state() == before, 10)
+
+
+@pytest.mark.parametrize("verb", ["submit", "run"])
+def test_a_waiting_job_is_replaced_only_on_request(real_cluster, tmp_path, verb):
+    cluster, out, go = real_cluster(1), tmp_path / "out", tmp_path / "go"
+    table = write(tmp_path / "a.parquet", blobs(500)[0])
+
+    def keep_busy():
+        while not go.exists():
+            time.sleep(0.05)
+
+    busy = cluster.client.submit(keep_busy)
+    assert command("submit", table, "--out", out, "-k", 3, "--no-report", "--cluster", cluster.address).returncode == 0
+    second = [verb, table, "--out", out, "-k", 5, "--no-report", *["--cluster", cluster.address] * (verb == "submit")]
+    refused = command(*second)
+    assert refused.returncode == 2 and "A submitted job is waiting" in refused.stderr
+    assert read_status(out)["state"] == "submitted"
+    assert command(*second, "--overwrite").returncode == 0
+    go.touch()
+    busy.result()
+    wait_for(lambda: not any("shoalwork-job" in str(keys) for keys in cluster.client.processing().values()))
+    assert has_finished(out) and sw.load(out).summary["n_clusters"] == 5

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from shoalwork.tables import batch_bytes, column_chunks, duck, heads, staging, table
+from shoalwork.tables import batch_bytes, column_chunks, duck, heads, query, staging, table
 from shoalwork.tables.files import staged_file
 from shoalwork.tables.reading import piece_batches
 from support import blobs, label_table, labels, peak_bytes, read, run, write
@@ -159,3 +159,51 @@ def test_a_real_job_holds_far_less_than_the_text_that_it_keeps(tmp_path, suffix)
     path.unlink()
     assert peak < 0.75 * 8192 * rows
     assert sum(pq.read_metadata(part).num_rows for part in (tmp_path / "out" / "labels").iterdir()) == rows
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_row_groups_whose_dictionaries_are_too_large_to_join(tmp_path, is_nested):
+    def group(number):
+        shop = pa.DictionaryArray.from_arrays(pa.array(range(100), pa.int8()), [f"{number} {at}" for at in range(100)])
+        return pa.table(
+            {"x": blobs(100)[0][:, 0], "shop": pa.table({"name": shop}).to_struct_array() if is_nested else shop}
+        )
+
+    with pq.ParquetWriter(tmp_path / "a.parquet", group(0).schema) as writer:
+        for number in range(6):
+            writer.write_table(group(number))
+    kept = label_table(run(tmp_path / "a.parquet", clusters=2, keep="all"))["shop.name" if is_nested else "shop"]
+    assert kept.to_pylist() == [f"{number} {at}" for number in range(6) for at in range(100)]
+
+
+@pytest.mark.parametrize("beside", ["", "x" * 500], ids=["alone", "beside long text"])
+def test_a_large_dictionary_is_neither_copied_nor_held_many_times(tmp_path, monkeypatch, small_batches, beside):
+    urls = pa.array([f"{row:0100}" for row in range(20_000)]).dictionary_encode()
+    columns = {"pair": [{"a": 1, "b": [2]}] * len(urls), "url": urls, "body": [beside] * len(urls)}
+    path = write(tmp_path / "a.parquet", columns, use_dictionary=["url"])
+    reads, iter_batches = [], pq.ParquetFile.iter_batches
+
+    def noting(*arguments, **keywords):
+        for batch in iter_batches(*arguments, **keywords):
+            reads.append(len(found))
+            yield batch
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", noting)
+    found = []
+    for batch in piece_batches(table.Table([staged_file(path, "a")]).pieces(["url", "body"]), ["url", "body"], 1):
+        found += batch.arrays["url"].to_pylist()
+    assert found == urls.to_pylist()
+    assert len(reads) < 10 and max(map(reads.count, reads)) <= 2
+
+
+def test_a_query_gives_very_long_cells_a_few_at_a_time(tmp_path, monkeypatch, small_batches):
+    path = write(tmp_path / "a.parquet", {"x": blobs(ROWS, 1)[0][:, 0], "body": DISTINCT})
+    sizes, write_batches = [], query.write_batches
+
+    def noting(target, batches):
+        noted = (sizes.append(batch.nbytes) or batch for batch in batches)
+        return write_batches(target, pa.RecordBatchReader.from_batches(batches.schema, noted))
+
+    monkeypatch.setattr(query, "write_batches", noting)
+    assert label_table(run(path, clusters=2, sql="FROM input", keep="all"))["body"].to_pylist() == DISTINCT
+    assert max(sizes) < 1.1 * BATCH_BYTES

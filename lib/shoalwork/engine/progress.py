@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from typing import Any
 
 _log = logging.getLogger(__name__)
+BEFORE_STAGES = "shoalwork"
+"""What tasks are named after outside any stage, as those of an estimator are."""
 
 
 class Progress:
@@ -19,7 +21,7 @@ class Progress:
         self.warnings: list[str] = []
         self.facts: dict[str, Any] = {}
         """Entries for the summary."""
-        self.stage_name = "shoalwork"
+        self.stage_name = BEFORE_STAGES
         self.share = self.rows_per_second = 0.0
         """Of the current pass."""
         self.inertias: deque[float] = deque(maxlen=1000)

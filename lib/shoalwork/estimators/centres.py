@@ -73,29 +73,24 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
         labelled = label_all(blocks, shown.astype(np.float64), None if by_size else as_found(points))
         self._numbers = labelled.centres.numbers
         self.cluster_centers_ = shown[np.argsort(self._numbers)]
-        self._fetched_labels: Array | None = None
+        self._fetched = {}
         self.labels_ = self._lazy_labels(rows, labelled) if is_dask(rows) else np.concatenate(labelled.labels.collect())
         self.inertia_ = labelled.geometry.inertia
         return labelled
 
     def _lazy_labels(self, rows: Any, labelled: Labelled) -> Any:
-        """They are fetched now. Dask pickles estimators while it holds locks, when computing would hang."""
+        """They are fetched now, so that the estimator can be saved after its cluster has closed."""
         import dask.array
 
+        lazy, fetched = None, None
         if rows.shape[0] <= _MOST_SAVED_LABELS:
             narrow = labelled.labels.map(np.asarray, np.min_scalar_type(len(self._numbers) - 1))
-            self._fetched_labels = fetched = np.concatenate(narrow.collect())
+            fetched = np.concatenate(narrow.collect())
             if fetched.nbytes <= _MOST_GRAPH_BYTES:
-                return dask.array.from_array(fetched, rows.chunks[:1], name=False).astype(np.int32)
-        return self._labels_of(rows)
-
-    def _values_of(self, lazy: Any) -> Any:
-        if not hasattr(self, "_fetched_labels"):  # it comes from a pickle that held the recipe
-            return lazy.compute()
-        return None if self._fetched_labels is None else self._fetched_labels.astype(np.int32)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: own for name, own in super().__getstate__().items() if name != "_fetched_labels"}
+                lazy = dask.array.from_array(fetched, rows.chunks[:1], name=False).astype(np.int32)
+        lazy = self._labels_of(rows) if lazy is None else lazy
+        self._fetched = {lazy.name: fetched}
+        return lazy
 
     def _learn_whole(self, rows: Any, blocks: Blocks[Block], points: Array) -> Labelled:
         labelled = self._learn(rows, blocks, points, by_size=isinstance(self.init, str))

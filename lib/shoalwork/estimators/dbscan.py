@@ -64,7 +64,8 @@ class DBSCAN(NeighbourClusterer):
         plan = plan_dbscan(points, stats, rows.shape[1], params)
         fit = fit_dbscan(points, stats, rows.shape[1], params, plan, by_size=False)
         found = fit.found.hold()
-        self._labeller, self.eps_, self.min_samples_ = fit.anchors, plan.eps, plan.min_samples
+        self._predict_by(fit.anchors)
+        self.eps_, self.min_samples_ = plan.eps, plan.min_samples
         self.labels_ = one_per_row(rows, found.map(itemgetter(0)), np.int32)
         is_core = one_per_row(rows, found.map(itemgetter(1)), bool)
         self.core_sample_indices_ = is_core.nonzero()[0]

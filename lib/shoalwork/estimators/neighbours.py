@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import psutil
 from sklearn.base import ClusterMixin
 
 from shoalwork.algorithms.column_stats import ColumnStats
@@ -15,14 +14,13 @@ from shoalwork.algorithms.lengths import angle_of
 from shoalwork.algorithms.spaces import METRICS, Space
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
-from shoalwork.engine.memory import in_memory
-from shoalwork.errors import ClusterError
+from shoalwork.engine.memory import MemoryBlocks, in_memory
+from shoalwork.errors import ClusterError, InputError
 from shoalwork.estimators.inputs import Checking, blocks_of, checked_stats, fitted_rows, one_per_row, rows_of
 from shoalwork.estimators.parameters import choice_of, count_of, require
-from shoalwork.estimators.pickling import SelfContainedPickle
+from shoalwork.estimators.pickling import SelfContainedPickle, is_pickled_by_dask
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev", "p": "minkowski"}
-_MOST_SAVED_MEMORY_SHARE = 0.5
 
 
 class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
@@ -40,15 +38,23 @@ class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
     def _sample(self) -> int | None:
         return None if self.sample is None else 2**63 if self.sample == "all" else count_of("sample", self.sample)
 
-    def _values_of(self, lazy: Any) -> Any:
-        return None if lazy.nbytes > _MOST_SAVED_MEMORY_SHARE * psutil.virtual_memory().total else lazy.compute()
+    def _predict_by(self, anchors: Anchors) -> None:
+        """Few are fetched now, so that the estimator can travel with a Dask task."""
+        self._labeller: Any = _fetched(anchors) if _is_on_dask(anchors) and not anchors.is_large else anchors
 
     def __getstate__(self) -> dict[str, Any]:
         """What was fitted on Dask input lives on the cluster, and is fetched so that the pickle stands alone."""
         try:
             state = super().__getstate__()
-            if isinstance(anchors := state.get("_labeller"), Anchors):
-                state["_labeller"] = replace(anchors, shards=in_memory(anchors.shards.collect()))
+            if isinstance(anchors := state.get("_labeller"), Anchors) and _is_on_dask(anchors):
+                if is_pickled_by_dask():
+                    raise InputError(
+                        f"This {type(self).__name__} holds too many rows to travel with a Dask task. Give the whole "
+                        "Dask array or frame to its predict."
+                    )
+                state["_labeller"] = _fetched(anchors)
+        except InputError:
+            raise
         except (CancelledError, ValueError) as error:  # Dask's, for results that no cluster holds
             raise ClusterError(
                 f"This {type(self).__name__} cannot be saved, as its fitted rows can no longer be fetched. Fit it "
@@ -60,6 +66,14 @@ class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _is_on_dask(anchors: Anchors) -> bool:
+    return not isinstance(anchors.shards, MemoryBlocks)
+
+
+def _fetched(anchors: Anchors) -> Anchors:
+    return replace(anchors, shards=in_memory(anchors.shards.collect()))
 
 
 def points_of(blocks: Blocks[Block], space: Space) -> tuple[Blocks[Block], ColumnStats]:

@@ -1,34 +1,57 @@
 """Saving an estimator that was fitted on Dask input, whose lazy attributes are recipes that hold that input."""
 
+import traceback
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+import psutil
 from sklearn.base import BaseEstimator
 
-from shoalwork.tables.frames import is_dask
+from shoalwork.kernels.arrays import Array
+from shoalwork.tables.frames import is_dask_array
+
+_MOST_SAVED_MEMORY_SHARE = 0.5
+_PICKLERS = ("shoalwork", "pickle", "cloudpickle", "copy", "copyreg")
+
+
+def is_pickled_by_dask() -> bool:
+    """Dask pickles while it holds locks that a computation needs, so fetching anything then would hang."""
+    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in traceback.walk_stack(None))
+    caller = next((package for package in packages if package not in _PICKLERS), None)
+    return caller in ("dask", "distributed")
 
 
 class SelfContainedPickle(BaseEstimator):
     """A pickle or copy holds the values of lazy attributes. Using one that it had to leave out says why."""
 
-    def _values_of(self, lazy: Any) -> Any:
-        """The values of a lazy attribute, or None if they are too large to save."""
-        raise NotImplementedError
+    _fetched: Mapping[str, Array | None] = MappingProxyType({})
+    """Values that fitting fetched, by their lazy array's name. None stands for those that were too many."""
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        for name, lazy in [(name, own) for name, own in state.items() if is_dask(own)]:
-            state[name] = self._values_of(lazy)
-            if state[name] is None:
-                del state[name]
-                state["_unsaved_bytes"] = state.get("_unsaved_bytes", {}) | {name: lazy.nbytes}
+        state = {name: value for name, value in super().__getstate__().items() if name != "_fetched"}
+        for name, lazy in [(name, value) for name, value in state.items() if is_dask_array(value)]:
+            if (fetched := self._fetched.get(lazy.name)) is not None:
+                state[name] = fetched.astype(lazy.dtype)
+            elif lazy.name in self._fetched or lazy.nbytes > _MOST_SAVED_MEMORY_SHARE * psutil.virtual_memory().total:
+                _leave_out(state, name, f"at {lazy.nbytes / 1e9:.2g} GB was too large")
+            elif not is_pickled_by_dask():
+                state[name] = lazy.compute()
+            elif name.endswith("_"):  # a parameter stays as it was given
+                _leave_out(state, name, "is lazy, and so does not travel with a Dask task")
         return state
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            if size := vars(self).get("_unsaved_bytes", {}).get(name):
+            if reason := vars(self).get("_unsaved", {}).get(name):
                 raise AttributeError(
-                    f"This {type(self).__name__} was saved without {name}, which at {size / 1e9:.2g} GB was too "
-                    "large. Use predict(X), or write that attribute to a file before saving the estimator."
+                    f"This {type(self).__name__} was saved without {name}, which {reason}. Use predict(X), or write "
+                    "that attribute to a file before saving the estimator."
                 )
             return object.__getattribute__(self, name)
+
+
+def _leave_out(state: dict[str, Any], name: str, reason: str) -> None:
+    del state[name]
+    state["_unsaved"] = state.get("_unsaved", {}) | {name: reason}

@@ -24,7 +24,7 @@ from shoalwork.job.publishing import (
     sealed_result,
     wait_until_closed,
 )
-from shoalwork.job.status_file import read_record
+from shoalwork.job.status_file import read_record, read_status
 
 DETAILS = "details.npz"
 INDEX = "index.parquet"
@@ -101,11 +101,12 @@ def staged(
     with first_contact(f"write to {out}"):
         if not submission and out.exists():
             _require_free(out, overwrite)
+            _require_no_waiting_job(out, overwrite)
             wait_until_closed(out)
     try:
         with on_interrupt(lambda: _remove_if_empty(created)), leased(out, progress, submission) as lease:
             finish_publishing(lease)
-            if submission and is_published(out, submission):
+            if submission and read_record(out / SUMMARY).get("submission") == submission:
                 raise AlreadyPublished
             _require_free(out, overwrite)
             staging = Staging(lease, fingerprint)
@@ -125,10 +126,6 @@ def staged(
                 finish_publishing(lease) if publishes else staging.discard()
     finally:
         _remove_if_empty(created)
-
-
-def is_published(out: Path, submission: str) -> bool:
-    return read_record(out / SUMMARY).get("submission") == submission
 
 
 def recover(out: Path) -> None:
@@ -159,6 +156,13 @@ def _remove_if_empty(folders: list[Path]) -> None:
     for folder in folders:
         with suppress(OSError):
             folder.rmdir()
+
+
+def _require_no_waiting_job(out: Path, overwrite: bool) -> None:
+    if not overwrite and read_status(out).get("state") == "submitted":
+        raise InputError(
+            f"A submitted job is waiting to write to {out}. Add --overwrite to replace it, or choose another --out."
+        )
 
 
 def _require_free(out: Path, overwrite: bool) -> None:

@@ -23,7 +23,7 @@ from filelock import FileLock, Timeout
 
 from shoalwork.engine.interrupts import on_interrupt
 from shoalwork.engine.places import create_file, remote
-from shoalwork.engine.progress import Progress
+from shoalwork.engine.progress import BEFORE_STAGES, Progress
 from shoalwork.engine.retrying import OUTAGE_SECONDS, briefly, first_contact, retried
 from shoalwork.errors import ClusterError, InputError, StorageError
 from shoalwork.job.status_file import STATUS, STATUS_DRAFT, Record, read_record, read_status, write_status
@@ -86,7 +86,8 @@ def leased(out: Path, progress: Progress, owner: str | None = None) -> Iterator[
     done = threading.Event()
 
     def report() -> None:
-        lease.report(state="running", stage=progress.stage_name, share=progress.share)
+        stage = "start" if progress.stage_name == BEFORE_STAGES else progress.stage_name
+        lease.report(state="running", stage=stage, share=progress.share)
 
     def beat() -> None:
         while not done.wait(_REMOTE_BEAT_SECONDS if remote(out) else _BEAT_SECONDS):

@@ -18,13 +18,14 @@ from shoalwork.engine.progress import Progress
 from shoalwork.engine.threads import limited_threads
 from shoalwork.errors import ClusterError, InputError
 from shoalwork.job.failures import record_failure
-from shoalwork.job.folder import AlreadyPublished, is_published, staged
+from shoalwork.job.folder import AlreadyPublished, staged
 from shoalwork.job.options import absolute, names_file
 from shoalwork.job.preflight import check_workers
 from shoalwork.job.rules import resolved
 from shoalwork.job.running import run_job
 from shoalwork.job.session import checked_place, cluster_profile, sources_of
 from shoalwork.job.settings import Settings
+from shoalwork.job.status_file import read_status
 
 _POLL_SECONDS = 0.2
 
@@ -74,8 +75,8 @@ def _drive(order: _Order, worker: Worker, progress: Progress) -> None:
     out: Path | None = None
     progress.facts["submission"] = order.submission
     try:
-        if is_published(out := place_of(str(order.settings.out)), order.submission):
-            return
+        if read_status(out := place_of(str(order.settings.out))).get("owner") != order.submission:
+            return  # it has ended already, or a later job has replaced it
         # `worker_client` would leave a client on the worker. The name selects the worker's TLS key.
         link = {"security": worker.security, "name": "worker", "direct_to_workers": True}
         client = Client(worker.scheduler.address, set_as_default=False, **link)

@@ -1,6 +1,7 @@
 """Arrow record batches, cut and joined by the bytes that their values really take."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,16 @@ def has_offsets(type_: Any) -> bool:
     return type_ in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
+def dictionaries_in(array: Any) -> list[Any]:
+    """The entries of each dictionary, at any depth."""
+    array = getattr(array, "storage", array)
+    if isinstance(array, pa.DictionaryArray):
+        return [array.dictionary]
+    if isinstance(array, pa.StructArray):
+        return [entries for at in range(array.type.num_fields) for entries in dictionaries_in(array.field(at))]
+    return dictionaries_in(array.values) if hasattr(array, "values") else []
+
+
 def in_runs(batches: Iterable[Any], most_rows: int, most_bytes: int) -> Iterator[list[Any]]:
     """Consecutive batches that make up to `most_bytes`, or one row. A run ends at each multiple of `most_rows`."""
     run: list[Any] = []
@@ -37,12 +48,14 @@ def in_runs(batches: Iterable[Any], most_rows: int, most_bytes: int) -> Iterator
     for batch in batches:
         while len(batch):
             head, batch = batch.slice(0, rows_left), batch.slice(min(rows_left, len(batch)))
+            # Each batch may hold its own copy of a whole dictionary.
+            held = sum(entries.nbytes for column in head.columns for entries in dictionaries_in(column))
             for part, part_bytes in _halved(head, most_bytes):
-                if run and size + part_bytes > most_bytes:
+                if run and size + held + part_bytes > most_bytes:
                     yield run
                     run, size = [], 0
                 run.append(part)
-                size += part_bytes
+                size += held + part_bytes
             if not (rows_left := rows_left - len(head)):
                 yield run
                 run, size, rows_left = [], 0, most_rows
@@ -51,11 +64,14 @@ def in_runs(batches: Iterable[Any], most_rows: int, most_bytes: int) -> Iterator
 
 
 def resized(batches: Iterable[Any], most_rows: int, most_bytes: int) -> Iterator[Any]:
-    """Each of `in_runs` as one batch."""
+    """Each of `in_runs` as one batch, if Arrow can join it."""
     for run in in_runs(batches, most_rows, most_bytes):
-        batch = pa.concat_batches(run) if run[1:] else run[0]
-        run.clear()
-        yield batch
+        # It cannot if the row groups' dictionaries together have more entries than their indices can count.
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            run[:] = [pa.concat_batches(run)] if run[1:] else run
+        run.reverse()
+        while run:
+            yield run.pop()
 
 
 def plain_bytes(batch: Any) -> int:

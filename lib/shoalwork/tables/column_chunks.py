@@ -1,5 +1,6 @@
 """What a Parquet file's column chunks will take once decoded, and so how many rows to decode at a time."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Collection
 from itertools import accumulate
@@ -8,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shoalwork.tables.batch_bytes import batch_bytes, cell_bytes, has_offsets
+from shoalwork.tables.batch_bytes import batch_bytes, cell_bytes, dictionaries_in, has_offsets
 
 STREAM_BUFFER_BYTES = 2**16
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
@@ -79,21 +80,28 @@ class ColumnChunks:
             size += chunk.total_uncompressed_size * (leaf.physical_type == "BYTE_ARRAY")
         return size
 
-    def rows_to_read(self, source: Any, group: int) -> int:
-        """How many of the group's rows can be decoded at once, without knowing which of them are the long ones."""
+    def rows_to_read(self, source: Any, group: int, dictionaries: Collection[int]) -> int:
+        """How many of the group's rows can be decoded at once, without knowing which of them are the long ones.
+
+        Arrow decodes the leaves at the positions `dictionaries` to indices, and copies all the entries for each read.
+        """
         row_group = self._metadata.row_group(group)
-        rows, least = max(1, row_group.num_rows), max(1, self.least_bytes(group))
+        chunks = {index: row_group.column(index) for index in self._ragged}
+        copied = sum(chunks.pop(index).total_uncompressed_size for index in dictionaries if index in chunks)
+        rows, least = max(1, row_group.num_rows), max(1, self.least_bytes(group) - copied)
+        most_rows = sys.maxsize
+        if least - self._fixed_bytes * rows > 2 * self.most_bytes:
+            # The long cells may all lie together, so reads are as short as they can be without being slow.
+            short = max(_SHORT_READ_BYTES, _SHORT_READ_COLUMN_BYTES * len(self), copied)
+            most_rows = max(1, short * rows // least)
+        if most_rows <= _FEWEST_ROWS:
+            return most_rows
         hidden = sum(
             chunk.num_values * self._longest_repeat(source, group, chunk)
-            for chunk in map(row_group.column, self._ragged)
+            for chunk in chunks.values()
             if chunk.physical_type == "BYTE_ARRAY"
         )
-        most_rows = max(_FEWEST_ROWS, self.most_bytes * rows // (least + hidden))
-        if least - self._fixed_bytes * rows <= 2 * self.most_bytes:
-            return int(most_rows)
-        # The long cells may all lie together, so reads are as short as they can be without being slow.
-        short = max(_SHORT_READ_BYTES, _SHORT_READ_COLUMN_BYTES * len(self))
-        return int(min(most_rows, max(1, short * rows // least)))
+        return int(min(most_rows, max(_FEWEST_ROWS, max(self.most_bytes, copied) * rows // (least + hidden))))
 
     def _longest_repeat(self, source: Any, group: int, chunk: Any) -> int:
         """The longest value that the chunk can repeat without storing it again."""
@@ -109,18 +117,23 @@ class ColumnChunks:
         )
         # The first values come with the whole dictionary.
         first = next(parquet.iter_batches(_FEWEST_ROWS, [group], paths, use_threads=False))
-        return max(map(_longest_entry, first.columns), default=0) or _UNKNOWN_CELL_BYTES
+        found = (entries for column in first.columns for entries in dictionaries_in(column))
+        lengths = [
+            int(cell_bytes(entries).max()) + 1 for entries in found if len(entries) and has_offsets(entries.type)
+        ]
+        return max(lengths, default=_UNKNOWN_CELL_BYTES)
 
 
 def _value_bytes(leaf: Any) -> int:
     return int(leaf.length if leaf.physical_type == "FIXED_LEN_BYTE_ARRAY" else _VALUE_BYTES.get(leaf.physical_type, 8))
 
 
-def _longest_entry(array: Any) -> int:
-    """Of the dictionary inside `array`, or 0 if none is found."""
-    if pa.types.is_dictionary(array.type):
-        entries = array.dictionary
-        return int(cell_bytes(entries).max()) + 1 if len(entries) and has_offsets(entries.type) else 0
-    if pa.types.is_struct(array.type):
-        return max(map(_longest_entry, array.flatten()), default=0)
-    return _longest_entry(array.values) if hasattr(array, "values") else 0
+def dictionary_leaves(schema: Any) -> list[int]:
+    """The positions in the file of the leaves that Arrow reads as dictionaries, such as pandas' categoricals."""
+    types = (leaf for type_ in schema.types for leaf in _leaf_types(type_))
+    return [index for index, type_ in enumerate(types) if pa.types.is_dictionary(type_)]
+
+
+def _leaf_types(type_: Any) -> list[Any]:
+    type_ = getattr(type_, "storage_type", type_)
+    return [leaf for at in range(type_.num_fields) for leaf in _leaf_types(type_.field(at).type)] or [type_]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from shoalwork.errors import without_credentials
+from shoalwork.tables.batch_bytes import batch_bytes
 from shoalwork.tables.staging import VECTOR_ROWS, group_rows
 
 _MEMORY_LIMITS = ("128MB", "512MB", "2GB")
@@ -35,10 +36,12 @@ def connect(scratch: Path, *, reads_files: bool) -> Any:
     return connection
 
 
-def arrow_batches(relation: Any) -> Any:
+def arrow_batches(relation: Any, row_bytes: int = 0) -> Any:
     """A `RecordBatchReader`. DuckDB counts only rows, so it gives few at a time if they may be long."""
     is_fixed = all(_FIXED_WIDTH.fullmatch(type_.id) for type_ in relation.types)
-    return relation.to_arrow_reader(group_rows(len(relation.columns)) if is_fixed else VECTOR_ROWS)
+    width = len(relation.columns)
+    few_rows = max(1, min(VECTOR_ROWS, batch_bytes(width) // max(1, row_bytes)))
+    return relation.to_arrow_reader(group_rows(width) if is_fixed else few_rows)
 
 
 def scanned_batches(connection: Any, relation: Any) -> Iterator[Any]:

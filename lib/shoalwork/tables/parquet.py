@@ -19,7 +19,7 @@ from shoalwork.errors import InputError, one_line
 from shoalwork.tables.arrow_types import plain
 from shoalwork.tables.batch import Batch
 from shoalwork.tables.batch_bytes import resized
-from shoalwork.tables.column_chunks import STREAM_BUFFER_BYTES, ColumnChunks, chunks_of
+from shoalwork.tables.column_chunks import STREAM_BUFFER_BYTES, ColumnChunks, chunks_of, dictionary_leaves
 from shoalwork.tables.files import InputFile, staged_file
 
 FieldPath = tuple[str, ...]
@@ -136,7 +136,8 @@ def _decoded(source: Any, parquet: Any, chunks: ColumnChunks, groups: Sequence[i
 
     if chunks.fixed_rows:
         return read(chunks.fixed_rows, groups)
-    reads = (read(chunks.rows_to_read(source, group), [group]) for group in groups)
+    dictionaries = dictionary_leaves(parquet.schema_arrow)
+    reads = (read(chunks.rows_to_read(source, group, dictionaries), [group]) for group in groups)
     return resized(chain.from_iterable(reads), batch_rows, chunks.most_bytes)
 
 

@@ -64,7 +64,7 @@ def run_query(table: Table, query: QueryText, params: Params, scratch: Path) -> 
             ]
             if spans:
                 result = result.project(f"* REPLACE ({', '.join(f'epoch({name}) AS {name}' for name in spans)})")
-            write_batches(path, arrow_batches(result))
+            write_batches(path, arrow_batches(result, table.first_row_bytes(names)))
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             if is_disk_full(error):
                 raise OSError(errno.ENOSPC, "while running --sql") from None

@@ -13,6 +13,7 @@ from typing import Any
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError
 from shoalwork.tables.batch import Batch
+from shoalwork.tables.column_chunks import chunks_of
 from shoalwork.tables.files import InputFile
 from shoalwork.tables.heads import first_values
 from shoalwork.tables.options import TableFormat
@@ -106,6 +107,14 @@ class Table:
     def head(self, names: Sequence[str]) -> dict[str, list[Batch]]:
         """The first thousand or so values of each of `names`, however far down they are, in batches of one column."""
         return first_values(self._group_pieces(names, self.rows, None), names) if names else {}
+
+    def first_row_bytes(self, names: Sequence[str]) -> int:
+        """What a row of the columns `names` takes once decoded, on average in the first row group."""
+        for footer, paths in self._files_with(names):
+            for group, rows in enumerate(footer.group_rows):
+                if rows:
+                    return chunks_of(footer.metadata, list(map(".".join, paths.values()))).least_bytes(group) // rows
+        return 0
 
     def footer_extremes(self, name: str) -> set[Any] | None:
         """The least and the greatest number of every row group; None if a footer does not say."""

@@ -154,7 +154,7 @@ def _decide(outcomes: list[_Outcome], rows: Array, weights: Array, space: Space,
         )
     elif silhouettes[best] < _clear_above(chance := _without_structure(rows, weights, counts[best], rng)):
         best = _elbow(counts, inertias, lopsided)
-        reason = f"it is the elbow {span}; the best silhouette, {peak}, is little above "
+        reason = f"it is the elbow {span}; the best silhouette, {peak}, is not clearly above "
         reason += f"the {chance:.2f} of structureless data"
     elif len(counts) > 2 and _has_no_peak(silhouettes, best):
         best = _elbow(counts, inertias, lopsided)
