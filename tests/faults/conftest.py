@@ -43,8 +43,13 @@ class RealCluster:
         words = ["--host", host, "--nthreads", 1, "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         words += ["--local-directory", self._folder, *self._tls]
         self.workers.append(self._start(*prefix, python, "-m", "dask", "worker", self.address, *words, **options))
-        (self.workers[-1].address,) = wait_for(lambda: set(self.client.nthreads()) - known)
+        (self.workers[-1].address,) = wait_for(lambda: self._running() - known)
         return self.workers[-1]
+
+    def _running(self):
+        # Dask gives up retiring a worker while the only other one has registered but does not run yet.
+        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        return {address for address, worker in workers.items() if worker["status"] != "init"}
 
 
 @pytest.fixture
