@@ -9,8 +9,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --prefer-binary
 run: $(VENV)/.installed
 	$(BIN)/shoalwork run jobs/flights.toml --overwrite
 
+# Three processes keep two cores busy, as the tests of faults mostly wait.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # As in `make test-python3.15`.
 test-python%:

@@ -9,7 +9,8 @@ from shoalwork.errors import without_credentials
 from shoalwork.tables.batch_bytes import batch_bytes
 from shoalwork.tables.staging import VECTOR_ROWS, group_rows
 
-_MEMORY_LIMITS = ("128MB", "512MB", "2GB")
+# Cells of megabytes make a scan of CSV need more the further it gets.
+_MEMORY_LIMITS = ("128MB", "384MB", "768MB", "2GB")
 _FIXED_WIDTH = re.compile(r"boolean|float|double|decimal|date|time.*|u?(tiny|small|big|huge)int|u?integer")
 
 
