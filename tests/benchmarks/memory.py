@@ -25,7 +25,7 @@ def show(title, command, allowed):
         outcome = f"{timing!s:22}{'within' if timing.finished and timing.peak_bytes <= allowed else 'OVER'}"
     except RuntimeError as error:
         outcome = f"FAILED ({str(error).splitlines()[-1]}) in"
-    print(f"{title:42}{outcome} {allowed / 1e9:.2f} GB", flush=True)
+    print(f"{title:46}{outcome} {allowed / 1e9:.2f} GB", flush=True)
 
 
 def beside_text(folder):
