@@ -4,7 +4,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import shoalwork as sw
+from shoalwork.engine.progress import Progress
+from shoalwork.job import lease
+from shoalwork.job.settings import Settings
 from shoalwork.job.status_file import read_status
+from shoalwork.job.submitting import submit_job
 from support import blobs, command, labels, wait_for, write
 
 
@@ -101,3 +105,10 @@ def test_a_waiting_job_is_replaced_only_on_request(real_cluster, tmp_path, verb)
     busy.result()
     wait_for(lambda: not any("shoalwork-job" in str(keys) for keys in cluster.client.processing().values()))
     assert has_finished(out) and sw.load(out).summary["n_clusters"] == 5
+
+
+def test_a_submission_that_cannot_be_recorded_says_so(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "write_status", lambda *_, **__: None)
+    settings = Settings(out=str(tmp_path / "out"), cluster=client.scheduler.address)
+    with pytest.raises(sw.ClusterError, match="was not submitted"):
+        submit_job([str(write(tmp_path / "a.parquet", blobs(50)[0]))], settings, Progress())

@@ -41,6 +41,8 @@ def submit_job(inputs: list[str], settings: Settings, progress: Progress) -> str
         with staged(out, settings.overwrite, progress, publishes=False) as staging:
             check_workers(client, sources, staging)
             staging.lease.last_status = {"state": "submitted", "owner": submission}
+        if read_status(out).get("owner") != submission:  # the job would take itself for replaced
+            raise ClusterError(f"The job was not submitted, as its state could not be written to {out}. Try again.")
         init = absolute(settings.init) if names_file(settings.init) else settings.init
         settings = replace(settings, cluster=None, out=absolute(str(settings.out)), init=init)
         order = _Order(list(map(absolute, inputs)), settings, submission)
