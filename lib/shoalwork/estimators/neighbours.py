@@ -44,17 +44,16 @@ class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
 
     def __getstate__(self) -> dict[str, Any]:
         """What was fitted on Dask input lives on the cluster, and is fetched so that the pickle stands alone."""
+        is_on_dask = _is_on_dask(getattr(self, "_labeller", None))
+        if is_on_dask and is_pickled_by_dask():
+            raise InputError(
+                f"This {type(self).__name__} holds too many rows to travel with a Dask task. Give the whole "
+                "Dask array or frame to its predict."
+            )
         try:
             state = super().__getstate__()
-            if isinstance(anchors := state.get("_labeller"), Anchors) and _is_on_dask(anchors):
-                if is_pickled_by_dask():
-                    raise InputError(
-                        f"This {type(self).__name__} holds too many rows to travel with a Dask task. Give the whole "
-                        "Dask array or frame to its predict."
-                    )
-                state["_labeller"] = _fetched(anchors)
-        except InputError:
-            raise
+            if is_on_dask:
+                state["_labeller"] = _fetched(self._labeller)
         except (CancelledError, ValueError) as error:  # Dask's, for results that no cluster holds
             raise ClusterError(
                 f"This {type(self).__name__} cannot be saved, as its fitted rows can no longer be fetched. Fit it "
@@ -68,8 +67,8 @@ class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
         return tags
 
 
-def _is_on_dask(anchors: Anchors) -> bool:
-    return not isinstance(anchors.shards, MemoryBlocks)
+def _is_on_dask(labeller: object) -> bool:
+    return isinstance(labeller, Anchors) and not isinstance(labeller.shards, MemoryBlocks)
 
 
 def _fetched(anchors: Anchors) -> Anchors:

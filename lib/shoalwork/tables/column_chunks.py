@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from shoalwork.tables.arrow_types import storage_type
 from shoalwork.tables.batch_bytes import batch_bytes, cell_bytes, dictionaries_in, has_offsets
 
 STREAM_BUFFER_BYTES = 2**16
@@ -135,5 +136,5 @@ def dictionary_leaves(schema: Any) -> list[int]:
 
 
 def _leaf_types(type_: Any) -> list[Any]:
-    type_ = getattr(type_, "storage_type", type_)
+    type_ = storage_type(type_)
     return [leaf for at in range(type_.num_fields) for leaf in _leaf_types(type_.field(at).type)] or [type_]
