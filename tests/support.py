@@ -17,7 +17,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 import shoalwork as sw
-from shoalwork.tables.frames import frame_block
+from shoalwork.tables.sources.frames import frame_block
 
 ROOT = Path(__file__).resolve().parents[1]
 FLIGHTS = ROOT / "jobs" / "data" / "flights"

@@ -6,8 +6,8 @@ import shlex
 import pytest
 
 from shoalwork.cli.main import main
-from shoalwork.job.options import flag, options_of
-from shoalwork.job.settings import Settings
+from shoalwork.job.config.parsing import flag, options_of
+from shoalwork.job.config.settings import Settings
 from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
 from support import ROOT
 

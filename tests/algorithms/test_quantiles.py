@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from shoalwork.algorithms import quantiles
-from shoalwork.engine.memory import from_numpy
+from shoalwork.algorithms.stats import quantiles
+from shoalwork.engine.memory_backend import from_numpy
 
 SHARES = [0, 0.001, 0.25, 0.5, 0.99, 1]
 

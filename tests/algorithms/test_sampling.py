@@ -3,9 +3,9 @@ import numpy as np
 from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
-from shoalwork.algorithms.sampling import uniform_sample
-from shoalwork.engine.graph import from_dask_array
-from shoalwork.engine.memory import from_numpy
+from shoalwork.algorithms.sampling.uniform import uniform_sample
+from shoalwork.engine.dask_backend.blocks import from_dask_array
+from shoalwork.engine.memory_backend import from_numpy
 
 ROWS = np.arange(1000.0)[:, None]
 

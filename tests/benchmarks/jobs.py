@@ -16,7 +16,7 @@ from pipelines import read, run_pipeline
 from synthetic import write_table
 
 import shoalwork as sw
-from shoalwork.job.options import flag
+from shoalwork.job.config.parsing import flag
 
 _FAISS = ("faiss", "e-means-256", "e-means-4096")
 _SLOW_SECONDS, _MOST_SECONDS = 12, 100

@@ -16,11 +16,11 @@ from harness import COMMAND, median_timing, print_machine, time_process
 from synthetic import write_table
 
 import shoalwork as sw
-from shoalwork.algorithms.kmeans.lloyd import tally_rows
+from shoalwork.algorithms.cluster.kmeans.lloyd import lloyd_pass
+from shoalwork.deploy.cluster import job_client
+from shoalwork.deploy.profiles import Local
 from shoalwork.engine.block import Block
-from shoalwork.engine.cluster import job_client
-from shoalwork.engine.graph import from_recipes
-from shoalwork.engine.profiles import Local
+from shoalwork.engine.dask_backend.blocks import from_recipes
 from shoalwork.engine.progress import Progress
 
 
@@ -91,7 +91,7 @@ def many_blocks(count=5000):
     centres = np.random.default_rng(0).normal(size=(50, 12))
     with job_client(Local(2, 1), Progress()) as client:
         blocks = from_recipes(range(count), [8] * count).map(tiny_block).hold()
-        tally_rows(blocks, centres, False)
+        lloyd_pass(blocks, centres, False)
 
         def counters():
             tasks = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
@@ -107,7 +107,7 @@ def many_blocks(count=5000):
             )
 
         before = counters()
-        tally_rows(blocks, centres, False)
+        lloyd_pass(blocks, centres, False)
         tasks, between, sent, driver, wall = counters() - before
     print(
         f"{count:,} blocks: {tasks:,.0f} tasks, {sent / 1e6:.0f} MB sent ({between / 1e6:.0f} MB between workers), ",

@@ -7,8 +7,8 @@ import pytest
 from distributed import Client, Security
 from numpy.testing import assert_array_equal
 
-from shoalwork.engine.cluster import job_client
-from shoalwork.engine.profiles import Local
+from shoalwork.deploy.cluster import job_client
+from shoalwork.deploy.profiles import Local
 from shoalwork.engine.progress import Progress
 from support import blobs, labels, run, write_parts
 

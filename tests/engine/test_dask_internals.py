@@ -13,9 +13,9 @@ import pytest
 from distributed import get_client, wait
 
 import shoalwork as sw
+from shoalwork.deploy.cluster import job_client
+from shoalwork.deploy.profiles import Local
 from shoalwork.engine import dask_internals
-from shoalwork.engine.cluster import job_client
-from shoalwork.engine.profiles import Local
 from shoalwork.engine.progress import Progress
 from support import ROOT, blobs, run, wait_for
 

@@ -8,8 +8,8 @@ from dask.sizeof import sizeof
 from distributed import WorkerPlugin
 
 import shoalwork as sw
-from shoalwork.algorithms.moments import Moments
-from shoalwork.engine.regrouping import _split
+from shoalwork.algorithms.stats.moments import Moments
+from shoalwork.engine.shuffle import _split
 from support import blobs, run
 
 

@@ -15,8 +15,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import haversine_distances
 
 import shoalwork as sw
-from shoalwork.algorithms.density import anchors, regions
-from shoalwork.engine import regrouping
+from shoalwork.algorithms.neighbors import label_index, regions
+from shoalwork.engine import shuffle
 from support import blobs, public_data, same_grouping
 
 METRICS = {"euclidean": {}, "cityblock": {}, "chebyshev": {}, "minkowski": {"p": 3}, "cosine": {}}
@@ -35,9 +35,9 @@ def assert_is_dbscan(model, distances, eps, min_samples, weights):
 
 def split_finely(patch, rows_per_region):
     patch.setattr(regions, "_MOST_REGION_VALUES", 4 * rows_per_region)
-    patch.setattr(regrouping, "_MOST_FAN_OUT", 4)
-    patch.setattr(regrouping, "_MOST_MET_BYTES", 4000)
-    patch.setattr(anchors, "_MOST_GATHERED_VALUES", 0)
+    patch.setattr(shuffle, "_MOST_FAN_OUT", 4)
+    patch.setattr(shuffle, "_MOST_MET_BYTES", 4000)
+    patch.setattr(label_index, "_MOST_GATHERED_VALUES", 0)
 
 
 @given(

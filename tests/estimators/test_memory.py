@@ -16,8 +16,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 import shoalwork as sw
-from shoalwork.algorithms.density import anchors
-from shoalwork.engine import blocks, memory
+from shoalwork.algorithms.neighbors import label_index
+from shoalwork.engine import blocks, memory_backend
 from shoalwork.estimators import centres, inputs, pickling
 from support import blobs
 
@@ -42,8 +42,8 @@ def sparse_rows(count, width):
 @pytest.mark.parametrize("model", ON_SPARSE_ROWS, ids=repr)
 def test_sparse_rows_are_dense_a_block_at_a_time(model, monkeypatch):
     monkeypatch.setattr(blocks, "_MOST_DENSE_BYTES", 2**22)
-    monkeypatch.setattr(memory, "_LARGEST_BLOCK_BYTES", 2**20)
-    monkeypatch.setattr(memory, "core_count", lambda: 1)
+    monkeypatch.setattr(memory_backend, "_LARGEST_BLOCK_BYTES", 2**20)
+    monkeypatch.setattr(memory_backend, "core_count", lambda: 1)
     rows = sparse_rows(30_000, 250)
     clone(model).fit(rows[:2000])  # so that compiling does not count
     tracemalloc.start()
@@ -106,7 +106,7 @@ def test_what_cannot_travel_with_a_task_says_so(client, monkeypatch):
     rows = da.from_array(ROWS, (500, -1))
     with pytest.raises(AttributeError, match="without labels_, which is lazy"):
         client.submit(getattr, sw.DBSCAN(6).fit(rows), "labels_").result()
-    monkeypatch.setattr(anchors, "_MOST_GATHERED_VALUES", 0)
+    monkeypatch.setattr(label_index, "_MOST_GATHERED_VALUES", 0)
     with pytest.raises(Exception, match="serialize") as refusal:
         client.submit(sw.DBSCAN(6).fit(rows).predict, ROWS)
     assert "Give the whole Dask array" in str(refusal.getrepr())

@@ -9,8 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import shoalwork as sw
 from awkward_rows import directions, lattice
-from shoalwork.algorithms.copies import first_copies
-from shoalwork.algorithms.density import anchors
+from shoalwork.algorithms.neighbors import label_index
+from shoalwork.algorithms.stats.duplicates import first_occurrences
 from support import blobs, same_grouping
 
 AUTOMATIC = {"eps": "auto", "min_samples": "auto"}
@@ -18,14 +18,14 @@ AUTOMATIC = {"eps": "auto", "min_samples": "auto"}
 
 def test_first_copies_equal_brute_force():
     rows = np.asfortranarray(np.random.default_rng(0).choice([-0.0, 0.0, 1.0, 2.0], (200, 3)))
-    assert_array_equal(first_copies(rows), (rows[:, None] == rows).all(axis=2).argmax(axis=1))
+    assert_array_equal(first_occurrences(rows), (rows[:, None] == rows).all(axis=2).argmax(axis=1))
 
 
 @pytest.mark.parametrize("sample", ["all", 150])
 @pytest.mark.parametrize("gathered", [True, False])
 def test_a_row_of_zeros_bridges_no_directions(monkeypatch, sample, gathered):
     if not gathered:
-        monkeypatch.setattr(anchors.Anchors, "gathered", None)
+        monkeypatch.setattr(label_index.NearestLabelIndex, "gathered", None)
     rows = directions()[0]
     model = sw.DBSCAN(0.5, metric="cosine", sample=sample).fit(rows)
     expected = cluster.DBSCAN(0.5, metric="cosine").fit_predict(rows)
@@ -91,7 +91,7 @@ def test_hdbscan_on_copies_agrees_with_scikit_learn(options, distinct):
     rows = rng.permutation(np.repeat(blobs(distinct, 2)[0], rng.integers(2, 60, distinct) + 20 // distinct, axis=0))
     ours, theirs = sw.HDBSCAN(8, **options).fit(rows), cluster.HDBSCAN(8, copy=True, **options).fit(rows)
     assert adjusted_rand_score(theirs.labels_, ours.labels_) > 0.98 and ours.labels_.max() == theirs.labels_.max()
-    assert_array_equal(ours.labels_, ours.labels_[first_copies(rows)])
+    assert_array_equal(ours.labels_, ours.labels_[first_occurrences(rows)])
 
 
 def test_hdbscan_keeps_a_single_cluster_that_never_splits():

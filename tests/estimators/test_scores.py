@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn import metrics
 
 import shoalwork as sw
-from shoalwork.algorithms.scores import silhouette
+from shoalwork.algorithms.metrics import silhouette
 from support import blobs, public_data
 
 

@@ -11,7 +11,7 @@ import pytest
 import s3fs
 from distributed import Client, Security
 
-from shoalwork.engine.keys import throwaway_security
+from shoalwork.deploy.tls import throwaway_security
 from support import blobs, labels, run, wait_for, write_parts
 
 

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from shoalwork.engine import graph, profiles
-from shoalwork.engine.profiles import Slurm
+from shoalwork.deploy import profiles
+from shoalwork.deploy.profiles import Slurm
+from shoalwork.deploy.slurm import unscaled_cluster
+from shoalwork.engine.dask_backend import blocks
 from shoalwork.engine.progress import Progress
-from shoalwork.engine.slurm import unscaled_cluster
-from shoalwork.job.running import run_job
-from shoalwork.job.settings import Settings
+from shoalwork.job.config.settings import Settings
+from shoalwork.job.pipeline import run_job
 from support import ROOT, blobs, command, labels, read_until, run, wait_for, write_parts
 
 
@@ -92,7 +93,7 @@ def test_a_scheduler_that_vanishes(real_cluster, start, table, tmp_path):
 def test_reading_again_gives_the_labels_that_keeping_does(client, tmp_path, monkeypatch, options):
     table = write_parts(tmp_path / "in", blobs(300_000, 4, spread=3)[0], 4)
     kept = labels(run(table, components=2, **options))
-    monkeypatch.setattr(graph, "_room_in", lambda _: 0)
+    monkeypatch.setattr(blocks, "_room_in", lambda _: 0)
     assert_array_equal(labels(run(table, components=2, **options)), kept)
 
 

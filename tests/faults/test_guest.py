@@ -17,11 +17,11 @@ from distributed import Client, LocalCluster, get_task_stream
 from numpy.testing import assert_array_equal
 
 import shoalwork as sw
-from shoalwork.engine import waiting
+from shoalwork.engine.dask_backend import waiting
 from shoalwork.engine.progress import Progress
 from shoalwork.job import fitting
-from shoalwork.job.running import run_job
-from shoalwork.job.settings import Settings
+from shoalwork.job.config.settings import Settings
+from shoalwork.job.pipeline import run_job
 from support import ROOT, blobs, command, labels, run, wait_for
 
 _ON_LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "processes": False}

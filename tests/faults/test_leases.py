@@ -14,10 +14,10 @@ from numpy.testing import assert_array_equal
 
 import shoalwork as sw
 from shoalwork.engine import retrying
-from shoalwork.engine.places import place_of
+from shoalwork.engine.filesystem import as_path
 from shoalwork.engine.progress import Progress
-from shoalwork.job import lease
-from shoalwork.job.folder import staged
+from shoalwork.job.runtime import lease
+from shoalwork.job.runtime.folder import staged
 from support import blobs, command, contents, labels, read_until, run, wait_for, write_parts
 
 OUT = "s3://bucket/out"
@@ -120,7 +120,7 @@ def test_a_job_that_is_displaced_while_publishing_stops_at_its_next_step(relayed
     store, relay = relayed_s3
 
     def publish(*names):
-        with staged(place_of(OUT), True, Progress()) as staging:
+        with staged(as_path(OUT), True, Progress()) as staging:
             for name in (*names, "summary.json"):
                 (staging.result / name).write_text(str(names), "utf-8")
 
@@ -163,7 +163,7 @@ def test_of_jobs_that_race_only_one_publishes(relayed_s3, tmp_path, where):
         return name
 
     for round_ in range(3):
-        out, barrier = place_of(f"{tmp_path if where == 'disk' else OUT}/{round_}"), threading.Barrier(4)
+        out, barrier = as_path(f"{tmp_path if where == 'disk' else OUT}/{round_}"), threading.Barrier(4)
         with ThreadPoolExecutor(4) as pool:
             winners = list(filter(None, pool.map(race, [out] * 4, [barrier] * 4, "abcd")))
         assert winners == [(out / "summary.json").read_text("utf-8")]
@@ -199,6 +199,6 @@ def test_a_heartbeat_writes_far_less_than_once_a_second(relayed_s3):
     def times():
         return [at for at, method, path in relay.seen if method == "PUT" and "status" in path]
 
-    with lease.leased(place_of(OUT), Progress()):
+    with lease.leased(as_path(OUT), Progress()):
         wait_for(lambda: len(times()) > 1)
     assert np.diff(times()).min() > 4

@@ -5,10 +5,10 @@ from numpy.testing import assert_array_equal
 
 import shoalwork as sw
 from shoalwork.engine.progress import Progress
-from shoalwork.job import lease
-from shoalwork.job.settings import Settings
-from shoalwork.job.status_file import read_status
-from shoalwork.job.submitting import submit_job
+from shoalwork.job.config.settings import Settings
+from shoalwork.job.runtime import lease
+from shoalwork.job.runtime.status_file import read_status
+from shoalwork.job.submit import submit_job
 from support import blobs, command, labels, wait_for, write
 
 

@@ -6,7 +6,7 @@ import pytest
 import shoalwork as sw
 from shoalwork.engine import retrying
 from shoalwork.engine.progress import Progress
-from shoalwork.job import folder
+from shoalwork.job.runtime import folder
 from support import blobs, contents, labels, run, saved, write, write_parts
 
 pytestmark = pytest.mark.usefixtures("client")

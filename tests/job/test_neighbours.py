@@ -8,7 +8,8 @@ from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import shoalwork as sw
-from shoalwork.algorithms.density import anchors, cost
+from shoalwork.algorithms.cluster.dbscan import cost
+from shoalwork.algorithms.neighbors import label_index
 from support import blobs, labels, public_data, run, same_grouping, write_parts
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("client")
 @pytest.mark.parametrize("gathered", [True, False])
 def test_dbscan_equals_scikit_learn_and_its_model_repeats_it(tmp_path, monkeypatch, gathered):
     if not gathered:
-        monkeypatch.setattr(anchors, "_MOST_GATHERED_VALUES", 0)
+        monkeypatch.setattr(label_index, "_MOST_GATHERED_VALUES", 0)
     rows = blobs(40_000, 2, groups=6)[0] * [1, 100]
     rows[::100, 0] = np.nan
     table, usable = write_parts(tmp_path / "in", rows, 3), ~np.isnan(rows[:, 0])

@@ -6,7 +6,8 @@ from sklearn import decomposition, preprocessing
 from sklearn.metrics import adjusted_rand_score
 
 import shoalwork as sw
-from shoalwork.job import centres, preparing
+from shoalwork.job import centres
+from shoalwork.job.stages import preprocess
 from support import blobs, labels, prepared, public_data, run
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -145,7 +146,7 @@ def test_k_means_is_told_the_true_mean_and_inertia(frame, options, monkeypatch):
 def test_holding_the_prepared_rows_or_remaking_them_changes_nothing(monkeypatch):
     frame = pd.DataFrame(blobs(120_000, 12, groups=9, spread=1)[0].astype(np.float32)).rename(columns=str)
     remade = run(frame, clusters=3, components=5)
-    monkeypatch.setattr(preparing, "_MOST_REPROJECTED_COLUMNS", 0)
+    monkeypatch.setattr(preprocess, "_MOST_REPROJECTED_COLUMNS", 0)
     held = run(frame, clusters=3, components=5)
     assert_array_equal(labels(remade), labels(held))
     assert remade.summary["inertia"] == held.summary["inertia"]

@@ -10,12 +10,12 @@ import numba
 import pytest
 from llvmlite import binding
 
-from shoalwork.kernels import eights, simd
 from shoalwork.kernels.jit import bare_helper
+from shoalwork.kernels.simd import load_store, vectors
 
 
 def has(feature):
-    return f"+{feature}" in simd.target_features().split(",")
+    return f"+{feature}" in vectors.target_features().split(",")
 
 
 @pytest.mark.parametrize(
@@ -37,18 +37,21 @@ def test_a_cpu_that_llvm_cannot_read_has_no_features(monkeypatch):
 
     monkeypatch.setattr(binding, "get_host_cpu_features", fail)
     monkeypatch.setattr(numba.config, "CPU_FEATURES", None)
-    assert simd.target_features() == ""
+    assert vectors.target_features() == ""
 
 
 def test_pack_operations_compile_to_vector_code_for_arm():
     @bare_helper
     def operations(rows, flat, count):
-        eights.prefetch(rows, count, 0)
-        a, b = eights.read_columns(rows, 0, 0, count, count)[1], eights.read_rows(rows, 8, 0, count, count)[2]
-        c = simd.multiply_add(a, b, simd.square_root(simd.absolute(eights.read(rows, 0, 0, count))))
-        eights.write(rows, 0, 0, count, simd.where_nan(a, b, simd.where_less(a, b, c, a)))
-        bits = simd.lanes_less(simd.load_from(flat, 0), simd.mask_splat(flat[0]))
-        return simd.total(c) + simd.bit_count(bits) + simd.lowest_bit(bits)
+        load_store.prefetch(rows, count, 0)
+        a, b = (
+            load_store.load8x8_columns(rows, 0, 0, count, count)[1],
+            load_store.load8x8_rows(rows, 8, 0, count, count)[2],
+        )
+        c = vectors.multiply_add(a, b, vectors.square_root(vectors.absolute(load_store.load8(rows, 0, 0, count))))
+        load_store.store8(rows, 0, 0, count, vectors.where_nan(a, b, vectors.where_less(a, b, c, a)))
+        bits = vectors.lanes_less(vectors.load_from(flat, 0), vectors.mask_splat(flat[0]))
+        return vectors.sum_lanes(c) + vectors.bit_count(bits) + vectors.lowest_bit(bits)
 
     operations.compile((numba.float32[:, :], numba.float32[::1], numba.intp))
     code = operations.inspect_llvm(operations.signatures[0])

@@ -10,8 +10,8 @@ from numba.core.event import install_recorder
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from shoalwork.algorithms.projection import Projection
-from shoalwork.algorithms.scaling import Scaling
+from shoalwork.algorithms.decomposition.projection import Projection
+from shoalwork.algorithms.preprocessing.scaling import Scaling
 from shoalwork.engine.block import Block
 from shoalwork.errors import InputError
 from shoalwork.kernels import disk_cache, groups

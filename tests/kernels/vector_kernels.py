@@ -10,8 +10,8 @@ from shoalwork.kernels.distances import write_distances
 from shoalwork.kernels.groups import group_sums
 from shoalwork.kernels.nearest import assign, pack_centres
 from shoalwork.kernels.products import cross_products, project
-from shoalwork.kernels.simd import PACK_BYTES
-from shoalwork.kernels.tiles import panels_of
+from shoalwork.kernels.simd.tiles import panels_of
+from shoalwork.kernels.simd.vectors import VECTOR_BYTES
 
 
 def check_tiles(rng, rows):
@@ -59,4 +59,4 @@ if __name__ == "__main__":
                 check_tiles(rng, np.asarray(rng.normal(size=shape), dtype, order=order))
     check_tree(rng.normal(size=(1500, 3)), 0.25, 5)
     check_tree(rng.integers(50, size=(1500, 2)) / 4, 0.25, 4)  # many pairs are exactly eps apart
-    print(PACK_BYTES)
+    print(VECTOR_BYTES)

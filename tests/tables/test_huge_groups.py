@@ -9,9 +9,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import shoalwork as sw
-from shoalwork.engine import graph
+from shoalwork.engine.dask_backend import blocks
 from shoalwork.job import api
-from shoalwork.tables import column_chunks, parquet, table
+from shoalwork.tables import table
+from shoalwork.tables.parquet import column_chunks, reader
 from support import blobs, command, label_table, labels, run, write
 
 ROWS = blobs(6000, 4)[0]
@@ -46,7 +47,7 @@ def test_it_is_decoded_once_however_many_passes_follow(path, decoded, monkeypatc
     options = {"clusters": 4, "columns": "x0,x1,x2,x3", "keep": "name", "missing_values": "none"}
     kept = run(path, **options)
     assert label_table(kept)["name"].to_pylist() == NAMES
-    monkeypatch.setattr(graph, "_KEPT_SHARE", 0)
+    monkeypatch.setattr(blocks, "_KEPT_SHARE", 0)
     decoded.clear()
     result = run(path, out=out if ":" in out else path.parent / out, **options)
     assert decoded["x3"] == len(ROWS) <= decoded["name"] < 1.01 * len(ROWS)
@@ -76,7 +77,7 @@ def test_no_copy_is_made_on_a_disk_without_room(path, decoded, monkeypatch):
 
 
 def test_a_remote_group_is_streamed(path, monkeypatch):
-    monkeypatch.setattr(parquet, "_MOST_PREFETCHED_BYTES", 0)
+    monkeypatch.setattr(reader, "_MOST_PREFETCHED_BYTES", 0)
     fsspec.filesystem("memory").pipe_file("/huge-groups/a.parquet", path.read_bytes())
     assert_array_equal(sw.read_parquet("memory://huge-groups/a.parquet").compute(), ROWS)
 

@@ -10,9 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from shoalwork.tables import batch_bytes, column_chunks, duck, heads, query, staging, table
-from shoalwork.tables.files import staged_file
-from shoalwork.tables.reading import piece_batches
+from shoalwork.tables import heads, table
+from shoalwork.tables.arrow import batch_bytes
+from shoalwork.tables.features.blocks import slice_batches
+from shoalwork.tables.parquet import column_chunks
+from shoalwork.tables.sources import staging
+from shoalwork.tables.sources.files import staged_file
+from shoalwork.tables.sql import connection, query
 from support import blobs, label_table, labels, peak_bytes, read, run, write
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -51,7 +55,7 @@ def test_long_cells_are_decoded_a_few_at_a_time_and_kept_whole(tmp_path, monkeyp
 
     monkeypatch.setattr(pq.ParquetFile, "iter_batches", noting)
     pieces = table.Table([staged_file(path, "a")]).pieces(["body"])
-    sizes = [batch.arrays["body"].nbytes for batch in piece_batches(pieces, ["body"], 1)]
+    sizes = [batch.arrays["body"].nbytes for batch in slice_batches(pieces, ["body"], 1)]
     assert max(sizes) < 1.1 * BATCH_BYTES < sum(sizes) / 10
     assert shape == "distinct" or max(decoded) < 2 * BATCH_BYTES  # whose dictionary page is larger than that
     assert label_table(run(path, clusters=2, keep="all"))["body"].to_pylist() == pa.array(cells).to_pylist()
@@ -110,7 +114,7 @@ def test_bands_of_columns_make_the_same_block(tmp_path, monkeypatch):
 
 
 def test_text_that_outgrows_the_parsers_first_limit_loses_no_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(duck, "_MEMORY_LIMITS", ("40MB", "2GB"))
+    monkeypatch.setattr(connection, "_MEMORY_LIMITS", ("40MB", "2GB"))
     bodies = ["short"] * 5000 + ["x" * 100_000] * 600
     pa.csv.write_csv(pa.table({"x": np.arange(len(bodies)) / 2, "body": bodies}), tmp_path / "a.csv")
     assert_array_equal(read(tmp_path / "a.csv").ravel(), np.arange(len(bodies)) / 2)
@@ -190,7 +194,7 @@ def test_a_large_dictionary_is_neither_copied_nor_held_many_times(tmp_path, monk
 
     monkeypatch.setattr(pq.ParquetFile, "iter_batches", noting)
     found = []
-    for batch in piece_batches(table.Table([staged_file(path, "a")]).pieces(["url", "body"]), ["url", "body"], 1):
+    for batch in slice_batches(table.Table([staged_file(path, "a")]).pieces(["url", "body"]), ["url", "body"], 1):
         found += batch.arrays["url"].to_pylist()
     assert found == urls.to_pylist()
     assert len(reads) < 10 and max(map(reads.count, reads)) <= 2

@@ -9,10 +9,10 @@ from numpy.testing import assert_array_equal
 
 import shoalwork as sw
 from shoalwork.cli.main import main
-from shoalwork.tables.inputs import Inputs
 from shoalwork.tables.roles import missing_codes
-from shoalwork.tables.roles.request import Request
+from shoalwork.tables.roles.request import ColumnRequest
 from shoalwork.tables.roles.selection import select
+from shoalwork.tables.sources.inputs import Inputs
 from support import blobs, label_table, labels, predict, read, rows_read, run, saved, write
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -22,7 +22,7 @@ ROWS = 2000
 
 
 def codes_in(folder, **columns):
-    features = select(Inputs([pd.DataFrame(columns)]).open(folder), Request()).features
+    features = select(Inputs([pd.DataFrame(columns)]).open(folder), ColumnRequest()).features
     return {feature.name: feature.format.missing for feature in features if feature.format.missing}
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from shoalwork.tables.query_text import QueryText
+from shoalwork.tables.sql.query_text import QueryText
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import shoalwork as sw
-from shoalwork.tables import staging
+from shoalwork.tables.sources import staging
 from support import label_table, labels, public_data, read, run, saved
 
 pytestmark = pytest.mark.usefixtures("client")

@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 from shoalwork.cli.arguments import parse_arguments
 from shoalwork.engine.interrupts import exit_on_interrupt
 from shoalwork.errors import InputError
-from shoalwork.job.options import parse_options, with_job_file
-from shoalwork.job.settings import Common, Output, Settings
+from shoalwork.job.config.parsing import parse_options, with_job_file
+from shoalwork.job.config.settings import Common, Output, Settings
 from shoalwork.report.text import printable, result_text
 from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
 
@@ -50,12 +50,12 @@ def main(words: list[str]) -> int:
 
 
 def _fail(error: Exception, is_verbose: bool) -> int:
-    from shoalwork.job.logs import installation, print_safely
+    from shoalwork.job.runtime.logs import installation, print_safely
 
     if isinstance(error, InputError):
         message: str | None = str(error)
     else:
-        from shoalwork.job.failures import failure_message
+        from shoalwork.job.runtime.failures import failure_message
 
         message = failure_message(error)
     if is_verbose or not message:
@@ -74,32 +74,32 @@ class _Command:
     def run(self, inputs: list[str], **given: Any) -> None:
         inputs, given = with_job_file(inputs, given)
         settings, progress = self._begin(Settings, given)
-        from shoalwork.job.running import run_job
+        from shoalwork.job.pipeline import run_job
 
         _show(run_job(inputs, settings, progress))
 
     def predict(self, earlier: str, inputs: list[str], **given: Any) -> None:
         options, progress = self._begin(Common, given)
-        from shoalwork.job.running import predict_job
+        from shoalwork.job.pipeline import predict_job
 
         _show(predict_job(earlier, inputs, options, progress))
 
     def inspect(self, inputs: list[str], **given: Any) -> None:
         inputs, given = with_job_file(inputs, given)
         settings, progress = self._begin(Settings, given, shows_stages=False)
-        from shoalwork.job.inspecting import inspect_inputs
+        from shoalwork.job.inspect import inspect_inputs
 
         print(inspect_inputs(inputs, settings, progress))
 
     def submit(self, inputs: list[str], **given: Any) -> None:
         inputs, given = with_job_file(inputs, given)
         settings, progress = self._begin(Settings, given, shows_stages=False)
-        from shoalwork.job.submitting import submit_job
+        from shoalwork.job.submit import submit_job
 
         print(submit_job(inputs, settings, progress))
 
     def status(self, folder: str, verbose: bool | None) -> int:
-        from shoalwork.job.status import status_of
+        from shoalwork.job.runtime.status import status_of
 
         self.is_verbose = bool(verbose)
         text, is_well = status_of(folder, self.is_verbose)
@@ -122,8 +122,8 @@ class _Command:
         self, kind: type[Options], given: dict[str, Any], shows_stages: bool = True
     ) -> tuple[Options, Any]:
         options = parse_options(kind, given)
-        from shoalwork.job.console import ConsoleProgress
-        from shoalwork.job.logs import logged
+        from shoalwork.job.runtime.console import ConsoleProgress
+        from shoalwork.job.runtime.logs import logged
 
         if options.verbose:
             self.is_verbose = True

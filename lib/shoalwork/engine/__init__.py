@@ -1,1 +1,1 @@
-"""Passes over row blocks, on threads or on Dask, and the cluster that runs them."""
+"""Passes over blocks of rows, on threads or on Dask."""

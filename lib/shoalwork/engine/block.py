@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shoalwork.engine.sizes import SizedByFields
-from shoalwork.kernels.arrays import Array, by_column, like
+from shoalwork.kernels.arrays import Array, empty_in_layout, is_column_major
 
 _TILE_BYTES = 2**21
 # Enough rows for BLAS to run at speed; not a power of two, whose columns would evict each other from cache.
@@ -49,17 +49,17 @@ class Block(SizedByFields):
             chain = (*chain[:-1], *step.after(chain[-1])) if chain else (step,)
         return Block(self.stored, self.start, self.weights, self.valid, chain)
 
-    def settled(self) -> Block:
+    def materialized(self) -> Block:
         """The same block with its steps carried out."""
         return replace(self, stored=self.values, steps=())
 
     def take(self, picks: Array) -> Block:
         """Some of the rows, on which alone the steps will run."""
         weights, valid = (None if part is None else part[picks] for part in (self.weights, self.valid))
-        stored = self.stored.T[:, picks].T if by_column(self.stored) else self.stored.take(picks, axis=0)
+        stored = self.stored.T[:, picks].T if is_column_major(self.stored) else self.stored.take(picks, axis=0)
         return replace(self, stored=stored, weights=weights, valid=valid)
 
-    def counted(self) -> Block:
+    def with_positive_weight(self) -> Block:
         """The rows that have weight, with no weights at all if theirs are ones."""
         if self.weights is None:
             return self
@@ -91,7 +91,7 @@ class Block(SizedByFields):
         span, tile = next(self.tiles())
         if len(tile) == len(self):
             return tile
-        values = like(tile, len(self), tile.shape[1])
+        values = empty_in_layout(tile, len(self), tile.shape[1])
         values[span] = tile
         Block(self.stored[span.stop :], steps=self.steps).write(values[span.stop :])
         return values

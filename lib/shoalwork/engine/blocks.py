@@ -26,7 +26,7 @@ class Blocks[Part](ABC):
     """If each pass makes the blocks from sparse rows: what one of them takes once it is dense."""
 
     @property
-    def rows(self) -> int:
+    def n_rows(self) -> int:
         return sum(self.sizes)
 
     @property
@@ -34,13 +34,13 @@ class Blocks[Part](ABC):
         return starts_of(self.sizes)
 
     @property
-    def is_kept(self) -> bool:
+    def is_persisted(self) -> bool:
         """Whether a pass finds the blocks ready."""
         return not self.calls
 
     def stays_sparse(self, rows: float, row_bytes: int) -> bool:
         """Whether holding so many rows of that size would undo much of what sparse input saves."""
-        return 0 < self.dense_row_bytes <= 2 * row_bytes and min(rows, self.rows) * row_bytes > _MOST_DENSE_BYTES
+        return 0 < self.dense_row_bytes <= 2 * row_bytes and min(rows, self.n_rows) * row_bytes > _MOST_DENSE_BYTES
 
     def map[Result](self, function: Callable[..., Result], *arguments: Any) -> Blocks[Result]:
         """Lazily apply a pure `function(block, *arguments)`; successive maps run as one task."""
@@ -54,29 +54,29 @@ class Blocks[Part](ABC):
         """Pair each block with the block of `other` that holds the same rows."""
 
     @abstractmethod
-    def of[Result](self, values: Sequence[Result]) -> Blocks[Result]:
+    def from_values[Result](self, values: Sequence[Result]) -> Blocks[Result]:
         """Blocks that are these small values, and can be zipped with ours."""
 
     @abstractmethod
-    def shared[Result](self, value: Result) -> Blocks[Result]:
+    def broadcast[Result](self, value: Result) -> Blocks[Result]:
         """One value for all blocks, which travels once and not with each task."""
 
     @abstractmethod
-    def deal(self, wanted: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
+    def select(self, wanted: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
         """New blocks, each a list of entries `(block, slot)`: an item of that block or, for None, all of it."""
 
-    def sized(self, sizes: tuple[int, ...]) -> Blocks[Part]:
+    def with_sizes(self, sizes: tuple[int, ...]) -> Blocks[Part]:
         """Say how many rows these blocks stand for, which dealing loses track of."""
         return replace(self, sizes=sizes)
 
-    def beside[Result](self, other: Blocks[Result]) -> tuple[Blocks[Part], Blocks[Result]]:
+    def on_same_backend[Result](self, other: Blocks[Result]) -> tuple[Blocks[Part], Blocks[Result]]:
         """Both on one backend, so that they can meet: blocks in memory join a graph."""
         if self.in_memory == other.in_memory:
             return self, other
         return (self._moved_to(other), other) if self.in_memory else (self, other._moved_to(self))
 
     def _moved_to(self, host: Blocks[Any]) -> Blocks[Part]:
-        return replace(host.of(self.sources), sizes=self.sizes, calls=self.calls)
+        return replace(host.from_values(self.sources), sizes=self.sizes, calls=self.calls)
 
     @abstractmethod
     def collect(self) -> list[Part]:
@@ -87,15 +87,15 @@ class Blocks[Part](ABC):
         """Run one pass and merge the blocks' results in block order; large ones in pairs, so that few are held."""
 
     @abstractmethod
-    def hand_to[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def gather_on_worker[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run one pass and call `function(results, *arguments)` on a worker, so that only its value travels."""
 
     @abstractmethod
-    def keep(self, row_bytes: int, spare: int = 0) -> Blocks[Part]:
+    def persist_if_fits(self, row_bytes: int, spare: int = 0) -> Blocks[Part]:
         """Hold the blocks for later passes if they fit with `spare` bytes a row left; else each pass remakes them."""
 
     @abstractmethod
-    def hold(self) -> Blocks[Part]:
+    def persist(self) -> Blocks[Part]:
         """Hold blocks that would be too dear to remake, on disk if they do not fit."""
 
 

@@ -47,9 +47,9 @@ class Progress:
             self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - began
             _current.reset(token)
 
-    def begin_pass(self, rows: int) -> None:
+    def begin_pass(self, n_rows: int) -> None:
         self.raise_if_stopped()
-        self.share, self._pass_rows, self._pass_began = 0.0, rows, time.perf_counter()
+        self.share, self._pass_rows, self._pass_began = 0.0, n_rows, time.perf_counter()
 
     def advance(self, done: int, total: int) -> None:
         """Hear that `done` of the current pass's blocks are finished."""

@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from shoalwork.algorithms.hierarchy import flatten, grow_hierarchy
+from shoalwork.algorithms.cluster.agglomerative import cut_hierarchy, fit_hierarchy
 from shoalwork.errors import InputError
 from shoalwork.estimators.centres import warn_if_fewer
 from shoalwork.estimators.inputs import one_per_row, rows_of, with_known_chunks
-from shoalwork.estimators.neighbours import NeighbourClusterer, length_of, space_of
+from shoalwork.estimators.neighbors import NeighbourClusterer, length_of, metric_of
 from shoalwork.estimators.parameters import choice_of, count_of, require, seed_of
 from shoalwork.kernels.linkage import LINKAGES
 
@@ -52,18 +52,20 @@ class AgglomerativeClustering(NeighbourClusterer):
         if (self.n_clusters is None) == (self.distance_threshold is None):
             raise InputError("Exactly one of n_clusters and distance_threshold has to be set; make the other None.")
         choice_of("connectivity", self.connectivity, None)
-        clusters = None if self.n_clusters is None else count_of("n_clusters", self.n_clusters)
+        n_clusters = None if self.n_clusters is None else count_of("n_clusters", self.n_clusters)
         height, degrees = length_of("distance_threshold", self.distance_threshold or 0, self.metric)
-        linkage, space = choice_of("linkage", self.linkage, *LINKAGES), space_of(self.metric, self.p, None, degrees)
-        require("metric", self.metric, linkage != "ward" or space.metric == "euclidean", "'euclidean' for Ward linkage")
+        linkage, metric = choice_of("linkage", self.linkage, *LINKAGES), metric_of(self.metric, self.p, None, degrees)
+        require("metric", self.metric, linkage != "ward" or metric.name == "euclidean", "'euclidean' for Ward linkage")
         rows = with_known_chunks(rows_of(self, X, reset=True))
-        points, stats = self._points(rows, space, sample_weight)
-        tree = grow_hierarchy(points, stats, space, linkage, clusters or 1, self._sample(), seed_of(self.random_state))
-        flat = flatten(tree, points, clusters or tree.clusters_below(height))
-        warn_if_fewer(flat.clusters, clusters or 1, stacklevel=3)
-        self._labeller, self.n_clusters_ = flat.labeller, flat.clusters
+        points, stats = self._points(rows, metric, sample_weight)
+        tree = fit_hierarchy(
+            points, stats, metric, linkage, n_clusters or 1, self._sample(), seed_of(self.random_state)
+        )
+        flat = cut_hierarchy(tree, points, n_clusters or tree.clusters_below(height))
+        warn_if_fewer(flat.n_clusters, n_clusters or 1, stacklevel=3)
+        self._labeller, self.n_clusters_ = flat.labeller, flat.n_clusters
         self.labels_ = one_per_row(rows, flat.labels, np.int32)
-        self.linkage_matrix_, self.leaf_sizes_ = tree.matrix, tree.sizes
+        self.linkage_matrix_, self.leaf_sizes_ = tree.linkage_matrix, tree.sizes
         self.children_, self.distances_ = self.linkage_matrix_[:, :2].astype(np.intp), self.linkage_matrix_[:, 2]
         self.n_leaves_, self.n_connected_components_ = len(tree.leaves), 1
         return self

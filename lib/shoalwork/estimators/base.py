@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from shoalwork.engine.block import Step
 from shoalwork.errors import InputError
-from shoalwork.estimators.inputs import Checking, apply_steps, as_rows, rows_of
-from shoalwork.tables.frames import is_dask, is_dask_frame
+from shoalwork.estimators.inputs import FiniteCheck, apply_steps, as_rows, rows_of
+from shoalwork.tables.sources.frames import is_dask, is_dask_frame
 
 
 class _InMemory(TransformerMixin, BaseEstimator):
@@ -54,8 +54,8 @@ class Transformer(LazyOnDask):
 
     def _transformed(self, X: Any) -> Any:
         rows = rows_of(self, X, reset=False)
-        width = getattr(self, "_n_features_out", rows.shape[1])
-        return apply_steps(rows, (Checking(self._allows_nan), *self._steps()), width)
+        n_features = getattr(self, "_n_features_out", rows.shape[1])
+        return apply_steps(rows, (FiniteCheck(self._allows_nan), *self._steps()), n_features)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -72,10 +72,10 @@ class InvertibleTransformer(Transformer):
     def inverse_transform(self, X: Any) -> Any:
         """Map transformed rows back to the original columns; lazily for Dask input."""
         check_is_fitted(self)
-        rows, width = as_rows(X), getattr(self, "_n_features_out", self.n_features_in_)
-        if rows.shape[1] != width:
-            raise InputError(f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting {width}.")
-        return apply_steps(rows, (Checking(self._allows_nan), *self._inverse_steps()), self.n_features_in_)
+        rows, n_features = as_rows(X), getattr(self, "_n_features_out", self.n_features_in_)
+        if rows.shape[1] != n_features:
+            raise InputError(f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting {n_features}.")
+        return apply_steps(rows, (FiniteCheck(self._allows_nan), *self._inverse_steps()), self.n_features_in_)
 
 
 def like_input(values: Any, rows: Any) -> Any:

@@ -9,20 +9,25 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from shoalwork.algorithms.kmeans.centres import Centres, Labelled, as_found, label_all
-from shoalwork.algorithms.kmeans.fit import KMeansParams
-from shoalwork.algorithms.kmeans.starts import STARTS
-from shoalwork.algorithms.normalizing import Normalizing
-from shoalwork.algorithms.sampling import uniform_sample
+from shoalwork.algorithms.cluster.kmeans.centres import (
+    CentreAssignment,
+    NearestCentre,
+    assign_to_centres,
+    identity_numbering,
+)
+from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams
+from shoalwork.algorithms.cluster.kmeans.init import INITS
+from shoalwork.algorithms.preprocessing.normalization import Normalization
+from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
 from shoalwork.estimators.base import Transformer, like_input
-from shoalwork.estimators.inputs import Checking, blocks_of, per_row, rows_of
+from shoalwork.estimators.inputs import FiniteCheck, blocks_of, per_row, rows_of
 from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, seed_of
 from shoalwork.estimators.pickling import SelfContainedPickle
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import write_distances
-from shoalwork.tables.frames import is_dask
+from shoalwork.tables.sources.frames import is_dask
 
 _ROWS_FOR_CALLABLE_INIT = 2**16
 _MOST_SAVED_LABELS = 2**25
@@ -37,22 +42,22 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of `X` about the fitted centres."""
-        blocks = blocks_of(rows_of(self, X, reset=False), sample_weight).then(Checking(), *self._to_sphere())
-        return -label_all(blocks, self._centres().points).geometry.inertia
+        blocks = blocks_of(rows_of(self, X, reset=False), sample_weight).then(FiniteCheck(), *self._to_sphere())
+        return -assign_to_centres(blocks, self._centres().centres).dispersion.inertia
 
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
     def _params(self, rows: Any) -> KMeansParams:
-        clusters, init = count_of("n_clusters", self.n_clusters), self.init
+        n_clusters, init = count_of("n_clusters", self.n_clusters), self.init
         if callable(init):
             some = uniform_sample(blocks_of(rows), _ROWS_FOR_CALLABLE_INIT, 0).rows
-            init = init(some, clusters, random_state=check_random_state(self.random_state))
-        init = choice_of("init", init, "search", *STARTS) if isinstance(init, str) else np.asarray(init)
+            init = init(some, n_clusters, random_state=check_random_state(self.random_state))
+        init = choice_of("init", init, "search", *INITS) if isinstance(init, str) else np.asarray(init)
         usual_restarts = 10 if isinstance(init, str) and init == "random" else 1
         return KMeansParams(
-            clusters,
+            n_clusters,
             init,
             usual_restarts if self.n_init == "auto" else count_of("n_init", self.n_init),
             count_of("max_iter", self.max_iter),
@@ -64,21 +69,21 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
     def _blocks(self, rows: Any, sample_weight: Any) -> Blocks[Block]:
         if not (steps := self._to_sphere()):
             return blocks_of(rows, sample_weight, keep=True)
-        unit = blocks_of(rows, sample_weight).then(Checking(), *steps)
-        return unit.map(Block.settled).keep(8 * rows.shape[1] + 8)
+        unit = blocks_of(rows, sample_weight).then(FiniteCheck(), *steps)
+        return unit.map(Block.materialized).persist_if_fits(8 * rows.shape[1] + 8)
 
-    def _learn(self, rows: Any, blocks: Blocks[Block], points: Array, by_size: bool) -> Labelled:
+    def _learn(self, rows: Any, blocks: Blocks[Block], points: Array, by_size: bool) -> CentreAssignment:
         # Labels and inertia belong to the centres as they are shown, so any rounding comes first.
         shown = like_input(points, rows)
-        labelled = label_all(blocks, shown.astype(np.float64), None if by_size else as_found(points))
-        self._numbers = labelled.centres.numbers
+        labelled = assign_to_centres(blocks, shown.astype(np.float64), None if by_size else identity_numbering(points))
+        self._numbers = labelled.labeller.cluster_ids
         self.cluster_centers_ = shown[np.argsort(self._numbers)]
         self._fetched = {}
         self.labels_ = self._lazy_labels(rows, labelled) if is_dask(rows) else np.concatenate(labelled.labels.collect())
-        self.inertia_ = labelled.geometry.inertia
+        self.inertia_ = labelled.dispersion.inertia
         return labelled
 
-    def _lazy_labels(self, rows: Any, labelled: Labelled) -> Any:
+    def _lazy_labels(self, rows: Any, labelled: CentreAssignment) -> Any:
         """They are fetched now, so that the estimator can be saved after its cluster has closed."""
         import dask.array
 
@@ -92,20 +97,20 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
         self._fetched = {lazy.name: fetched}
         return lazy
 
-    def _learn_whole(self, rows: Any, blocks: Blocks[Block], points: Array) -> Labelled:
+    def _learn_whole(self, rows: Any, blocks: Blocks[Block], points: Array) -> CentreAssignment:
         labelled = self._learn(rows, blocks, points, by_size=isinstance(self.init, str))
-        warn_if_fewer(labelled.occupied, self.n_clusters, stacklevel=4)
+        warn_if_fewer(labelled.n_occupied, self.n_clusters, stacklevel=4)
         return labelled
 
-    def _centres(self) -> Centres:
-        return Centres(np.asarray(self.cluster_centers_, np.float64)[self._numbers], self._numbers)
+    def _centres(self) -> NearestCentre:
+        return NearestCentre(np.asarray(self.cluster_centers_, np.float64)[self._numbers], self._numbers)
 
     def _to_sphere(self) -> tuple[Step, ...]:
-        return (Normalizing("l2"),) if self.metric == "cosine" else ()
+        return (Normalization("l2"),) if self.metric == "cosine" else ()
 
     def _labels_of(self, rows: Any) -> Any:
         steps = self._to_sphere()  # labelling itself refuses what is not finite
-        return per_row(rows, steps and (Checking(), *steps), self._centres().label, np.int32)
+        return per_row(rows, steps and (FiniteCheck(), *steps), self._centres().label, np.int32)
 
     def _steps(self) -> tuple[Step, ...]:
         return *self._to_sphere(), _Distances(self.cluster_centers_)

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from shoalwork.algorithms.density.choosing import EpsChoice, choose_settings
-from shoalwork.algorithms.density.dbscan import DbscanParams, fit_dbscan, plan_dbscan
+from shoalwork.algorithms.cluster.dbscan.choose_eps import EpsChoice, choose_dbscan_params
+from shoalwork.algorithms.cluster.dbscan.fit import DbscanParams, fit_dbscan, plan_dbscan
 from shoalwork.estimators.inputs import (
     blocks_of,
     measured_rows,
@@ -15,7 +15,7 @@ from shoalwork.estimators.inputs import (
     with_dense_chunks,
     with_known_chunks,
 )
-from shoalwork.estimators.neighbours import NeighbourClusterer, length_of, points_of, space_of
+from shoalwork.estimators.neighbors import NeighbourClusterer, length_of, metric_of, points_of
 from shoalwork.estimators.parameters import count_of, require, seed_of
 
 
@@ -57,14 +57,14 @@ class DBSCAN(NeighbourClusterer):
         eps, degrees = (None, False) if self.eps == "auto" else length_of("eps", self.eps, self.metric)
         require("eps", eps, eps != 0, "over 0")
         min_samples = self._min_samples(weighted=sample_weight is not None)
-        space = space_of(self.metric, self.p, self.metric_params, degrees)
-        params = DbscanParams(space, eps, min_samples, self._sample(), seed_of(self.random_state))
+        metric = metric_of(self.metric, self.p, self.metric_params, degrees)
+        params = DbscanParams(metric, eps, min_samples, self._sample(), seed_of(self.random_state))
         rows = with_known_chunks(rows_of(self, X, reset=True))
-        points, stats = self._points(rows, space, sample_weight)
+        points, stats = self._points(rows, metric, sample_weight)
         plan = plan_dbscan(points, stats, rows.shape[1], params)
         fit = fit_dbscan(points, stats, rows.shape[1], params, plan, by_size=False)
-        found = fit.found.hold()
-        self._predict_by(fit.anchors)
+        found = fit.labels_and_cores.persist()
+        self._predict_by(fit.label_index)
         self.eps_, self.min_samples_ = plan.eps, plan.min_samples
         self.labels_ = one_per_row(rows, found.map(itemgetter(0)), np.int32)
         is_core = one_per_row(rows, found.map(itemgetter(1)), bool)
@@ -85,7 +85,7 @@ def choose_eps(
     X: Any, min_samples: int | None = None, *, metric: str = "euclidean", p: float = 2, random_state: Any = 0
 ) -> EpsChoice:
     """Settings for DBSCAN, as `eps` and `min_samples`, with the `k_distances` curve and its `knee`."""
-    rows, space = measured_rows(X), space_of(metric, p)
+    rows, space = measured_rows(X), metric_of(metric, p)
     points, stats = points_of(blocks_of(rows, keep=True), space)
     wanted = None if min_samples is None else count_of("min_samples", min_samples)
-    return choose_settings(points, space, rows.shape[1], stats, wanted, seed_of(random_state))
+    return choose_dbscan_params(points, space, rows.shape[1], stats, wanted, seed_of(random_state))

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from shoalwork.algorithms.factor import fit_factors, rotated
+from shoalwork.algorithms.decomposition.factor_analysis import fit_factor_analysis, rotated
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import like_input
 from shoalwork.estimators.inputs import as_floats, blocks_of, checked_stats, rows_of
@@ -47,20 +47,29 @@ class FactorAnalysis(GaussianReducer):
     def fit(self, X: Any, y: Any = None) -> Self:
         rotation = choice_of("rotation", self.rotation, None, "varimax", "quartimax")
         rows = rows_of(self, X, reset=True)
-        blocks, width, noise = blocks_of(rows, keep=True), rows.shape[1], self.noise_variance_init
+        blocks, n_features, noise = blocks_of(rows, keep=True), rows.shape[1], self.noise_variance_init
         if noise is not None:
             noise = np.asarray(noise, np.float64)
-            require("noise_variance_init", noise, noise.shape == (width,) and noise.min() > 0, f"{width} variances")
-        count = min(blocks.rows, width) if self.n_components is None else count_of("n_components", self.n_components)
+            require(
+                "noise_variance_init",
+                noise,
+                noise.shape == (n_features,) and noise.min() > 0,
+                f"{n_features} variances",
+            )
+        count = (
+            min(blocks.n_rows, n_features) if self.n_components is None else count_of("n_components", self.n_components)
+        )
         limits = count_of("max_iter", self.max_iter), nonnegative("tol", self.tol)
-        factors = fit_factors(as_floats(blocks, rows), checked_stats(blocks, by_column=True), count, *limits, noise)
+        factors = fit_factor_analysis(
+            as_floats(blocks, rows), checked_stats(blocks, by_column=True), count, *limits, noise
+        )
         warn_unless_converged(self, factors.converged)
         if rotation:
             factors = replace(factors, loadings=rotated(factors.loadings, varimax=rotation == "varimax"))
         self._projection = factors.projection
-        self.mean_, self.noise_variance_ = factors.mean, factors.noise
+        self.mean_, self.noise_variance_ = factors.mean, factors.noise_variance
         self.components_ = like_input(factors.loadings, rows)
-        self.loglike_, self.n_iter_ = factors.likelihoods, len(factors.likelihoods)
+        self.loglike_, self.n_iter_ = factors.log_likelihoods, len(factors.log_likelihoods)
         return self
 
     def get_covariance(self) -> Array:

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from shoalwork.algorithms.density.hdbscan import HdbscanParams, fit_hdbscan
+from shoalwork.algorithms.cluster.hdbscan import HdbscanParams, fit_hdbscan
 from shoalwork.estimators.inputs import one_per_row, rows_of, with_known_chunks
-from shoalwork.estimators.neighbours import NeighbourClusterer, space_of
+from shoalwork.estimators.neighbors import NeighbourClusterer, metric_of
 from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, require, seed_of
 
 
@@ -56,13 +56,13 @@ class HDBSCAN(NeighbourClusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        space = space_of(self.metric, None, self.metric_params)
-        require("metric", self.metric, space.power == 2, "euclidean, cosine or haversine")
+        metric = metric_of(self.metric, None, self.metric_params)
+        require("metric", self.metric, metric.power == 2, "euclidean, cosine or haversine")
         require("alpha", self.alpha, self.alpha == 1, "1.0")
         choice_of("store_centers", self.store_centers, None)
         size = None if self.min_cluster_size == "auto" else count_of("min_cluster_size", self.min_cluster_size)
         selection = {
-            "cluster_selection_epsilon": space.chord(
+            "cluster_selection_epsilon": metric.to_embedded(
                 nonnegative("cluster_selection_epsilon", self.cluster_selection_epsilon)
             ),
             "cluster_selection_method": choice_of(
@@ -74,9 +74,9 @@ class HDBSCAN(NeighbourClusterer):
         min_samples = size if self.min_samples is None else count_of("min_samples", self.min_samples)
         params = HdbscanParams(size, min_samples, self._sample(), seed_of(self.random_state), selection)
         rows = with_known_chunks(rows_of(self, X, reset=True))
-        points, stats = self._points(rows, space)
-        fit = fit_hdbscan(points, stats.rows, space, rows.shape[1], params)
-        self._labeller = fit.anchors
+        points, stats = self._points(rows, metric)
+        fit = fit_hdbscan(points, stats.n_rows, metric, rows.shape[1], params)
+        self._labeller = fit.label_index
         self.labels_ = one_per_row(rows, fit.labels, np.int32)
-        self.probabilities_ = one_per_row(rows, fit.strengths, np.float64)
+        self.probabilities_ = one_per_row(rows, fit.probabilities, np.float64)
         return self

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from shoalwork.algorithms import ica
-from shoalwork.algorithms.pca.fit import fit_pca
-from shoalwork.algorithms.projection import Projection
-from shoalwork.algorithms.scaling import shifting
+from shoalwork.algorithms.decomposition import ica
+from shoalwork.algorithms.decomposition.pca.fit import fit_pca
+from shoalwork.algorithms.decomposition.projection import Projection
+from shoalwork.algorithms.preprocessing.scaling import shifting
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import InvertibleTransformer, like_input
-from shoalwork.estimators.inputs import Checking, blocks_of, rows_of
+from shoalwork.estimators.inputs import FiniteCheck, blocks_of, rows_of
 from shoalwork.estimators.linear import Reducer, warn_unless_converged
 from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, require
 from shoalwork.kernels.arrays import Array
@@ -49,20 +49,20 @@ class FastICA(Reducer, InvertibleTransformer):
     def fit(self, X: Any, y: Any = None) -> Self:
         whiten = choice_of("whiten", self.whiten, "unit-variance", "arbitrary-variance", False)
         rows = rows_of(self, X, reset=True)
-        blocks, count = blocks_of(rows).then(Checking()), rows.shape[1]
+        blocks, count = blocks_of(rows).then(FiniteCheck()), rows.shape[1]
         mean, matrix, white = np.zeros(count), np.eye(count), None
         if whiten:
-            count = min(blocks.rows, count, count_of("n_components", self.n_components or count))
+            count = min(blocks.n_rows, count, count_of("n_components", self.n_components or count))
             white = ica.whitening(fit_pca(blocks, rows.shape[1], count))
             self.mean_ = mean = white.mean
-            self.whitening_ = white.matrix.T / np.sqrt(blocks.rows)
+            self.whitening_ = white.matrix.T / np.sqrt(blocks.n_rows)
             matrix = white.matrix.T if whiten == "unit-variance" else self.whitening_
-        turn = ica.fit_turn(blocks, white, blocks.rows, self._params(count))
+        turn = ica.fit_ica_rotation(blocks, white, blocks.n_rows, self._params(count))
         warn_unless_converged(self, turn.converged)
         self._projection = Projection(mean, np.ascontiguousarray((turn.matrix @ matrix).T))
         self.components_ = like_input(self._projection.matrix.T, rows)
         self.mixing_ = like_input(np.linalg.pinv(self._projection.matrix.T), rows)
-        self.n_iter_ = turn.iterations
+        self.n_iter_ = turn.n_iter
         return self
 
     def _params(self, count: int) -> ica.IcaParams:

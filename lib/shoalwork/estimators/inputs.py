@@ -8,18 +8,18 @@ import numpy as np
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from shoalwork.algorithms.column_stats import ColumnStats, column_stats
-from shoalwork.algorithms.directions import directed
-from shoalwork.algorithms.magnitudes import check_spread
-from shoalwork.algorithms.ranges import Ranges, column_ranges
+from shoalwork.algorithms.metrics.directions import directed
+from shoalwork.algorithms.stats.column_stats import ColumnStats, column_stats
+from shoalwork.algorithms.stats.magnitudes import check_spread
+from shoalwork.algorithms.stats.ranges import Ranges, column_ranges
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
-from shoalwork.engine.memory import dense, densified, from_numpy, to_numpy
+from shoalwork.engine.memory_backend import dense, densified, from_numpy, to_numpy
 from shoalwork.errors import InputError
 from shoalwork.estimators.integers import check_integers
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.columns import count_not_finite
-from shoalwork.tables.frames import empty_part, is_dask
+from shoalwork.tables.sources.frames import empty_part, is_dask
 
 _MOST_DENSE_CHUNK_BYTES = 2**25
 _NOT_FINITE = "Input X contains NaN or infinity. Impute or drop those rows, or use sw.run, which does."
@@ -89,10 +89,10 @@ def blocks_of(rows: Any, sample_weight: Any = None, *, keep: bool = False) -> Bl
     weights = None if sample_weight is None else _weights_for(rows, sample_weight)
     if not is_dask(rows):
         return from_numpy(rows, weights)
-    from shoalwork.engine.graph import from_dask_array
+    from shoalwork.engine.dask_backend.blocks import from_dask_array
 
     blocks = from_dask_array(rows, weights)
-    blocks = blocks.keep(rows.shape[1] * rows.dtype.itemsize + 8) if keep else blocks
+    blocks = blocks.persist_if_fits(rows.shape[1] * rows.dtype.itemsize + 8) if keep else blocks
     return densified(blocks, rows) if is_sparse else blocks
 
 
@@ -106,11 +106,11 @@ def checked_stats(
 
 
 def checked(stats: ColumnStats, allow_nan: bool = False) -> ColumnStats:
-    if not stats.rows:
+    if not stats.n_rows:
         raise InputError("Sample weights must contain at least one non-zero number.")
-    if stats.gaps.any() and not allow_nan:
+    if stats.n_missing.any() and not allow_nan:
         raise InputError(_NOT_FINITE)
-    if not np.isfinite(stats.squares).all():
+    if not np.isfinite(stats.sum_squares).all():
         raise InputError(_INFINITE)
     return stats
 
@@ -125,13 +125,13 @@ def fitted_rows(blocks: Blocks[Block], by_direction: bool) -> tuple[Blocks[Block
 
 def checked_ranges(blocks: Blocks[Block]) -> Ranges:
     ranges = column_ranges(blocks)
-    if np.isinf(ranges.reach).any():
+    if np.isinf(ranges.max_abs).any():
         raise InputError(_INFINITE)
     return ranges
 
 
 @dataclass(frozen=True)
-class Checking(Step):
+class FiniteCheck(Step):
     """The first step on an estimator's input: refuse what is not finite, and convert to floats."""
 
     allow_nan: bool = False
@@ -145,12 +145,12 @@ class Checking(Step):
 
 def require_finite(rows: Array) -> None:
     if rows.dtype.kind == "f":
-        from_numpy(rows).map(lambda block: sum(1 for _ in block.then(Checking()).tiles())).collect()
+        from_numpy(rows).map(lambda block: sum(1 for _ in block.then(FiniteCheck()).tiles())).collect()
 
 
 def as_floats(blocks: Blocks[Block], rows: Any) -> Blocks[Block]:
     """For blocks whose values have been checked already."""
-    return blocks if rows.dtype == result_dtype(rows.dtype) else blocks.then(Checking(allow_nan=True))
+    return blocks if rows.dtype == result_dtype(rows.dtype) else blocks.then(FiniteCheck(allow_nan=True))
 
 
 def result_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -158,12 +158,12 @@ def result_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
 
 
-def apply_steps(rows: Any, steps: tuple[Step, ...], width: int) -> Any:
+def apply_steps(rows: Any, steps: tuple[Step, ...], n_features: int) -> Any:
     """At once for NumPy rows, and lazily for Dask ones."""
     if not is_dask(rows):
         return to_numpy(from_numpy(rows).then(*steps))
-    meta = np.empty((0, width), result_dtype(rows.dtype))
-    return rows.map_blocks(_Applying(steps), chunks=(rows.chunks[0], (width,)), meta=meta)
+    meta = np.empty((0, n_features), result_dtype(rows.dtype))
+    return rows.map_blocks(_Applying(steps), chunks=(rows.chunks[0], (n_features,)), meta=meta)
 
 
 def per_row(rows: Any, steps: tuple[Step, ...], function: Any, dtype: Any) -> Any:
@@ -178,7 +178,7 @@ def one_per_row(rows: Any, values: Blocks[Array], dtype: Any) -> Any:
     """Blocks of one value a row as an array: a lazy one if `rows` are Dask's."""
     if not is_dask(rows):
         return np.concatenate(values.collect())
-    from shoalwork.engine.graph import to_dask_array
+    from shoalwork.engine.dask_backend.blocks import to_dask_array
 
     return to_dask_array(values, dtype)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.frames import is_dask
+from shoalwork.tables.sources.frames import is_dask
 
 _LARGEST_EXACT = 2**53
 _FEWEST_LEVELS = 2**16

@@ -2,8 +2,8 @@
 
 from typing import Any, Self
 
-from shoalwork.algorithms.kmeans.fit import fit_kmeans
-from shoalwork.algorithms.kmeans.sample import Reference
+from shoalwork.algorithms.cluster.kmeans.fit import fit_kmeans
+from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.estimators.centres import CentresEstimator
 from shoalwork.estimators.inputs import fitted_rows, rows_of, with_known_chunks
 from shoalwork.estimators.parameters import choice_of
@@ -47,7 +47,7 @@ class KMeans(CentresEstimator):
         rows = with_known_chunks(rows_of(self, X, reset=True))
         params, blocks = self._params(rows), self._blocks(rows, sample_weight)
         fitted, stats = fitted_rows(blocks, params.spherical)
-        found = fit_kmeans(fitted, Reference.of(stats), params)
-        self.n_iter_ = found.iterations
-        self._learn_whole(rows, blocks, found.points)
+        found = fit_kmeans(fitted, CoresetReference.of(stats), params)
+        self.n_iter_ = found.n_iter
+        self._learn_whole(rows, blocks, found.centres)
         return self

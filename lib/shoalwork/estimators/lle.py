@@ -5,13 +5,13 @@ from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
-from shoalwork.algorithms.lle import MOST_FITTED_ROWS, fit_embedding
-from shoalwork.algorithms.sampling import uniform_sample
+from shoalwork.algorithms.decomposition.lle import MAX_FITTED_ROWS, fit_lle
+from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import Transformer, like_input
-from shoalwork.estimators.inputs import Checking, blocks_of, rows_of
+from shoalwork.estimators.inputs import FiniteCheck, blocks_of, rows_of
 from shoalwork.estimators.parameters import count_of, seed_of
-from shoalwork.tables.frames import is_dask
+from shoalwork.tables.sources.frames import is_dask
 
 
 class LocallyLinearEmbedding(ClassNamePrefixFeaturesOutMixin, Transformer):
@@ -35,7 +35,7 @@ class LocallyLinearEmbedding(ClassNamePrefixFeaturesOutMixin, Transformer):
         neighbors_algorithm: str = "auto",
         random_state: Any = None,
         n_jobs: int | None = None,
-        sample: int = MOST_FITTED_ROWS,
+        sample: int = MAX_FITTED_ROWS,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.n_components = n_components
@@ -53,11 +53,11 @@ class LocallyLinearEmbedding(ClassNamePrefixFeaturesOutMixin, Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         parameters = self.get_params() | {"random_state": seed_of(self.random_state)}
-        blocks = blocks_of(rows_of(self, X, reset=True)).then(Checking())
-        drawn = uniform_sample(blocks, count_of("sample", parameters.pop("sample")), parameters["random_state"])
-        self._embedding, self.embedding_, model = fit_embedding(drawn.rows, **parameters)
+        blocks = blocks_of(rows_of(self, X, reset=True)).then(FiniteCheck())
+        sample = uniform_sample(blocks, count_of("sample", parameters.pop("sample")), parameters["random_state"])
+        self._embedding, self.embedding_, model = fit_lle(sample.rows, **parameters)
         self.reconstruction_error_, self.nbrs_ = model.reconstruction_error_, model.nbrs_
-        self.sample_indices_, self._n_features_out = drawn.positions, self.n_components
+        self.sample_indices_, self._n_features_out = sample.positions, self.n_components
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from shoalwork.algorithms.kmeans.fit import BatchParams, fit_kmeans
-from shoalwork.algorithms.kmeans.minibatch import RunningCentres
-from shoalwork.algorithms.kmeans.sample import Reference
-from shoalwork.algorithms.kmeans.streaming import begin_stream, continue_stream
+from shoalwork.algorithms.cluster.kmeans.fit import MiniBatchParams, fit_kmeans
+from shoalwork.algorithms.cluster.kmeans.minibatch import RunningCentres
+from shoalwork.algorithms.cluster.kmeans.streaming import begin_stream, continue_stream
+from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.estimators.centres import CentresEstimator
 from shoalwork.estimators.inputs import fitted_rows, rows_of, with_known_chunks
 from shoalwork.estimators.parameters import count_of, nonnegative
@@ -55,17 +55,17 @@ class MiniBatchKMeans(CentresEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         rows = with_known_chunks(rows_of(self, X, reset=True))
         params, blocks = self._params(rows), self._blocks(rows, sample_weight)
-        batches = BatchParams(
+        batches = MiniBatchParams(
             count_of("batch_size", self.batch_size),
             self.max_no_improvement and count_of("max_no_improvement", self.max_no_improvement),
             self.init_size and count_of("init_size", self.init_size),
         )
         fitted, stats = fitted_rows(blocks, params.spherical)
-        found = fit_kmeans(fitted, Reference.of(stats), params, batches)
-        self.n_steps_ = found.iterations
-        self.n_iter_ = math.ceil(found.iterations * min(1.0, batches.batch_size / rows.shape[0]))
-        mass = self._learn_whole(rows, blocks, found.points).geometry.mass
-        self._running = RunningCentres(self._centres().by_number, mass, params.spherical)
+        found = fit_kmeans(fitted, CoresetReference.of(stats), params, batches)
+        self.n_steps_ = found.n_iter
+        self.n_iter_ = math.ceil(found.n_iter * min(1.0, batches.batch_size / rows.shape[0]))
+        mass = self._learn_whole(rows, blocks, found.centres).dispersion.mass
+        self._running = RunningCentres(self._centres().in_cluster_order, mass, params.spherical)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -78,6 +78,6 @@ class MiniBatchKMeans(CentresEstimator):
         rng = np.random.default_rng([params.seed, self.n_steps_])
         may_move = not first and nonnegative("reassignment_ratio", self.reassignment_ratio) > 0
         running = begin_stream(fitted, stats, params, rng) if first else self._running
-        self._running = continue_stream(running, fitted, stats, params.clusters if may_move else None, rng)
-        self._learn(rows, blocks, self._running.points, by_size=False)
+        self._running = continue_stream(running, fitted, stats, params.n_clusters if may_move else None, rng)
+        self._learn(rows, blocks, self._running.centres, by_size=False)
         return self

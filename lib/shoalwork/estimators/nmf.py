@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from shoalwork.algorithms.magnitudes import widened_if_needed
-from shoalwork.algorithms.nmf import NmfParams, fit_nmf, squared_error
-from shoalwork.algorithms.projection import Projection
-from shoalwork.algorithms.ranges import column_ranges
+from shoalwork.algorithms.decomposition.nmf import NmfParams, fit_nmf, squared_error
+from shoalwork.algorithms.decomposition.projection import Projection
+from shoalwork.algorithms.stats.magnitudes import as_float64_if_needed
+from shoalwork.algorithms.stats.ranges import column_ranges
 from shoalwork.engine.block import Step
 from shoalwork.errors import InputError
 from shoalwork.estimators.base import InvertibleTransformer, like_input
@@ -64,21 +64,21 @@ class NMF(Reducer, InvertibleTransformer):
         blocks = as_floats(blocks, rows)
         fit = fit_nmf(blocks, stats, params)
         warn_unless_converged(self, fit.converged or not params.tol)
-        self._unmixing = fit.unmixing
-        self.components_ = like_input(fit.unmixing.parts, rows)
-        self.n_components_, self.n_iter_ = params.count, fit.iterations
-        self.reconstruction_err_ = math.sqrt(squared_error(widened_if_needed(blocks, stats), fit.unmixing))
+        self._unmixing = fit.transform
+        self.components_ = like_input(fit.transform.components, rows)
+        self.n_components_, self.n_iter_ = params.n_components, fit.n_iter
+        self.reconstruction_err_ = math.sqrt(squared_error(as_float64_if_needed(blocks, stats), fit.transform))
         return self
 
-    def _params(self, width: int, parts: Any) -> NmfParams:
+    def _params(self, n_features: int, parts: Any) -> NmfParams:
         require("beta_loss", self.beta_loss, self.beta_loss in ("frobenius", 2), "'frobenius'")
         choice_of("solver", self.solver, "cd", "mu")
         init = choice_of("init", self.init, None, "random", "nndsvd", "nndsvda", "nndsvdar", "custom") or "nndsvd"
-        usual = len(parts) if init == "custom" and parts is not None else width
+        usual = len(parts) if init == "custom" and parts is not None else n_features
         count = usual if self.n_components in ("auto", None) else count_of("n_components", self.n_components)
         if init == "custom":
-            fits = np.shape(parts) == (count, width) and bool(np.all(np.asarray(parts) >= 0))
-            require("H", parts, fits, f"a non-negative array of shape {(count, width)}")
+            fits = np.shape(parts) == (count, n_features) and bool(np.all(np.asarray(parts) >= 0))
+            require("H", parts, fits, f"a non-negative array of shape {(count, n_features)}")
         require("l1_ratio", self.l1_ratio, nonnegative("l1_ratio", self.l1_ratio) <= 1, "between 0 and 1")
         on_amounts = nonnegative("alpha_W", self.alpha_W)
         on_parts = on_amounts if self.alpha_H == "same" else nonnegative("alpha_H", self.alpha_H)
@@ -88,7 +88,7 @@ class NMF(Reducer, InvertibleTransformer):
             nonnegative("tol", self.tol),
             seed_of(self.random_state),
             np.asarray(parts) if init == "custom" else init,
-            (on_amounts * width * self.l1_ratio, on_amounts * width * (1 - self.l1_ratio)),
+            (on_amounts * n_features * self.l1_ratio, on_amounts * n_features * (1 - self.l1_ratio)),
             (on_parts * self.l1_ratio, on_parts * (1 - self.l1_ratio)),
         )
 
@@ -101,7 +101,7 @@ class NMF(Reducer, InvertibleTransformer):
         return _RefusingNegative(self), self._unmixing
 
     def _inverse_steps(self) -> tuple[Step, ...]:
-        return (Projection(np.zeros(self.n_components_), self._unmixing.parts),)
+        return (Projection(np.zeros(self.n_components_), self._unmixing.components),)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -13,15 +13,23 @@ from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from shoalwork.algorithms.dummies import UNKNOWN, Dummies, count_cells, factorized, in_order, infrequent_among, key_of
-from shoalwork.engine.memory import on_threads
+from shoalwork.algorithms.preprocessing.one_hot import (
+    UNKNOWN,
+    Dummies,
+    count_cells,
+    factorized,
+    in_order,
+    infrequent_among,
+    key_of,
+)
+from shoalwork.engine.memory_backend import thread_map
 from shoalwork.errors import InputError
 from shoalwork.estimators.base import LazyOnDask
 from shoalwork.estimators.inputs import as_rows
 from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, require
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.columns import column_major
-from shoalwork.tables.frames import empty_part, is_dask, is_dask_frame
+from shoalwork.tables.sources.frames import empty_part, is_dask, is_dask_frame
 
 _PART_CELLS = 2**20
 
@@ -74,14 +82,14 @@ class OneHotEncoder(LazyOnDask):
     def inverse_transform(self, X: Any) -> Any:
         """The categories that rows of dummies stand for; lazily for Dask input."""
         check_is_fitted(self)
-        coder, width = self._coder(), self.n_features_in_
+        coder, n_features = self._coder(), self.n_features_in_
         rows = as_rows(X) if is_dask(X) else check_array(X, accept_sparse="csr")
         if rows.shape[1] != coder.edges[-1]:
             raise InputError(f"X has {rows.shape[1]} columns, but the encoder makes {coder.edges[-1]}.")
         if not is_dask(rows):
             return coder.decode(rows)
         meta = coder.decode(np.empty((0, rows.shape[1])))
-        return rows.map_blocks(coder.decode, chunks=(rows.chunks[0], (width,)), meta=meta)
+        return rows.map_blocks(coder.decode, chunks=(rows.chunks[0], (n_features,)), meta=meta)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
@@ -119,9 +127,9 @@ class OneHotEncoder(LazyOnDask):
         X, coder = self._checked(X, reset=False), self._coder()
         if not is_dask(X):
             return coder.encode(X)
-        cells, width = X.to_dask_array() if is_dask_frame(X) else X, int(coder.edges[-1])
+        cells, n_features = X.to_dask_array() if is_dask_frame(X) else X, int(coder.edges[-1])
         meta = coder.encode(np.empty((0, cells.shape[1])))
-        return cells.map_blocks(coder.encode, chunks=(cells.chunks[0], (width,)), meta=meta)
+        return cells.map_blocks(coder.encode, chunks=(cells.chunks[0], (n_features,)), meta=meta)
 
     def _lazy_output(self, result: Any, X: Any) -> Any:
         require("sparse_output", True, not (self.sparse_output and self._wants_frame()), "False for frames as output")
@@ -151,7 +159,7 @@ def _first_row(X: Any) -> Any:
 
 def _counts_by_part(X: Any) -> Any:
     if not is_dask(X):
-        return on_threads(_count, _parts(X))
+        return thread_map(_count, _parts(X))
     import dask
 
     return dask.compute(*map(dask.delayed(_count), X.to_delayed() if is_dask_frame(X) else X.to_delayed().ravel()))
@@ -183,7 +191,7 @@ class _Coder:
 
     def encode(self, X: Any) -> Any:
         edges = self.edges
-        places = np.concatenate(on_threads(lambda part: self._places(part, edges), _parts(X)))
+        places = np.concatenate(thread_map(lambda part: self._places(part, edges), _parts(X)))
         if places.min(initial=0) >= 0:
             ends, places = np.arange(len(places) + 1) * places.shape[1], places.ravel()
         else:

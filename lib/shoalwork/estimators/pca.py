@@ -5,22 +5,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from shoalwork.algorithms.magnitudes import check_variance
-from shoalwork.algorithms.pca.axes import Axes, Wanted, check_wanted
-from shoalwork.algorithms.pca.fit import fit_pca
-from shoalwork.algorithms.pca.running import Running, running_axes, take_in
-from shoalwork.algorithms.projection import Projection
-from shoalwork.algorithms.scaling import shifting
+from shoalwork.algorithms.decomposition.pca.covariance import NComponents, PcaResult, check_n_components
+from shoalwork.algorithms.decomposition.pca.fit import fit_pca
+from shoalwork.algorithms.decomposition.pca.incremental import RunningSummary, pca_from_summary, update_summary
+from shoalwork.algorithms.decomposition.projection import Projection
+from shoalwork.algorithms.preprocessing.scaling import shifting
+from shoalwork.algorithms.stats.magnitudes import check_variance
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import InvertibleTransformer, like_input
-from shoalwork.estimators.inputs import Checking, blocks_of, rows_of, with_known_chunks
+from shoalwork.estimators.inputs import FiniteCheck, blocks_of, rows_of, with_known_chunks
 from shoalwork.estimators.linear import GaussianReducer
 from shoalwork.estimators.parameters import choice_of, require
 from shoalwork.kernels.arrays import Array
 
 
 class _Components(GaussianReducer, InvertibleTransformer):
-    def _wanted(self) -> Wanted:
+    def _wanted(self) -> NComponents:
         wanted = self.n_components
         if wanted is None or (isinstance(wanted, Integral) and int(wanted) >= 1):
             return None if wanted is None else int(wanted)
@@ -28,16 +28,16 @@ class _Components(GaussianReducer, InvertibleTransformer):
         require("n_components", wanted, is_share, "a count, a share of variance between 0 and 1, or None")
         return float(wanted)
 
-    def _learn(self, axes: Axes, rows: Any) -> Self:
+    def _learn(self, axes: PcaResult, rows: Any) -> Self:
         self._axes = axes
         self.n_components_ = len(axes.components)
         self.mean_ = axes.mean
         self.components_ = like_input(axes.components, rows)
-        self.explained_variance_ = like_input(axes.variances, rows)
-        self.explained_variance_ratio_ = like_input(axes.shares, rows)
-        self.singular_values_ = like_input(np.sqrt(axes.variances * (axes.rows - 1)), rows)
-        left = min(axes.rows, len(axes.mean)) - self.n_components_
-        self.noise_variance_ = max(axes.total_variance - axes.variances.sum(), 0.0) / left if left > 0 else 0.0
+        self.explained_variance_ = like_input(axes.explained_variance, rows)
+        self.explained_variance_ratio_ = like_input(axes.explained_variance_ratio, rows)
+        self.singular_values_ = like_input(np.sqrt(axes.explained_variance * (axes.n_rows - 1)), rows)
+        left = min(axes.n_rows, len(axes.mean)) - self.n_components_
+        self.noise_variance_ = max(axes.total_variance - axes.explained_variance.sum(), 0.0) / left if left > 0 else 0.0
         return self
 
     def _steps(self) -> tuple[Step, ...]:
@@ -45,12 +45,12 @@ class _Components(GaussianReducer, InvertibleTransformer):
 
     def _inverse_steps(self) -> tuple[Step, ...]:
         axes = self._axes
-        matrix = axes.components * np.sqrt(axes.variances)[:, None] if self.whiten else axes.components
+        matrix = axes.components * np.sqrt(axes.explained_variance)[:, None] if self.whiten else axes.components
         return Projection(np.zeros(len(matrix)), matrix), shifting(-axes.mean)
 
     def get_covariance(self) -> Array:
         axes = self._axes
-        signal = np.maximum(axes.variances - self.noise_variance_, 0.0)
+        signal = np.maximum(axes.explained_variance - self.noise_variance_, 0.0)
         covariance: Array = (axes.components.T * signal) @ axes.components
         return covariance + self.noise_variance_ * np.eye(len(covariance))
 
@@ -89,8 +89,8 @@ class PCA(_Components):
         choice_of("svd_solver", self.svd_solver, "auto", "full", "covariance_eigh", "arpack", "randomized")
         rows = rows_of(self, X, reset=True)
         exact = self.svd_solver in ("full", "covariance_eigh")
-        axes = fit_pca(blocks_of(rows).then(Checking()), rows.shape[1], self._wanted(), exact=exact)
-        self.n_samples_ = axes.rows
+        axes = fit_pca(blocks_of(rows).then(FiniteCheck()), rows.shape[1], self._wanted(), exact=exact)
+        self.n_samples_ = axes.n_rows
         return self._learn(axes, rows)
 
 
@@ -116,21 +116,21 @@ class IncrementalPCA(_Components):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         rows = with_known_chunks(rows_of(self, X, reset=True))
-        check_wanted(self._wanted(), *rows.shape)
+        check_n_components(self._wanted(), *rows.shape)
         return self._take_in(None, rows)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         rows = rows_of(self, X, reset=not hasattr(self, "_running"))
-        check_wanted(self._wanted(), rows.shape[1], rows.shape[1])
+        check_n_components(self._wanted(), rows.shape[1], rows.shape[1])
         return self._take_in(getattr(self, "_running", None), rows)
 
-    def _take_in(self, earlier: Running | None, rows: Any) -> Self:
-        blocks = blocks_of(rows).then(Checking())
-        running = take_in(earlier, blocks, rows.shape[1], self._wanted())
-        axes = running_axes(running, self._wanted(), float(np.finfo(like_input(0, rows).dtype).eps))
+    def _take_in(self, earlier: RunningSummary | None, rows: Any) -> Self:
+        blocks = blocks_of(rows).then(FiniteCheck())
+        running = update_summary(earlier, blocks, rows.shape[1], self._wanted())
+        axes = pca_from_summary(running, self._wanted(), float(np.finfo(like_input(0, rows).dtype).eps))
         check_variance(axes.total_variance, blocks)
         self._running = running
-        self.n_samples_seen_ = running.rows
-        self.var_ = running.squares / running.mass
+        self.n_samples_seen_ = running.n_rows
+        self.var_ = running.sum_squares / running.mass
         self.batch_size_ = self.batch_size or 5 * rows.shape[1]
         return self._learn(axes, rows)

@@ -9,7 +9,7 @@ import psutil
 from sklearn.base import BaseEstimator
 
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.frames import is_dask_array
+from shoalwork.tables.sources.frames import is_dask_array
 
 _MOST_SAVED_MEMORY_SHARE = 0.5
 _PICKLERS = ("shoalwork", "pickle", "cloudpickle", "copy", "copyreg")

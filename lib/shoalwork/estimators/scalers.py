@@ -6,10 +6,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from shoalwork.algorithms.column_stats import ColumnStats, column_stats
-from shoalwork.algorithms.normalizing import Clipping
-from shoalwork.algorithms.ranges import Ranges
-from shoalwork.algorithms.scaling import Scaling, median_and_spread, nonzero, range_scaling
+from shoalwork.algorithms.preprocessing.normalization import Clipping
+from shoalwork.algorithms.preprocessing.scaling import (
+    Scaling,
+    handle_zeros_in_scale,
+    median_and_spread,
+    min_max_scaling,
+)
+from shoalwork.algorithms.stats.column_stats import ColumnStats, column_stats
+from shoalwork.algorithms.stats.ranges import Ranges
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import InvertibleTransformer
 from shoalwork.estimators.inputs import as_floats, blocks_of, checked, checked_ranges, checked_stats, rows_of
@@ -31,7 +36,9 @@ class _Scaler(OneToOneFeatureMixin, InvertibleTransformer):
 
     def _shift_and_divide(self, origin: Any, spread: Any) -> Scaling:
         ones = np.ones(self.n_features_in_)
-        return Scaling.keeping_gaps(0 * ones if origin is None else origin, ones if spread is None else ones / spread)
+        return Scaling.keeping_missing(
+            0 * ones if origin is None else origin, ones if spread is None else ones / spread
+        )
 
 
 class StandardScaler(_Scaler):
@@ -58,8 +65,8 @@ class StandardScaler(_Scaler):
         unseen = np.where(stats.mass == 0, np.nan, 0.0)
         self.mean_ = stats.mean + unseen if self.with_mean or self.with_std else None
         self.var_ = stats.variance + unseen if self.with_std else None
-        self.scale_ = nonzero(np.sqrt(stats.variance + unseen)) if self.with_std else None
-        self.n_samples_seen_ = stats.mass if np.ptp(stats.gaps) else stats.mass[0]
+        self.scale_ = handle_zeros_in_scale(np.sqrt(stats.variance + unseen)) if self.with_std else None
+        self.n_samples_seen_ = stats.mass if np.ptp(stats.n_missing) else stats.mass[0]
         return self
 
     def _scaling(self) -> Scaling:
@@ -77,7 +84,7 @@ class _RangeScaler(_Scaler):
         blocks = blocks_of(rows_of(self, X, reset=first))
         ranges = checked_ranges(blocks)
         self._ranges: Ranges = ranges if first else self._ranges.merge(ranges)
-        self.n_samples_seen_: int = blocks.rows + (0 if first else self.n_samples_seen_)
+        self.n_samples_seen_: int = blocks.n_rows + (0 if first else self.n_samples_seen_)
         self._learn(self._ranges)
         return self
 
@@ -105,7 +112,7 @@ class MinMaxScaler(_RangeScaler):
         self.min_ = low - ranges.low * self.scale_
 
     def _scaling(self) -> Scaling:
-        return range_scaling(self._ranges, *self.feature_range)
+        return min_max_scaling(self._ranges, *self.feature_range)
 
 
 class MaxAbsScaler(_RangeScaler):
@@ -116,7 +123,7 @@ class MaxAbsScaler(_RangeScaler):
         self.clip = clip
 
     def _learn(self, ranges: Ranges) -> None:
-        self.max_abs_, self.scale_ = ranges.reach, nonzero(ranges.reach)
+        self.max_abs_, self.scale_ = ranges.max_abs, handle_zeros_in_scale(ranges.max_abs)
 
     def _scaling(self) -> Scaling:
         return self._shift_and_divide(None, self.scale_)

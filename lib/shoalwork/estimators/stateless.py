@@ -5,13 +5,13 @@ from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin
 
-from shoalwork.algorithms.normalizing import Binarizing, Normalizing
+from shoalwork.algorithms.preprocessing.normalization import Binarization, Normalization
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import Transformer
 from shoalwork.estimators.inputs import require_finite, rows_of
 from shoalwork.estimators.parameters import choice_of, require
 from shoalwork.kernels.norms import NORMS
-from shoalwork.tables.frames import is_dask
+from shoalwork.tables.sources.frames import is_dask
 
 
 class _Stateless(OneToOneFeatureMixin, Transformer):
@@ -42,7 +42,7 @@ class Normalizer(_Stateless):
         self.copy = copy
 
     def _steps(self) -> tuple[Step, ...]:
-        return (Normalizing(choice_of("norm", self.norm, *NORMS)),)
+        return (Normalization(choice_of("norm", self.norm, *NORMS)),)
 
 
 class Binarizer(_Stateless):
@@ -54,4 +54,4 @@ class Binarizer(_Stateless):
 
     def _steps(self) -> tuple[Step, ...]:
         require("threshold", self.threshold, isinstance(self.threshold, Real), "a number")
-        return (Binarizing(self.threshold),)
+        return (Binarization(self.threshold),)

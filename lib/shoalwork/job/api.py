@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 
 from shoalwork.engine.block import Block
-from shoalwork.engine.graph import to_dask_array
+from shoalwork.engine.dask_backend.blocks import to_dask_array
 from shoalwork.errors import InputError, suggestion
-from shoalwork.job.console import ConsoleProgress
-from shoalwork.job.logs import logged
-from shoalwork.job.options import parse_options, with_job_file
-from shoalwork.job.requests import read_options, request_of
+from shoalwork.job.config.parsing import parse_options, with_job_file
+from shoalwork.job.config.requests import column_request, read_options
+from shoalwork.job.config.settings import Common, Output, Reading, Settings
+from shoalwork.job.pipeline import predict_job, run_job
 from shoalwork.job.result import Result
-from shoalwork.job.running import predict_job, run_job
-from shoalwork.job.settings import Common, Output, Reading, Settings
-from shoalwork.tables.encoding import Encoding
-from shoalwork.tables.inputs import Inputs
-from shoalwork.tables.reading import feature_blocks, matrix_dtype
+from shoalwork.job.runtime.console import ConsoleProgress
+from shoalwork.job.runtime.logs import logged
+from shoalwork.tables.features.blocks import feature_blocks, matrix_dtype
+from shoalwork.tables.features.encoding import Encoding
 from shoalwork.tables.roles.selection import select
+from shoalwork.tables.sources.inputs import Inputs
 
 _READ_OPTIONS = {"exclude", "categorical", "numeric", *Reading.__struct_fields__} - set(Output.__struct_fields__)
 
@@ -58,12 +58,12 @@ def read_parquet(path: Any, columns: Sequence[str] | str | None = None, **option
     with ConsoleProgress(quiet=True).stage("read"):
         sources = Inputs(listed_inputs([path]), read_options(settings))
         table = sources.open(Path(_temporary_folder()))
-        selection = select(table, request_of(settings, sources.options))
+        selection = select(table, column_request(settings, sources.options))
     selection.require_features()
     encoding = Encoding(selection.features, "impute")
     dtype = matrix_dtype(table, encoding)
     blocks = feature_blocks(table, encoding, dtype)
-    return to_dask_array(blocks.map(_stored), dtype, encoding.width)
+    return to_dask_array(blocks.map(_stored), dtype, encoding.n_columns)
 
 
 def _stored(block: Block) -> np.ndarray:

@@ -8,14 +8,14 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shoalwork.engine.places import place_of
+from shoalwork.engine.filesystem import as_path
 from shoalwork.errors import InputError
-from shoalwork.job.folder import DETAILS, INDEX, recover
-from shoalwork.job.publishing import SUMMARY
+from shoalwork.job.runtime.folder import DETAILS, INDEX, recover
+from shoalwork.job.runtime.publishing import SUMMARY
 from shoalwork.report.text import cluster_table, headline, result_text
 
 if TYPE_CHECKING:
-    from shoalwork.job.model import Model
+    from shoalwork.job.model.model import Model
 
 
 class Result:
@@ -51,13 +51,13 @@ class Result:
 
     @cached_property
     def model(self) -> Model:
-        from shoalwork.job.storage import DESCRIPTION, load_model
+        from shoalwork.job.model.storage import DESCRIPTION, load_model
 
         return load_model(self.path if (self.path / DESCRIPTION).exists() else self.path / "model")
 
     @cached_property
     def _details(self) -> dict[str, Any]:
-        from shoalwork.job.records import load_arrays
+        from shoalwork.job.model.records import load_arrays
 
         return load_arrays(self.path / DETAILS)
 
@@ -107,7 +107,7 @@ class Result:
 
 def load(path: str | os.PathLike[str]) -> Result:
     """Open the folder of an earlier run, or just its `model` folder."""
-    result = Result(place_of(os.fspath(path)))
+    result = Result(as_path(os.fspath(path)))
     recover(result.path)
     if (result.path / "model").exists() or not (result.path / SUMMARY).exists():
         _ = result.model  # a missing or damaged one is reported now

@@ -11,23 +11,23 @@ Array = NDArray[Any]
 as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """In compiled code `int` keeps a narrow integer narrow."""
 
-NOTHING: Array = np.empty(0)
+EMPTY: Array = np.empty(0)
 
 
-def by_column(rows: Array) -> bool:
+def is_column_major(rows: Array) -> bool:
     """Whether each column's values lie side by side."""
     return rows.strides[0] == rows.itemsize and (rows.shape[1] == 1 or not rows.flags.c_contiguous)
 
 
-def like(rows: Array, count: int, width: int, dtype: Any = None) -> Array:
+def empty_in_layout(rows: Array, count: int, n_features: int, dtype: Any = None) -> Array:
     """An empty array in the layout of `rows`."""
-    return np.empty((count, width), dtype or rows.dtype, order="F" if by_column(rows) else "C")
+    return np.empty((count, n_features), dtype or rows.dtype, order="F" if is_column_major(rows) else "C")
 
 
 def unit_stride(rows: Array) -> Array:
     """Return `rows` as floats that are row-major, or a run of column-major rows; copied only if they are not."""
     rows = rows.astype(float_type(rows.dtype), copy=False)
-    return rows if by_column(rows) else np.ascontiguousarray(rows)
+    return rows if is_column_major(rows) else np.ascontiguousarray(rows)
 
 
 def contiguous(rows: Array) -> Array:
@@ -45,7 +45,7 @@ def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def weights_or_empty(weights: Array | None) -> Array:
     """Kernels read an empty array as unit weights, which spares compiling each of them twice."""
-    return NOTHING if weights is None else weights
+    return EMPTY if weights is None else weights
 
 
 def cache_aligned(lines: int, lanes: int) -> Array:

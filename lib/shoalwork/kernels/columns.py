@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from shoalwork.kernels.arrays import NOTHING, Array, by_column, unit_stride, weights_or_empty
+from shoalwork.kernels.arrays import EMPTY, Array, is_column_major, unit_stride, weights_or_empty
 from shoalwork.kernels.jit import any_layout_kernel, helper, kernel
-from shoalwork.kernels.tiles import FACTOR, FILL, ORIGIN
+from shoalwork.kernels.simd.tiles import FACTOR, FILL, ORIGIN
 
-MASS, SUM, SQUARES, FOURTHS, GAPS = range(5)
+MASS, SUM, SQUARES, FOURTHS, MISSING = range(5)
 TRACE = 1e-300
 """What any offset adds to FOURTHS at least, so that one whose powers underflow is not taken for none."""
 
@@ -17,13 +17,13 @@ def column_sums(rows: Array, weights: Array | None, origin: Array) -> Array:
     The result has the lines MASS, SUM, SQUARES and FOURTHS, and GAPS: the count of NaN, whatever their weight.
     """
     sums = np.zeros((5, rows.shape[1]))
-    if by_column(rows := unit_stride(rows)):
+    if is_column_major(rows := unit_stride(rows)):
         _sum_columns(rows.T, weights_or_empty(weights), origin, sums)
     else:
         if weights is None:
             long_rows, rows = _abreast(rows)
             long_sums = np.zeros((5, long_rows.shape[1]))
-            _sum_rows(long_rows, NOTHING, np.resize(origin, long_rows.shape[1]), long_sums)
+            _sum_rows(long_rows, EMPTY, np.resize(origin, long_rows.shape[1]), long_sums)
             sums += long_sums.reshape(5, -1, len(origin)).sum(axis=1)
         _sum_rows(rows, weights_or_empty(weights), origin, sums)
     return sums
@@ -33,7 +33,7 @@ def scale_columns(rows: Array, scaling: Array, result: Array) -> None:
     """Write `(rows - ORIGIN) * FACTOR`, worked in float64, with FILL for NaN, to a `result` of the same layout."""
     if scaling.shape[1] != rows.shape[1]:
         raise ValueError(f"The rows have {rows.shape[1]} columns but the scaling has {scaling.shape[1]}.")
-    if by_column(rows := unit_stride(rows)):
+    if is_column_major(rows := unit_stride(rows)):
         _scale_columns(rows.T, scaling, result.T)
     else:
         if rows.size > 2**14:
@@ -45,12 +45,12 @@ def scale_columns(rows: Array, scaling: Array, result: Array) -> None:
 def count_not_finite(rows: Array) -> tuple[int, int]:
     """How many values are NaN, and how many infinite."""
     rows = unit_stride(rows)
-    return _count_not_finite(rows.T if by_column(rows) else rows.reshape(1, -1))
+    return _count_not_finite(rows.T if is_column_major(rows) else rows.reshape(1, -1))
 
 
 def column_extremes(rows: Array) -> Array:
     """A line of minima and a line of maxima, which pass over NaN."""
-    if by_column(rows := unit_stride(rows)):
+    if is_column_major(rows := unit_stride(rows)):
         return np.array([np.fmin.reduce(rows, initial=np.inf), np.fmax.reduce(rows, initial=-np.inf)], np.float64)
     (long_rows, rest), extremes = _abreast(rows), []
     for pick, initial in ((np.fmin, np.inf), (np.fmax, -np.inf)):
@@ -110,7 +110,7 @@ def _sum_rows(rows: Array, weights: Array, origin: Array, sums: Array) -> None:
             sums[SUM, column] += terms[SUM]
             sums[SQUARES, column] += terms[SQUARES]
             sums[FOURTHS, column] += terms[FOURTHS]
-            sums[GAPS, column] += terms[GAPS]
+            sums[MISSING, column] += terms[MISSING]
 
 
 @helper

@@ -6,12 +6,12 @@ import numpy as np
 
 from shoalwork.kernels.arrays import Array, unit_stride
 from shoalwork.kernels.jit import any_layout_kernel, bare_helper
-from shoalwork.kernels.simd import multiply, splat, square_root
-from shoalwork.kernels.tiles import (
+from shoalwork.kernels.simd.tiles import (
     panels_of,
     sweep_squared_distances,
     sweeping_rows,
 )
+from shoalwork.kernels.simd.vectors import multiply, splat, square_root
 
 
 def squared_distances(rows: Array, points: Array) -> Array:

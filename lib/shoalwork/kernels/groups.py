@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from shoalwork.kernels.arrays import Array, cache_aligned, unit_stride, weights_or_empty
-from shoalwork.kernels.eights import prefetch, read, read_rows, write
 from shoalwork.kernels.jit import any_layout_kernel, bare_helper
-from shoalwork.kernels.simd import multiply_add, splat, where_nan
+from shoalwork.kernels.simd.load_store import load8, load8x8_rows, prefetch, store8
+from shoalwork.kernels.simd.vectors import multiply_add, splat, where_nan
 
 _ROWS_AHEAD = 128
 
@@ -21,23 +21,23 @@ def group_sums(rows: Array, weights: Array | None, groups: Array, count: int) ->
 
 @any_layout_kernel
 def _group_sums(rows: Array, weights: Array, groups: Array, sums: Array) -> None:
-    count, width = rows.shape
+    count, n_features = rows.shape
     if rows.strides[0] == rows.itemsize:
-        for left in range(0, width, 8):
+        for left in range(0, n_features, 8):
             for first in range(0, count, 8):
-                square = read_rows(rows, first, left, count - first, width - left)
+                square = load8x8_rows(rows, first, left, count - first, n_features - left)
                 for step in range(8):
                     prefetch(rows, first + _ROWS_AHEAD, left + step)
                     if first + step < count:
                         _add(square[step], np.uint64(first + step), left, weights, groups, sums)
     else:
         for row in range(count):
-            for left in range(0, width, 8):
-                _add(read(rows, row, left, width - left), row, left, weights, groups, sums)
+            for left in range(0, n_features, 8):
+                _add(load8(rows, row, left, n_features - left), row, left, weights, groups, sums)
 
 
 @bare_helper
 def _add(values: Any, row: Any, left: int, weights: Array, groups: Array, sums: Array) -> None:
     present = where_nan(values, splat(0.0, values), values)
     weight, group = splat(weights[row] if len(weights) else 1.0, values), groups[row]
-    write(sums, group, left, 8, multiply_add(present, weight, read(sums, group, left, 8)))
+    store8(sums, group, left, 8, multiply_add(present, weight, load8(sums, group, left, 8)))

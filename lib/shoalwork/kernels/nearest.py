@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoalwork.errors import NOT_SQUARABLE, InputError
-from shoalwork.kernels.arrays import NOTHING, Array, cache_aligned, unit_stride, weights_or_empty
-from shoalwork.kernels.eights import read, read_rows, write
+from shoalwork.kernels.arrays import EMPTY, Array, cache_aligned, unit_stride, weights_or_empty
 from shoalwork.kernels.jit import any_layout_kernel, bare_helper, helper, strict_kernel
-from shoalwork.kernels.simd import add, load, multiply_add, splat, store, subtract, total, where_less
-from shoalwork.kernels.tiles import FACTOR, FILL, ORIGIN, PANEL, aligned, fill_tile, new_tile, sweep_products
+from shoalwork.kernels.simd.load_store import load8, load8x8_rows, store8
+from shoalwork.kernels.simd.tiles import FACTOR, FILL, ORIGIN, PANEL, aligned, fill_tile, new_tile, sweep_products
+from shoalwork.kernels.simd.vectors import add, load, multiply_add, splat, store, subtract, sum_lanes, where_less
 
 MASS, ERROR, UTILITY = -3, -2, -1
 """The last columns of the sums. A centre's utility is the error that removing it would add."""
@@ -27,15 +27,15 @@ _NO_LABELS = np.empty(0, np.int32)
 class PackedCentres(NamedTuple):
     """Centres moved near the origin and near unit size, where float32 is most accurate."""
 
-    points: Array
+    centres: Array
     """As given, padded with zeros to whole packs of eight."""
     scaling: Array
     panels: Array
     norms: Array
 
-    def blank_sums(self) -> Array:
+    def zero_sums(self) -> Array:
         """By cluster, weighted: the sums of `row - centre`, which lose nothing far from the origin; then the totals."""
-        return cache_aligned(len(self.points), self.points.shape[1] + 8)
+        return cache_aligned(len(self.centres), self.centres.shape[1] + 8)
 
 
 class Assignment(NamedTuple):
@@ -47,34 +47,34 @@ class Assignment(NamedTuple):
 
 
 def pack_centres(points: Array) -> PackedCentres:
-    count, width = points.shape
+    count, n_features = points.shape
     panels = -(-count // PANEL)
     centres = PackedCentres(
-        cache_aligned(count, -(-width // 8) * 8),
-        np.empty((3, width)),
-        np.zeros((panels, width, PANEL), np.float32),
+        cache_aligned(count, -(-n_features // 8) * 8),
+        np.empty((3, n_features)),
+        np.zeros((panels, n_features, PANEL), np.float32),
         np.empty(panels * PANEL, np.float32),
     )
-    centres.points[:, :width] = points
+    centres.centres[:, :n_features] = points
     _pack(*centres, *np.zeros((2, min(count, _PILOTS))))
     return centres
 
 
 def nearest(rows: Array, centres: PackedCentres) -> Array:
     labels = np.empty(len(rows), np.int32)
-    _run(rows, None, centres, labels, NOTHING, NOTHING, centres.points[:0])
+    _run(rows, None, centres, labels, EMPTY, EMPTY, centres.centres[:0])
     return labels
 
 
 def add_rows(rows: Array, weights: Array | None, centres: PackedCentres, sums: Array) -> None:
     """Add `rows` to the `sums` of their nearest centres."""
-    _run(rows, weights, centres, _NO_LABELS, NOTHING, NOTHING, sums)
+    _run(rows, weights, centres, _NO_LABELS, EMPTY, EMPTY, sums)
 
 
 def assign(rows: Array, centres: PackedCentres, weights: Array | None = None, sums: Array | None = None) -> Assignment:
     """Label and measure `rows`, and add them to `sums` if those are given."""
     result = Assignment(np.empty(len(rows), np.int32), np.empty(len(rows)), np.empty(len(rows)))
-    _run(rows, weights, centres, *result, centres.blank_sums() if sums is None else sums)
+    _run(rows, weights, centres, *result, centres.zero_sums() if sums is None else sums)
     return result
 
 
@@ -87,9 +87,9 @@ def _run(rows: Array, weights: Array | None, centres: PackedCentres, *results: A
 
 @strict_kernel
 def _pack(points: Array, scaling: Array, panels: Array, norms: Array, values: Array, reach: Array) -> None:
-    count, width, some = len(points), scaling.shape[1], len(values)
+    count, n_features, some = len(points), scaling.shape[1], len(values)
     # Medians, because one wild centre would drag a mean away from all the others.
-    for column in range(width):
+    for column in range(n_features):
         for pilot in range(some):
             values[pilot] = points[pilot * count // some, column]
         scaling[ORIGIN, column] = _median(values)
@@ -97,11 +97,11 @@ def _pack(points: Array, scaling: Array, panels: Array, norms: Array, values: Ar
             reach[pilot] = max(reach[pilot], abs(values[pilot] - scaling[ORIGIN, column]))
     typical = _median(reach)
     scale = 1.0 / max(typical, 1e-150) if typical > 0 else 1.0
-    for column in range(width):
+    for column in range(n_features):
         scaling[FACTOR, column], scaling[FILL, column] = scale, np.nan
     for centre in range(len(norms)):
         norm = 0.0
-        for column in range(width if centre < count else 0):
+        for column in range(n_features if centre < count else 0):
             value = np.float32((points[centre, column] - scaling[ORIGIN, column]) * scale)
             panels[centre // PANEL, column, centre % PANEL] = -2 * value
             norm += np.float64(value) * value
@@ -133,15 +133,15 @@ def _assign(
     sums: Array,
 ) -> bool:
     """Stop, and return False, at a row that is at no finite distance from any centre."""
-    width = rows.shape[1]
-    tile, ranks = new_tile(width, norms, 1), new_tile(4, norms, 1)
+    n_features = rows.shape[1]
+    tile, ranks = new_tile(n_features, norms, 1), new_tile(4, norms, 1)
     lanes = tile.shape[1]
     own, gaps, turned = np.empty(lanes, np.int32), np.empty(lanes), aligned(8, points.shape[1], points)
     for first in range(0, len(rows), lanes):
         count = min(lanes, len(rows) - first)
         fill_tile(rows, first, count, scaling, tile)
         _rank_tile(tile, panels, norms, ranks)
-        if _read_ranks(ranks, count, width, scaling[FACTOR, 0], own, gaps):
+        if _read_ranks(ranks, count, n_features, scaling[FACTOR, 0], own, gaps):
             for lane in range(count):
                 if gaps[lane] < 0:
                     own[lane], gaps[lane] = _rank_exactly(rows, first + lane, points, turned[0])
@@ -186,11 +186,11 @@ def _keep_best_two(state: Any, score: Any, centre: Any) -> Any:
 
 
 @bare_helper
-def _read_ranks(ranks: Array, count: int, width: int, scale: float, labels: Array, gaps: Array) -> int:
+def _read_ranks(ranks: Array, count: int, n_features: int, scale: float, labels: Array, gaps: Array) -> int:
     """Return how many rows are in doubt, and give those a negative gap."""
     # A rival of the best centre lies within |x| + distance of the origin, which bounds its score's terms;
     # their rounding errors add up like a random walk.
-    rounding, unscale, doubtful = (math.sqrt(width) + 4.0) * 2.0**-23, 1.0 / (scale * scale), 0
+    rounding, unscale, doubtful = (math.sqrt(n_features) + 4.0) * 2.0**-23, 1.0 / (scale * scale), 0
     for lane in range(count):
         gap = ranks[_SECOND, lane] - ranks[_BEST, lane]
         sure = gap > rounding * (10.0 * ranks[_NORM, lane] + 2.0 * ranks[_BEST, lane]) + 1e-30
@@ -229,20 +229,20 @@ def _add_tile(
     distances: Array,
     sums: Array,
 ) -> None:
-    width, by_column = rows.shape[1], rows.strides[0] == rows.itemsize
+    n_features, by_column = rows.shape[1], rows.strides[0] == rows.itemsize
     totals = np.uint64(sums.shape[1] - 3)
     for lane in range(count):
         if by_column and not lane & 7:
-            for left in range(0, width, 8):
-                square = read_rows(rows, first + lane, left, count - lane, width - left)
+            for left in range(0, n_features, 8):
+                square = load8x8_rows(rows, first + lane, left, count - lane, n_features - left)
                 for step in range(8):
-                    write(turned, step, left, 8, square[step])
+                    store8(turned, step, left, 8, square[step])
         row, label = np.uint64(first + lane), np.uint64(labels[lane])
         weight = weights[row] if len(weights) else 1.0
         if by_column:
             distance = _add_row(turned, lane & 7, turned.shape[1], weight, label, points, sums)
         else:
-            distance = _add_row(rows, row, width, weight, label, points, sums)
+            distance = _add_row(rows, row, n_features, weight, label, points, sums)
         if len(distances):
             distances[row] = distance
         sums[label, totals] += weight
@@ -251,11 +251,11 @@ def _add_tile(
 
 
 @bare_helper
-def _add_row(rows: Array, row: Any, width: int, weight: float, label: Any, points: Array, sums: Array) -> float:
+def _add_row(rows: Array, row: Any, n_features: int, weight: float, label: Any, points: Array, sums: Array) -> float:
     """Add the row's offset from its centre to the sums, and return its squared distance."""
-    squares = splat(0.0, read(points, label, 0, 8))
-    for left in range(0, width, 8):
-        offset = subtract(read(rows, row, left, width - left), read(points, label, left, 8))
-        write(sums, label, left, 8, multiply_add(offset, splat(weight, offset), read(sums, label, left, 8)))
+    squares = splat(0.0, load8(points, label, 0, 8))
+    for left in range(0, n_features, 8):
+        offset = subtract(load8(rows, row, left, n_features - left), load8(points, label, left, 8))
+        store8(sums, label, left, 8, multiply_add(offset, splat(weight, offset), load8(sums, label, left, 8)))
         squares = multiply_add(offset, offset, squares)
-    return total(squares)  # type: ignore[no-any-return]
+    return sum_lanes(squares)  # type: ignore[no-any-return]

@@ -8,11 +8,11 @@ import numpy as np
 
 from shoalwork.kernels.arrays import Array, unit_stride, weights_or_empty
 from shoalwork.kernels.jit import any_layout_kernel, bare_helper
-from shoalwork.kernels.simd import PACK_BYTES
-from shoalwork.kernels.tiles import fill_tile, new_tile, sweep_products, sweeping_rows
+from shoalwork.kernels.simd.tiles import fill_tile, new_tile, sweep_products, sweeping_rows
+from shoalwork.kernels.simd.vectors import VECTOR_BYTES
 
 # Long lines make adding up the lanes rare; a multiple of 4 KB would evict its neighbours from cache.
-_LINE_PACKS = 3840 // PACK_BYTES
+_LINE_PACKS = 3840 // VECTOR_BYTES
 
 
 def project(rows: Array, scaling: Array, panels: Array, result: Array) -> None:
@@ -49,18 +49,18 @@ def cross_products(parts: Iterable[tuple[Array, Array | None]], scaling: Array, 
 
 @any_layout_kernel
 def _cross_products(rows: Array, weights: Array, scaling: Array, like: Array, sums: Array) -> None:
-    width, tile = rows.shape[1], new_tile(len(sums), like, _LINE_PACKS)
+    n_features, tile = rows.shape[1], new_tile(len(sums), like, _LINE_PACKS)
     for lane in range(tile.shape[1]):
-        tile[width, lane] = 1.0
+        tile[n_features, lane] = 1.0
     for first in range(0, len(rows), tile.shape[1]):
         count = min(tile.shape[1], len(rows) - first)
         fill_tile(rows, first, count, scaling, tile)
         if len(weights):
             for lane in range(count):
-                tile[width, lane] = math.sqrt(weights[np.uint64(first + lane)])
-            for column in range(width):
+                tile[n_features, lane] = math.sqrt(weights[np.uint64(first + lane)])
+            for column in range(n_features):
                 for lane in range(count):
-                    tile[column, lane] *= tile[width, lane]
+                    tile[column, lane] *= tile[n_features, lane]
         for top in range(len(sums) // 4):
             for left in range(top + 1):
                 _add_square(tile, count, 4 * top, 4 * left, sums)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from shoalwork.algorithms.lengths import EARTH_METRES
-from shoalwork.algorithms.strata import MOST_SAMPLED_CLUSTERS
+from shoalwork.algorithms.sampling.stratified import MAX_SAMPLED_CLUSTERS
 from shoalwork.kernels.arrays import Array
-from shoalwork.report.evidence import Evidence
+from shoalwork.report.data import ReportData
 
 Record = dict[str, Any]
 
@@ -17,11 +17,11 @@ _TRAITS, _MOST_ALWAYS_SHOWN = 5, 3
 _LEAST_DEVIATION = 0.25
 
 
-def cluster_records(evidence: Evidence) -> list[Record]:
+def cluster_records(data: ReportData) -> list[Record]:
     """The clusters that hold rows, and then the noise. A figure that is undefined is None."""
-    profiles, silhouettes, radii = evidence.profiles, evidence.silhouettes, evidence.geometry.radii
-    if evidence.space.metric == "haversine":
-        radii = evidence.space.distances(radii) * EARTH_METRES / 1e3
+    profiles, silhouettes, radii = data.profiles, data.silhouettes, data.dispersion.radii
+    if data.metric.name == "haversine":
+        radii = data.metric.from_embedded(radii) * EARTH_METRES / 1e3
     scores = [] if silhouettes is None else silhouettes.by_cluster.tolist()
     shares, records = profiles.mass / (profiles.mass.sum() or 1.0), []
     for index in np.flatnonzero(profiles.rows).tolist():
@@ -30,7 +30,7 @@ def cluster_records(evidence: Evidence) -> list[Record]:
             {
                 "cluster": index if radius is not None else -1,
                 "size": int(profiles.rows[index]),
-                **({"weight": float(profiles.mass[index])} if evidence.encoding.weight else {}),
+                **({"weight": float(profiles.mass[index])} if data.encoding.weight else {}),
                 "share": float(shares[index]),
                 "radius": radius,
                 "density": float(profiles.mass[index] / radius) if radius else None,
@@ -41,19 +41,19 @@ def cluster_records(evidence: Evidence) -> list[Record]:
     return records
 
 
-def with_traits(records: list[Record], evidence: Evidence) -> list[Record]:
+def with_traits(records: list[Record], data: ReportData) -> list[Record]:
     """The largest clusters and the noise, each with the columns in which it stands out most."""
-    means, names, shown = evidence.means, evidence.encoding.column_names, []
+    means, names, shown = data.means, data.encoding.column_names, []
     few = len(names) <= _MOST_ALWAYS_SHOWN  # half of a place, or of a customer, describes nothing
     for record in records:
-        if (cluster := record["cluster"]) < MOST_SAMPLED_CLUSTERS:
-            deviations = evidence.deviations[cluster]
+        if (cluster := record["cluster"]) < MAX_SAMPLED_CLUSTERS:
+            deviations = data.deviations[cluster]
             traits = [
                 {
                     "column": names[column],
-                    "kind": str(evidence.kinds[column]),
+                    "kind": str(data.kinds[column]),
                     "mean": float(means[cluster, column]),
-                    "overall": float(evidence.overall_means[column]),
+                    "overall": float(data.overall_means[column]),
                     "deviation": float(deviations[column]),
                 }
                 for column in np.argsort(-np.abs(deviations), kind="stable")[:_TRAITS]
@@ -63,31 +63,33 @@ def with_traits(records: list[Record], evidence: Evidence) -> list[Record]:
     return shown
 
 
-def overall_scores(evidence: Evidence) -> tuple[dict[str, Any], list[str]]:
+def overall_scores(data: ReportData) -> tuple[dict[str, Any], list[str]]:
     """The summary's scores, and a sentence for each figure that is an estimate."""
-    scores: dict[str, Any] = evidence.geometry.scores(int(evidence.profiles.rows[:-1].sum()))
-    if mass := evidence.geometry.mass.sum():
-        scores["radius"] = float(evidence.geometry.radii @ evidence.geometry.mass / mass)
-        scores["radius"] *= EARTH_METRES / 1e3 if evidence.space.metric == "haversine" else 1
+    scores: dict[str, Any] = data.dispersion.scores(int(data.profiles.rows[:-1].sum()))
+    if mass := data.dispersion.mass.sum():
+        scores["radius"] = float(data.dispersion.radii @ data.dispersion.mass / mass)
+        scores["radius"] *= EARTH_METRES / 1e3 if data.metric.name == "haversine" else 1
         scores["density"] = float(mass / scores["radius"]) if scores["radius"] else None
-    notes, silhouettes = [], evidence.silhouettes
+    notes, silhouettes = [], data.silhouettes
     scores["silhouette"] = silhouettes and silhouettes.mean
-    if silhouettes and len(evidence.judged) < evidence.profiles.rows[:-1].sum():
+    if silhouettes and len(data.silhouette_rows) < data.profiles.rows[:-1].sum():
         scores["silhouette_interval"] = [silhouettes.mean - silhouettes.margin, silhouettes.mean + silhouettes.margin]
-        among = f", in the {MOST_SAMPLED_CLUSTERS:,} largest clusters" * (
-            len(evidence.geometry.mass) > MOST_SAMPLED_CLUSTERS
+        among = f", in the {MAX_SAMPLED_CLUSTERS:,} largest clusters" * (
+            len(data.dispersion.mass) > MAX_SAMPLED_CLUSTERS
         )
-        notes.append(f"Silhouettes are estimated from a stratified sample of {len(evidence.judged):,} rows{among}.")
-    if not evidence.is_whole:
+        notes.append(
+            f"Silhouettes are estimated from a stratified sample of {len(data.silhouette_rows):,} rows{among}."
+        )
+    if not data.sample_is_complete:
         notes.append(
             f"Medians, and the report's rules, category mixes and typical rows, come from a stratified sample of "
-            f"{len(evidence.strata.labels):,} rows."
+            f"{len(data.sample.labels):,} rows."
         )
     return scores, notes
 
 
-def write_clusters_csv(path: Path, records: list[Record], evidence: Evidence) -> None:
-    means, names = evidence.means, evidence.encoding.column_names
+def write_clusters_csv(path: Path, records: list[Record], data: ReportData) -> None:
+    means, names = data.means, data.encoding.column_names
     # The byte-order mark makes Excel read UTF-8. The prefix keeps any column's name from reading as a formula.
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)
@@ -97,7 +99,7 @@ def write_clusters_csv(path: Path, records: list[Record], evidence: Evidence) ->
             cells = [
                 *record.values(),
                 *means[record["cluster"]].tolist(),
-                *evidence.medians(record["cluster"]).tolist(),
+                *data.medians(record["cluster"]).tolist(),
             ]
             writer.writerow([cell if cell == cell else None for cell in cells])
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from shoalwork.algorithms.compressing import Compressing
-from shoalwork.algorithms.pca.fit import fit_pca
-from shoalwork.algorithms.pca.krylov import krylov_axes
+from shoalwork.algorithms.decomposition.pca.fit import fit_pca
+from shoalwork.algorithms.decomposition.pca.krylov import krylov_pca
+from shoalwork.algorithms.preprocessing.asinh import AsinhTransform
 from shoalwork.engine.block import Block
-from shoalwork.engine.memory import from_numpy
+from shoalwork.engine.memory_backend import from_numpy
 from shoalwork.kernels.arrays import Array
-from shoalwork.report.evidence import Evidence
+from shoalwork.report.data import ReportData
 
 Details = dict[str, Array]
 
@@ -19,11 +19,11 @@ _MOST_EXACT_COLUMNS = 256
 _REGION_PIXELS = 240
 
 
-def details_of(evidence: Evidence) -> Details:
-    details = _map(evidence) | _heat(evidence)
-    if evidence.silhouettes:
-        labels = evidence.strata.labels[evidence.judged]
-        details |= {"silhouettes": evidence.silhouettes.values.astype(np.float32), "silhouette_labels": labels}
+def details_of(data: ReportData) -> Details:
+    details = _map(data) | _heat(data)
+    if data.silhouettes:
+        labels = data.sample.labels[data.silhouette_rows]
+        details |= {"silhouettes": data.silhouettes.values.astype(np.float32), "silhouette_labels": labels}
     return details
 
 
@@ -34,54 +34,56 @@ def loading_details(loadings: Array, names: list[str]) -> Details:
     return {"loadings": first[:, columns], "loading_names": np.array(names)[columns]}
 
 
-def _heat(evidence: Evidence) -> Details:
-    clusters = np.flatnonzero(evidence.profiles.rows[:-1])[:MOST_DRAWN_CLUSTERS]
+def _heat(data: ReportData) -> Details:
+    clusters = np.flatnonzero(data.profiles.rows[:-1])[:MOST_DRAWN_CLUSTERS]
     if not len(clusters):
         return {}
-    deviations = evidence.deviations[clusters]
+    deviations = data.deviations[clusters]
     columns = np.sort(np.argsort(-np.abs(deviations).mean(axis=0), kind="stable")[:_MOST_DRAWN_COLUMNS])
     return {
         "heat": deviations[:, columns],
         "heat_clusters": clusters,
-        "heat_names": np.array(evidence.encoding.column_names)[columns],
+        "heat_names": np.array(data.encoding.column_names)[columns],
     }
 
 
-def _map(evidence: Evidence) -> Details:
-    strata, encoding, rng = evidence.strata, evidence.encoding, np.random.default_rng(0)
+def _map(data: ReportData) -> Details:
+    sample, encoding, rng = data.sample, data.encoding, np.random.default_rng(0)
     # Between true density and equal numbers from each cluster, so that small ones show.
-    luck = rng.standard_exponential(len(strata.labels)) / strata.fair_weights**0.7
-    picks = rng.permutation(np.argsort(luck)[: min(_MAP_ROWS, max(1000, _MAP_VALUES // encoding.width))])
-    labels, clusters = strata.labels[picks], min(len(evidence.geometry.mass), MOST_DRAWN_CLUSTERS)
-    if encoding.width > 2:
-        points = evidence.points(picks)
+    luck = rng.standard_exponential(len(sample.labels)) / sample.importance_weights**0.7
+    picks = rng.permutation(np.argsort(luck)[: min(_MAP_ROWS, max(1000, _MAP_VALUES // encoding.n_columns))])
+    labels, n_clusters = sample.labels[picks], min(len(data.dispersion.mass), MOST_DRAWN_CLUSTERS)
+    if encoding.n_columns > 2:
+        points = data.points(picks)
         if points.shape[1] < 2 or len(points) < 3:
-            flat, centres, names = points[:, :1], evidence.geometry.centres[:clusters, :1], ["first component"]
+            flat, centres, names = points[:, :1], data.dispersion.centres[:n_clusters, :1], ["first component"]
         else:
             blocks, width = from_numpy(points), points.shape[1]
-            rough = width > _MOST_EXACT_COLUMNS < len(points) and krylov_axes(blocks, 2, width // 2, settle=True)
+            rough = width > _MOST_EXACT_COLUMNS < len(points) and krylov_pca(blocks, 2, width // 2, settle=True)
             axes = rough or fit_pca(blocks, width, 2)
             flat, centres = (
-                axes.projection(False).apply(own) for own in (points, evidence.geometry.centres[:clusters])
+                axes.projection(False).apply(own) for own in (points, data.dispersion.centres[:n_clusters])
             )
             names = [
                 f"{place} principal axis ({share:.0%} of the spread)"
-                for place, share in zip(("first", "second"), axes.shares, strict=True)
+                for place, share in zip(("first", "second"), axes.explained_variance_ratio, strict=True)
             ]
         return {"map": flat, "map_labels": labels, "map_centres": centres, "map_names": np.array(names)}
     # Longitude goes across.
-    order = slice(None, None, -1 if evidence.space.metric == "haversine" else 1)
-    flat, names = strata.raw[picks][:, order], encoding.column_names[order]
-    centres = np.array([evidence.medians(cluster) for cluster in range(clusters)]).reshape(-1, encoding.width)[:, order]
+    order = slice(None, None, -1 if data.metric.name == "haversine" else 1)
+    flat, names = sample.raw[picks][:, order], encoding.column_names[order]
+    centres = np.array([data.medians(cluster) for cluster in range(n_clusters)]).reshape(-1, encoding.n_columns)[
+        :, order
+    ]
     details = {"map": flat, "map_labels": labels, "map_centres": centres, "map_names": np.array(names)}
-    return details | (_regions(evidence, flat, order) if encoding.width == 2 and evidence.label else {})
+    return details | (_regions(data, flat, order) if encoding.n_columns == 2 and data.label else {})
 
 
-def _regions(evidence: Evidence, flat: Array, order: slice) -> Details:
+def _regions(data: ReportData, flat: Array, order: slice) -> Details:
     """What the model says over a grid that is even in the compressed scale of any wild column."""
-    assert evidence.label
+    assert data.label
     scales, sides = np.zeros((2, 2)), []
-    if isinstance(first := evidence.steps[0], Compressing):
+    if isinstance(first := data.steps[0], AsinhTransform):
         scales[first.columns] = np.column_stack((first.centre, first.spread))
     for values, (centre, spread) in zip(flat.T.astype(np.float64), scales, strict=True):
         if not np.nanmax(values, initial=-np.inf) > np.nanmin(values, initial=np.inf):
@@ -91,5 +93,5 @@ def _regions(evidence: Evidence, flat: Array, order: slice) -> Details:
         even = np.linspace(low, high, _REGION_PIXELS)
         sides.append(np.sinh(even) * spread + centre if spread else even)
     grid = np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, 2)[:, order]
-    regions = evidence.label(Block(np.ascontiguousarray(grid))).reshape(_REGION_PIXELS, _REGION_PIXELS)
+    regions = data.label(Block(np.ascontiguousarray(grid))).reshape(_REGION_PIXELS, _REGION_PIXELS)
     return {"regions": regions, "region_sides": np.array(sides), "map_scales": scales}

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from shoalwork.errors import listing
-from shoalwork.kernels.spatial.linking import connected
-from shoalwork.report.evidence import Evidence
+from shoalwork.kernels.kdtree.union_find import connected_components
+from shoalwork.report.data import ReportData
 from shoalwork.tables.roles.judging import ANSWER, EXCLUDED, UNLISTED, WEIGHTS
 
 Caution = tuple[str, str]
@@ -20,7 +20,7 @@ _ALIKE, _TWINS = 0.75, 0.95
 _MOST_COMPARED_COLUMNS = 200
 
 
-def found(summary: dict[str, Any]) -> Iterator[str]:
+def findings(summary: dict[str, Any]) -> Iterator[str]:
     settings, clusters = summary["settings"], [record for record in summary["clusters"] if record["cluster"] >= 0]
     if len(clusters) > 1:
         shares = [record["share"] for record in clusters]
@@ -41,7 +41,7 @@ def found(summary: dict[str, Any]) -> Iterator[str]:
         yield f"A few extreme rows held most of the variance of {listing(compressed)}, so their scale was compressed."
 
 
-def cautions(summary: dict[str, Any], evidence: Evidence) -> Iterator[Caution]:
+def cautions(summary: dict[str, Any], data: ReportData) -> Iterator[Caution]:
     settings, rows = summary["settings"], summary["rows"]
     by_density = settings["algorithm"].endswith("dbscan")
     if not by_density and (summary.get("silhouette") or 1) < _WEAK:
@@ -50,7 +50,7 @@ def cautions(summary: dict[str, Any], evidence: Evidence) -> Iterator[Caution]:
             "Choose the few --columns that matter, or try --algorithm hdbscan.",
         )
     if not settings["whiten"] and settings["metric"] != "haversine":
-        for group in near_duplicates(evidence):
+        for group in near_duplicates(data):
             yield (
                 f"{listing(group, 12)} move together, so one thing has {len(group)} votes and may outvote the rest.",
                 f"Keep one with --exclude {shlex.quote(','.join(group[1:]))}",
@@ -87,18 +87,18 @@ def cautions(summary: dict[str, Any], evidence: Evidence) -> Iterator[Caution]:
         yield warning, ""
 
 
-def near_duplicates(evidence: Evidence) -> list[list[str]]:
+def near_duplicates(data: ReportData) -> list[list[str]]:
     """Groups of three or more strongly correlated columns, and pairs that are all but the same."""
-    encoding = evidence.encoding
+    encoding = data.encoding
     columns = np.flatnonzero(encoding.per_column(feature.kind in ("number", "time") for feature in encoding.features))
-    if not 2 < len(columns) <= _MOST_COMPARED_COLUMNS or len(evidence.tamed) < 30:
+    if not 2 < len(columns) <= _MOST_COMPARED_COLUMNS or len(data.compressed_sample) < 30:
         return []
-    values, weights = evidence.tamed[:, columns].astype(np.float64), evidence.strata.fair_weights
+    values, weights = data.compressed_sample[:, columns].astype(np.float64), data.sample.importance_weights
     present = (values == values) * weights[:, None]
     with np.errstate(invalid="ignore", divide="ignore"):
         centred = np.nan_to_num(values - np.nansum(values * present, axis=0) / present.sum(axis=0))
         likeness = np.abs(np.nan_to_num(np.corrcoef(centred * np.sqrt(weights)[:, None], rowvar=False)))
-    groups = connected(len(columns), np.argwhere(likeness >= _ALIKE))
+    groups = connected_components(len(columns), np.argwhere(likeness >= _ALIKE))
     members = sorted((np.flatnonzero(groups == group) for group in range(groups.max() + 1)), key=len, reverse=True)
     return [
         [encoding.column_names[column] for column in columns[own]]

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from shoalwork.report.details import Details
 from shoalwork.report.figures import FIGURES
-from shoalwork.report.findings import Caution, found
+from shoalwork.report.findings import Caution, findings
 from shoalwork.report.templates import render
 from shoalwork.report.text import headline
 
@@ -25,7 +25,7 @@ def report_page(summary: dict[str, Any], details: Details, cautions: list[Cautio
         "page.html",
         summary=summary,
         headline=headline(summary),
-        found=list(found(summary)),
+        found=list(findings(summary)),
         cautions=cautions,
         figures=figures,
         job_file=job_file(summary["settings"]),

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from shoalwork.algorithms.rules import Condition, RuleFinder
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.clusters import Record
-from shoalwork.report.evidence import Evidence
+from shoalwork.report.data import ReportData
+from shoalwork.report.rules import Condition, RuleFinder
 from shoalwork.report.text import in_full, shown
-from shoalwork.tables.sides import SHOWN_CHARACTERS
+from shoalwork.tables.context_columns import SHOWN_CHARACTERS
 
 MOST_PORTRAITS = 50
 _RULE_COLUMNS = 12
@@ -20,25 +20,25 @@ _TYPICAL_ROWS, _TYPICAL_COLUMNS = 3, 10
 _MIX_VALUES, _LEAST_MIX_SHARE = 4, 0.04
 
 
-def add_portraits(records: list[Record], evidence: Evidence, categorical: Sequence[str], kept: Sequence[str]) -> None:
-    strata = evidence.strata
-    rules = RuleFinder(strata.raw, strata.labels, strata.fair_weights)
+def add_portraits(records: list[Record], data: ReportData, categorical: Sequence[str], kept: Sequence[str]) -> None:
+    sample = data.sample
+    rules = RuleFinder(sample.raw, sample.labels, sample.importance_weights)
     coded = {
-        name: np.unique([_text(value) for value in evidence.sides[name]], return_inverse=True) for name in categorical
+        name: np.unique([_text(value) for value in data.context[name]], return_inverse=True) for name in categorical
     }
     for record in records[:MOST_PORTRAITS]:
         cluster = record["cluster"]
-        if cluster >= 0 and (picks := evidence.members.get(cluster)) is not None:
-            telling = np.argsort(-np.abs(evidence.deviations[cluster]), kind="stable")
-            medians, names = evidence.medians(cluster), evidence.encoding.column_names
+        if cluster >= 0 and (picks := data.members.get(cluster)) is not None:
+            telling = np.argsort(-np.abs(data.deviations[cluster]), kind="stable")
+            medians, names = data.medians(cluster), data.encoding.column_names
             for trait in record["traits"]:
                 median = medians[names.index(trait["column"])]
                 trait["median"] = None if np.isnan(median) else float(median)
             if (rule := rules.rule_for(cluster, telling[:_RULE_COLUMNS])) and rule.precision >= _LEAST_PRECISION:
-                conditions = [_in_words(condition, evidence) for condition in rule.conditions]
+                conditions = [_in_words(condition, data) for condition in rule.conditions]
                 record["rule"] = vars(rule) | {"conditions": conditions}
-            record["mix"] = {name: _mix(*pair, picks, strata.fair_weights) for name, pair in coded.items()}
-            record["typical"] = _typical_rows(evidence, cluster, telling, kept)
+            record["mix"] = {name: _mix(*pair, picks, sample.importance_weights) for name, pair in coded.items()}
+            record["typical"] = _typical_rows(data, cluster, telling, kept)
 
 
 def _text(value: Any) -> str:
@@ -46,10 +46,10 @@ def _text(value: Any) -> str:
     return "(missing)" if value is None or value != value else str(int(value) if whole else value)[:SHOWN_CHARACTERS]
 
 
-def _in_words(condition: Condition, evidence: Evidence) -> str:
-    name, kind = evidence.encoding.column_names[condition.column], evidence.kinds[condition.column]
+def _in_words(condition: Condition, data: ReportData) -> str:
+    name, kind = data.encoding.column_names[condition.column], data.kinds[condition.column]
     if kind == "share":
-        feature = evidence.encoding.per_column(feature.name for feature in evidence.encoding.features)[condition.column]
+        feature = data.encoding.per_column(feature.name for feature in data.encoding.features)[condition.column]
         return f"{feature} is {'' if condition.above else 'not '}{name[len(feature) + 1 :] or 'true'}"
     value = math.floor(condition.threshold) if kind in ("weekday", "month") else condition.threshold
     threshold = in_full(value, 12) if kind == "number" else shown(value, kind)
@@ -67,14 +67,14 @@ def _mix(values: Array, codes: Array, picks: Array, weights: Array) -> list[dict
     ]
 
 
-def _typical_rows(evidence: Evidence, cluster: int, telling: Array, kept: Sequence[str]) -> dict[str, Any]:
+def _typical_rows(data: ReportData, cluster: int, telling: Array, kept: Sequence[str]) -> dict[str, Any]:
     """The sampled rows nearest the centre, with the kept columns and the features that tell most."""
-    picks, encoding = evidence.members[cluster], evidence.encoding
-    distances = np.sum((evidence.points(picks) - evidence.geometry.centres[cluster]) ** 2, axis=1)
-    nearest = picks[np.lexsort((distances, np.isnan(evidence.strata.raw[picks]).any(axis=1)))[:200]]
-    nearest = np.array(list({evidence.strata.raw[row].tobytes(): row for row in nearest}.values())[:_TYPICAL_ROWS])
+    picks, encoding = data.members[cluster], data.encoding
+    distances = np.sum((data.points(picks) - data.dispersion.centres[cluster]) ** 2, axis=1)
+    nearest = picks[np.lexsort((distances, np.isnan(data.sample.raw[picks]).any(axis=1)))[:200]]
+    nearest = np.array(list({data.sample.raw[row].tobytes(): row for row in nearest}.values())[:_TYPICAL_ROWS])
     categories = [feature.name for feature in encoding.features if feature.kind == "category"]
-    texts = [name for name in dict.fromkeys((*kept, *categories)) if name in evidence.sides]
+    texts = [name for name in dict.fromkeys((*kept, *categories)) if name in data.context]
     numeric = encoding.per_column(
         feature.kind != "category" and feature.name not in texts for feature in encoding.features
     )
@@ -82,8 +82,8 @@ def _typical_rows(evidence: Evidence, cluster: int, telling: Array, kept: Sequen
     return {
         "columns": [*texts, *(encoding.column_names[column] for column in columns)],
         "rows": [
-            [_text(evidence.sides[name][row]) for name in texts]
-            + [_cell(evidence.strata.raw[row, column], evidence.kinds[column]) for column in columns]
+            [_text(data.context[name][row]) for name in texts]
+            + [_cell(data.sample.raw[row, column], data.kinds[column]) for column in columns]
             for row in nearest
         ],
     }

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from shoalwork.tables.arrow_types import Kind, kind_of
-from shoalwork.tables.numbers import as_floats, code_mask
-from shoalwork.tables.reading import first_batches
+from shoalwork.tables.arrow.numbers import as_floats, code_mask
+from shoalwork.tables.arrow.types import Kind, kind_of
+from shoalwork.tables.features.blocks import first_batches
 from shoalwork.tables.table import Table
 
 
 @dataclass(frozen=True)
 class Census:
-    rows: int
+    n_rows: int
     present: Counter[str]
     constant: set[str]
 
@@ -27,7 +27,7 @@ def take_census(table: Table) -> Census:
         if column.kind in (Kind.TEXT, Kind.OTHER) and not (column.missing or column.is_partition)
     )
     counted = {name: count for name in texts if (count := table.footer_count(name)) is not None}
-    names, rows, present = [name for name in table.columns if name not in counted], 0, Counter(counted)
+    names, n_rows, present = [name for name in table.columns if name not in counted], 0, Counter(counted)
     extremes: defaultdict[str, set[Any]] = defaultdict(set)
     width = len(table.columns) + sum(256 for column in table.columns.values() if column.kind is Kind.VECTOR)
     for batch in first_batches(table, names, width, 2 * width):
@@ -39,5 +39,5 @@ def take_census(table: Table) -> Census:
                 present[name] += len(values)
             else:
                 present[name] += len(array) - array.null_count
-        rows += batch.rows
-    return Census(rows, present, {name for name, values in extremes.items() if len(values) == 1})
+        n_rows += batch.n_rows
+    return Census(n_rows, present, {name for name, values in extremes.items() if len(values) == 1})

@@ -6,16 +6,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from shoalwork.tables.arrow_types import Kind, kind_of
-from shoalwork.tables.batch import Batch
-from shoalwork.tables.numbers import list_lengths
-from shoalwork.tables.parquet import Piece, read_batches
+from shoalwork.tables.arrow.batch import Batch
+from shoalwork.tables.arrow.numbers import list_lengths
+from shoalwork.tables.arrow.types import Kind, kind_of
+from shoalwork.tables.parquet.reader import FileSlice, read_batches
 
 _WINDOW_ROWS, _ENOUGH_VALUES, _MOST_WINDOWS = 2048, 1024, 64
 _MOST_COLUMN_BYTES, _LEAST_COLUMN_BYTES, _TOTAL_BYTES = 2**23, 2**18, 2**27
 
 
-def first_values(pieces: Iterable[Piece], names: Sequence[str]) -> dict[str, list[Batch]]:
+def first_values(pieces: Iterable[FileSlice], names: Sequence[str]) -> dict[str, list[Batch]]:
     """A column of long cells gives fewer."""
     found: dict[str, list[Batch]] = {name: [] for name in names}
     lacking = dict.fromkeys(names, _ENOUGH_VALUES)
@@ -37,7 +37,7 @@ def first_values(pieces: Iterable[Piece], names: Sequence[str]) -> dict[str, lis
     return found
 
 
-def _windows(piece: Piece, names: Sequence[str], room: Counter[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+def _windows(piece: FileSlice, names: Sequence[str], room: Counter[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each column's next rows, as far as it has `room` for their bytes. Long cells in one leave the others whole."""
     held: defaultdict[str, list[Any]] = defaultdict(list)
     taken, first, done = Counter[str](), 0, 0
@@ -46,8 +46,8 @@ def _windows(piece: Piece, names: Sequence[str], room: Counter[str]) -> Iterator
             if taken[name] < room[name]:
                 held[name].append(array)
                 taken[name] += array.nbytes
-        done += batch.rows
-        if done - first >= _WINDOW_ROWS or done == piece.rows:
+        done += batch.n_rows
+        if done - first >= _WINDOW_ROWS or done == piece.n_rows:
             yield piece.first_row + first, {name: _joined(parts) for name, parts in held.items()}
             held, taken, first = defaultdict(list), Counter(), done
 

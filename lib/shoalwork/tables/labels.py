@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 
 from shoalwork.engine.progress import current_progress
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.arrow_types import storage_type
-from shoalwork.tables.batch_bytes import batch_bytes, in_runs
-from shoalwork.tables.numbers import arrow_array
-from shoalwork.tables.reading import span_batches
-from shoalwork.tables.staging import sink, whole_file
-from shoalwork.tables.table import Span, Table
+from shoalwork.tables.arrow.batch_bytes import batch_bytes, in_runs
+from shoalwork.tables.arrow.numbers import arrow_array
+from shoalwork.tables.arrow.types import storage_type
+from shoalwork.tables.features.blocks import block_batches
+from shoalwork.tables.sources.staging import sink, whole_file
+from shoalwork.tables.table import BlockSpec, Table
 
 _OWN_COLUMNS = ("source_file", "source_row", "cluster")
 _GROUP_ROWS = 2**20
@@ -42,11 +42,11 @@ class LabelWriter:
             for name in kept
         ]
         schema = pa.schema([("source_file", pa.string()), ("source_row", pa.int64()), *fields, ("cluster", pa.int32())])
-        return cls(folder, drafts, tuple(kept), tuple(periods), schema, len(str(table.rows)))
+        return cls(folder, drafts, tuple(kept), tuple(periods), schema, len(str(table.n_rows)))
 
-    def write(self, span: Span, labels: Array, valid: Array | None) -> None:
+    def write(self, span: BlockSpec, labels: Array, valid: Array | None) -> None:
         """Write one part, named after its first row. A retried task replaces it."""
-        rows = [np.arange(piece.first_row, piece.first_row + piece.rows) for piece in span.pieces]
+        rows = [np.arange(piece.first_row, piece.first_row + piece.n_rows) for piece in span.slices]
         own = pa.record_batch(
             [_sources(span), arrow_array(np.concatenate(rows)), arrow_array(labels, valid)], _OWN_COLUMNS
         )
@@ -74,13 +74,13 @@ class LabelWriter:
             # File names are written as a dictionary, which is quick, but should be read as plain text.
             writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(self.schema.serialize())})
 
-    def _with_kept(self, span: Span, own: Any, schema: Any) -> Iterator[Any]:
+    def _with_kept(self, span: BlockSpec, own: Any, schema: Any) -> Iterator[Any]:
         done = 0
-        for batch in span_batches(span, self.kept, 16 * len(self.kept), self.periods):
-            *origins, labels = own.slice(done, batch.rows).columns
+        for batch in block_batches(span, self.kept, 16 * len(self.kept), self.periods):
+            *origins, labels = own.slice(done, batch.n_rows).columns
             kept = map(batch.array_as, self.kept, schema.types[2:-1], strict=True)
             yield pa.record_batch([*origins, *kept, labels], schema=schema)
-            done += batch.rows
+            done += batch.n_rows
 
 
 def write_index(path: Path, index: Any) -> None:
@@ -104,16 +104,16 @@ def read_index(path: Path) -> Any:
     return pd.read_parquet(pa.BufferReader(path.read_bytes())).index if path.exists() else None
 
 
-def read_labels(folder: Path, rows: int, index: Any) -> Any:
+def read_labels(folder: Path, n_rows: int, index: Any) -> Any:
     """The parts as a Dask frame, with a pandas `index` or else with the rows' positions."""
     import dask.dataframe as dd
     import pandas as pd
 
     paths = sorted((path for path in folder.iterdir() if path.name.endswith(".parquet")), key=lambda path: path.name)
     starts = [int(path.name.removeprefix("part-").removesuffix(".parquet")) for path in paths]
-    divisions, index = ((*starts, rows - 1), pd.RangeIndex(rows)) if index is None else (None, index)
+    divisions, index = ((*starts, n_rows - 1), pd.RangeIndex(n_rows)) if index is None else (None, index)
     parts = [
-        _Part(path, index[start:stop]) for path, start, stop in zip(paths, starts, [*starts[1:], rows], strict=True)
+        _Part(path, index[start:stop]) for path, start, stop in zip(paths, starts, [*starts[1:], n_rows], strict=True)
     ]
     return dd.from_map(_read_part, parts, meta=_read_part(parts[0])[:0], divisions=divisions)
 
@@ -143,10 +143,10 @@ def _output_name(name: str, kept: Sequence[str]) -> str:
     return name
 
 
-def _sources(span: Span) -> Any:
-    names = list(dict.fromkeys(piece.file.source for piece in span.pieces))
-    sizes = [piece.rows for piece in span.pieces]
-    codes = np.repeat(np.array([names.index(piece.file.source) for piece in span.pieces], np.int32), sizes)
+def _sources(span: BlockSpec) -> Any:
+    names = list(dict.fromkeys(piece.file.source for piece in span.slices))
+    sizes = [piece.n_rows for piece in span.slices]
+    codes = np.repeat(np.array([names.index(piece.file.source) for piece in span.slices], np.int32), sizes)
     texts = [(name or "").encode(errors="replace") for name in names]
     ends = np.cumsum([0, *map(len, texts)], dtype=np.int32)
     dictionary = pa.StringArray.from_buffers(len(texts), pa.py_buffer(ends), pa.py_buffer(b"".join(texts)))

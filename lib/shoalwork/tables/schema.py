@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from shoalwork.errors import InputError
-from shoalwork.tables.arrow_types import (
+from shoalwork.tables.arrow.types import (
     INTERVAL,
     PERIOD,
     Kind,
@@ -20,11 +20,11 @@ from shoalwork.tables.arrow_types import (
     plain_type,
     storage_type,
 )
-from shoalwork.tables.files import Doubt, InputFile
 from shoalwork.tables.names import folded, match_names
 from shoalwork.tables.options import Code, ColumnFormat, ValueType
-from shoalwork.tables.parquet import FieldPath, Footer
-from shoalwork.tables.partitions import partition_type
+from shoalwork.tables.parquet.reader import FieldPath, Footer
+from shoalwork.tables.sources.files import Doubt, InputFile
+from shoalwork.tables.sources.partitions import partition_type
 
 MOST_COLUMNS = 100_000
 _VALUE_TYPES: dict[Kind, ValueType] = {Kind.NUMBER: "number", Kind.TIME: "time", Kind.VECTOR: "vector"}

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from shoalwork.algorithms.column_stats import column_stats
-from shoalwork.algorithms.kmeans.centres import label_all
-from shoalwork.algorithms.kmeans.fit import KMeansParams, fit_kmeans
-from shoalwork.algorithms.kmeans.sample import Reference
-from shoalwork.engine.memory import from_numpy
+from shoalwork.algorithms.cluster.kmeans.centres import assign_to_centres
+from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, fit_kmeans
+from shoalwork.algorithms.sampling.coreset import CoresetReference
+from shoalwork.algorithms.stats.column_stats import column_stats
+from shoalwork.engine.memory_backend import from_numpy
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.pixels import count_colours, look_up_colours
@@ -42,11 +42,11 @@ def quantize(image: Any, colors: int = 8, *, seed: int = 0) -> Quantized:
     blocks = from_numpy(rows, weights)
     found = fit_kmeans(
         blocks,
-        Reference.of(column_stats(blocks)),
+        CoresetReference.of(column_stats(blocks)),
         KMeansParams(min(colors, len(rows)), "search", 1, 300, 1e-5, False, seed),
     )
-    labelled = label_all(blocks, found.points.round().clip(0, 255))
-    geometry, used = labelled.geometry, labelled.occupied
+    labelled = assign_to_centres(blocks, found.centres.round().clip(0, 255))
+    geometry, used = labelled.dispersion, labelled.n_occupied
     colours = geometry.centres[:used].astype(np.uint8)
     result = Image.frombuffer(
         "P", image.size, look_up_colours(pixels, distinct, np.concatenate(labelled.labels.collect()))

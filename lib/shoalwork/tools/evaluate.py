@@ -12,22 +12,22 @@ import numpy as np
 import pandas as pd
 from sklearn import model_selection
 
-from shoalwork.engine.cluster import job_client
-from shoalwork.engine.graph import from_recipes
-from shoalwork.engine.places import place_of
-from shoalwork.engine.profiles import Local, profile_of
+from shoalwork.deploy.cluster import job_client
+from shoalwork.deploy.profiles import Local, profile_of
+from shoalwork.engine.dask_backend.blocks import from_recipes
+from shoalwork.engine.filesystem import as_path
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError
 from shoalwork.job.api import listed_inputs
-from shoalwork.job.console import ConsoleProgress
-from shoalwork.job.folder import refuse_overlap, staged
-from shoalwork.job.logs import logged
-from shoalwork.job.options import parse_options
-from shoalwork.job.publishing import SUMMARY
-from shoalwork.job.requests import read_options
+from shoalwork.job.config.parsing import parse_options
+from shoalwork.job.config.requests import read_options
+from shoalwork.job.runtime.console import ConsoleProgress
+from shoalwork.job.runtime.folder import refuse_overlap, staged
+from shoalwork.job.runtime.logs import logged
+from shoalwork.job.runtime.publishing import SUMMARY
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.text import aligned, number
-from shoalwork.tables.inputs import Inputs
+from shoalwork.tables.sources.inputs import Inputs
 from shoalwork.tools.examples import Examples, read_examples
 from shoalwork.tools.settings import EvaluateSettings
 from shoalwork.tools.trials import candidates, model_of, run_trial
@@ -89,7 +89,7 @@ def evaluate_inputs(inputs: list[Any], settings: EvaluateSettings, progress: Pro
     with ExitStack() as stack:
         staging = None
         if settings.out:
-            refuse_overlap(out := place_of(settings.out), sources.places)
+            refuse_overlap(out := as_path(settings.out), sources.places)
             staging = stack.enter_context(staged(out, settings.overwrite, progress))
         scratch = staging.scratch if staging else Path(stack.enter_context(TemporaryDirectory(prefix="shoalwork-")))
         stack.enter_context(job_client(profile_of(settings.cluster, Local()), progress))
@@ -115,7 +115,7 @@ def _compare(examples: Examples, settings: EvaluateSettings, progress: Progress)
     trials = from_recipes(recipes, [1] * len(recipes))
     with warnings.catch_warnings(record=True) as caught:
         outcomes = (
-            trials.zip(trials.shared((examples.rows, examples.target))).map(run_trial, examples.classify).collect()
+            trials.zip(trials.broadcast((examples.rows, examples.target))).map(run_trial, examples.classify).collect()
         )
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         if not message.startswith("Sending large graph"):  # the sample is bounded, and travels once

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from shoalwork.algorithms.sampling import uniform_sample
+from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError
-from shoalwork.job.describing import describe
-from shoalwork.job.reading import read_rows
+from shoalwork.job.stages.describe import describe
+from shoalwork.job.stages.read import read_features
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.arrow_types import Kind
-from shoalwork.tables.categories import label_of
-from shoalwork.tables.inputs import Inputs
+from shoalwork.tables.arrow.numbers import code_mask
+from shoalwork.tables.arrow.types import Kind
+from shoalwork.tables.context_columns import read_context
+from shoalwork.tables.features.blocks import feature_block_specs
+from shoalwork.tables.features.categories import label_of
 from shoalwork.tables.names import resolve, words_of
-from shoalwork.tables.numbers import code_mask
-from shoalwork.tables.reading import feature_spans
 from shoalwork.tables.roles.missing_codes import settle_missing_codes
-from shoalwork.tables.roles.request import Request
+from shoalwork.tables.roles.request import ColumnRequest
 from shoalwork.tables.roles.selection import select
-from shoalwork.tables.sides import read_sides
-from shoalwork.tables.table import Span
+from shoalwork.tables.sources.inputs import Inputs
+from shoalwork.tables.table import BlockSpec
 from shoalwork.tools.settings import EvaluateSettings
 
 _MOST_USUAL_CLASSES = 20
@@ -55,13 +55,15 @@ def read_examples(sources: Inputs, settings: EvaluateSettings, scratch: Path, pr
         )
     given, excluded = sources.options.missing_values, [*(settings.exclude or ()), name]
     selection = select(
-        table, Request(settings.columns, excluded, settings.categorical, settings.numeric, missing_values=given)
+        table, ColumnRequest(settings.columns, excluded, settings.categorical, settings.numeric, missing_values=given)
     )
     settle_missing_codes(table, [name], given)
-    rows = read_rows(table, replace(selection, left_out=selection.left_out | {name: "the target"}), "impute")
+    rows = read_features(table, replace(selection, left_out=selection.left_out | {name: "the target"}), "impute")
     describe(rows, progress)
-    drawn = uniform_sample(rows.raw, settings.sample, settings.seed, rows.stats.rows)
-    parts = feature_spans(table, rows.encoding, rows.dtype, [name]).map(_values_at, name, drawn.positions).collect()
+    drawn = uniform_sample(rows.raw, settings.sample, settings.seed, rows.stats.n_rows)
+    parts = (
+        feature_block_specs(table, rows.encoding, rows.dtype, [name]).map(_values_at, name, drawn.positions).collect()
+    )
     values = [value for part in parts for value in part]
     if column.kind is Kind.NUMBER:
         known = np.isfinite(target := np.array(values, float)) & ~code_mask(target, column.missing or ())
@@ -78,9 +80,9 @@ def read_examples(sources: Inputs, settings: EvaluateSettings, scratch: Path, pr
         raise InputError(
             f"The target {name!r} has {len(classes):,} different values; to classify, it needs 2 to {_MOST_CLASSES:,}."
         )
-    return Examples(drawn.rows[known].astype(np.float64), codes if classify else target[known], classify, table.rows)
+    return Examples(drawn.rows[known].astype(np.float64), codes if classify else target[known], classify, table.n_rows)
 
 
-def _values_at(span: Span, name: str, positions: Array) -> Sequence[Any]:
-    own = positions[(positions >= span.start) & (positions < span.start + span.rows)]
-    return read_sides(span, [name], own - span.start)[name]
+def _values_at(span: BlockSpec, name: str, positions: Array) -> Sequence[Any]:
+    own = positions[(positions >= span.start) & (positions < span.start + span.n_rows)]
+    return read_context(span, [name], own - span.start)[name]

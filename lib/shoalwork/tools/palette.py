@@ -12,18 +12,18 @@ from urllib.parse import quote
 import numpy as np
 from PIL import Image
 
-from shoalwork.algorithms.column_stats import column_stats
-from shoalwork.algorithms.kmeans.centres import label_all
-from shoalwork.algorithms.kmeans.fit import KMeansParams, fit_kmeans
-from shoalwork.algorithms.kmeans.sample import Reference
-from shoalwork.algorithms.scores import USUAL_RANGE
-from shoalwork.algorithms.scores.choosing_k import choose_for_centres
-from shoalwork.engine.memory import from_numpy, on_threads
-from shoalwork.engine.places import place_of
+from shoalwork.algorithms.cluster import DEFAULT_K_RANGE
+from shoalwork.algorithms.cluster.choose_k import choose_k_for_kmeans
+from shoalwork.algorithms.cluster.kmeans.centres import assign_to_centres
+from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, fit_kmeans
+from shoalwork.algorithms.sampling.coreset import CoresetReference
+from shoalwork.algorithms.stats.column_stats import column_stats
+from shoalwork.engine.filesystem import as_path
+from shoalwork.engine.memory_backend import from_numpy, thread_map
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError
-from shoalwork.job.folder import refuse_overlap, staged
-from shoalwork.job.publishing import SUMMARY
+from shoalwork.job.runtime.folder import refuse_overlap, staged
+from shoalwork.job.runtime.publishing import SUMMARY
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.report.templates import render
@@ -51,14 +51,14 @@ class _Entry:
 def palette_job(inputs: list[str], settings: PaletteSettings, progress: Progress) -> str:
     if settings.out is None:
         raise InputError("Say where the results go, with --out DIR.")
-    paths, out = [path for given in inputs for path in _images(given)], place_of(settings.out)
+    paths, out = [path for given in inputs for path in _images(given)], as_path(settings.out)
     refuse_overlap(out, [*map(Path, inputs), *paths])
     if (settings.groups or 0) > len(paths):
         raise InputError(f"Cannot make {settings.groups:,} groups of {len(paths):,} images. Lower --groups.")
     with staged(out, settings.overwrite, progress) as staging:
         (staging.result / "quantized").mkdir()
         with progress.stage("quantize"):
-            entries = on_threads(partial(_quantize, folder=staging.result, settings=settings), _with_names(paths))
+            entries = thread_map(partial(_quantize, folder=staging.result, settings=settings), _with_names(paths))
         grouped = sorted(zip(_groups(entries, settings), entries, strict=True), key=lambda pair: pair[0])
         _write(staging.result, grouped)
     lines = [[str(group), entry.source, " ".join(entry.colours[:8])] for group, entry in grouped]
@@ -103,10 +103,10 @@ def _groups(entries: list[_Entry], settings: PaletteSettings) -> list[int]:
     if len(entries) < _FEWEST_GROUPED and not settings.groups:
         return list(range(len(entries)))
     blocks = from_numpy(np.array([entry.signature for entry in entries]))
-    reference, (low, high) = Reference.of(column_stats(blocks)), USUAL_RANGE
-    groups = settings.groups or choose_for_centres(blocks, reference, low, high, False, settings.seed).k
+    reference, (low, high) = CoresetReference.of(column_stats(blocks)), DEFAULT_K_RANGE
+    groups = settings.groups or choose_k_for_kmeans(blocks, reference, low, high, False, settings.seed).k
     found = fit_kmeans(blocks, reference, KMeansParams(groups, "search", 1, 300, 0.0, False, settings.seed))
-    return [int(group) for part in label_all(blocks, found.points).labels.collect() for group in part]
+    return [int(group) for part in assign_to_centres(blocks, found.centres).labels.collect() for group in part]
 
 
 def _write(folder: Path, grouped: list[tuple[int, _Entry]]) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from shoalwork.job.settings import Count, Names, Output, Reading, Reducer, Scale, Seed, described
+from shoalwork.job.config.settings import Count, Names, Output, Reading, Reducer, Scale, Seed, described
 
 
 class EvaluateSettings(Reading, kw_only=True):

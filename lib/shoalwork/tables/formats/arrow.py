@@ -5,10 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from shoalwork.tables.files import InputFile
 from shoalwork.tables.formats import FORMATS
 from shoalwork.tables.formats.base import BaseReader
 from shoalwork.tables.options import ReadOptions
+from shoalwork.tables.sources.files import InputFile
 
 
 class Reader(BaseReader):

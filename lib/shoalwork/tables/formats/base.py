@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from shoalwork.engine.places import local_scratch
+from shoalwork.engine.filesystem import local_scratch
 from shoalwork.engine.progress import current_progress
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError, is_disk_full, one_line
-from shoalwork.tables.files import InputFile
 from shoalwork.tables.formats import FORMATS
 from shoalwork.tables.options import ReadOptions, TableFormat
-from shoalwork.tables.staging import PREVIEW_BYTES, write_batches
+from shoalwork.tables.sources.files import InputFile
+from shoalwork.tables.sources.staging import PREVIEW_BYTES, write_batches
 
 
 @dataclass

@@ -9,10 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from shoalwork.engine.places import local_scratch
+from shoalwork.engine.filesystem import local_scratch
 from shoalwork.engine.progress import Postponed, current_progress
-from shoalwork.tables.duck import connect
-from shoalwork.tables.files import InputFile
+from shoalwork.tables.csv.cells import QuoteError, TextFile
+from shoalwork.tables.csv.decoding import write_as_utf8
+from shoalwork.tables.csv.dialect import Dialect, find_dialect
+from shoalwork.tables.csv.opening import open_text
 from shoalwork.tables.formats.base import BaseReader, Conversion, warn_of_preview
 from shoalwork.tables.names import folded, match_names, matching
 from shoalwork.tables.options import ReadOptions, TableFormat
@@ -20,11 +22,9 @@ from shoalwork.tables.parsing.columns import TextColumn, notations_of, settle_am
 from shoalwork.tables.parsing.rows import RowParser
 from shoalwork.tables.roles.by_name import may_be_code
 from shoalwork.tables.schema import repeated_name
-from shoalwork.tables.staging import scratch_writer
-from shoalwork.tables.text.cells import QuoteError, TextFile
-from shoalwork.tables.text.decoding import write_as_utf8
-from shoalwork.tables.text.dialect import Dialect, find_dialect
-from shoalwork.tables.text.opening import open_text
+from shoalwork.tables.sources.files import InputFile
+from shoalwork.tables.sources.staging import scratch_writer
+from shoalwork.tables.sql.connection import connect
 
 
 class Reader(BaseReader):

@@ -11,9 +11,9 @@ import pyarrow as pa
 from deltalake.exceptions import DeltaError
 
 from shoalwork.engine.progress import current_progress
-from shoalwork.tables.files import InputFile, listed_files
 from shoalwork.tables.formats.base import BaseReader
 from shoalwork.tables.options import ReadOptions
+from shoalwork.tables.sources.files import InputFile, listed_files
 
 # With any other feature the files alone may not show the table, so the library reads it or refuses.
 _FEATURES_READ_IN_PLACE = {

@@ -11,11 +11,11 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from shoalwork.engine.progress import current_progress
 from shoalwork.errors import InputError, listing
-from shoalwork.tables.files import InputFile
 from shoalwork.tables.formats.base import Conversion
 from shoalwork.tables.formats.csv import Reader as TextReader
 from shoalwork.tables.names import matching
 from shoalwork.tables.options import ReadOptions
+from shoalwork.tables.sources.files import InputFile
 
 _FEWEST_NUMERIC_ROWS = 2
 

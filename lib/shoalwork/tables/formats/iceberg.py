@@ -21,9 +21,9 @@ from pyiceberg.transforms import IdentityTransform
 
 from shoalwork.engine.progress import current_progress
 from shoalwork.errors import InputError
-from shoalwork.tables.files import InputFile, listed_file, listed_files
 from shoalwork.tables.formats.base import BaseReader
 from shoalwork.tables.options import ReadOptions
+from shoalwork.tables.sources.files import InputFile, listed_file, listed_files
 
 _METADATA_NAME = re.compile(r"v?(\d+)\b.*\.metadata\.json")
 

@@ -8,11 +8,11 @@ import duckdb
 import pyarrow as pa
 
 from shoalwork.errors import InputError
-from shoalwork.tables.duck import arrow_batches, complaint, connect, quoted
-from shoalwork.tables.files import InputFile
+from shoalwork.tables.csv.decoding import write_as_utf8
 from shoalwork.tables.formats.base import BaseReader
 from shoalwork.tables.options import ReadOptions
-from shoalwork.tables.text.decoding import write_as_utf8
+from shoalwork.tables.sources.files import InputFile
+from shoalwork.tables.sql.connection import arrow_batches, complaint, connect, quoted
 
 # No order of day and month is guessed.
 _READ = """FROM read_json($path, {}, records = true, dateformat = '%Y-%m-%d', timestampformat = 'iso',

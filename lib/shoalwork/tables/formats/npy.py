@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from shoalwork.tables.files import InputFile
 from shoalwork.tables.formats.base import BaseReader, copy_file
-from shoalwork.tables.frames import array_batches
 from shoalwork.tables.options import ReadOptions
+from shoalwork.tables.sources.files import InputFile
+from shoalwork.tables.sources.frames import array_batches
 
 
 class Reader(BaseReader):

@@ -4,8 +4,8 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 
-from shoalwork.tables.files import InputFile
 from shoalwork.tables.formats.base import BaseReader, Conversion, copy_file
+from shoalwork.tables.sources.files import InputFile
 
 
 class Reader(BaseReader):

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from fsspec.implementations.zip import ZipFileSystem
 
-from shoalwork.tables.files import InputFile
 from shoalwork.tables.formats.base import BaseReader
-from shoalwork.tables.listing import files_in_archive
 from shoalwork.tables.options import ReadOptions
+from shoalwork.tables.sources.files import InputFile
+from shoalwork.tables.sources.listing import files_in_archive
 
 
 class Reader(BaseReader):

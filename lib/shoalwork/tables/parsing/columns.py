@@ -7,8 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shoalwork.tables.batch import place_in
-from shoalwork.tables.files import Doubt
+from shoalwork.tables.arrow.batch import place_in
 from shoalwork.tables.options import Code, ColumnFormat
 from shoalwork.tables.parsing.readings import (
     PLAIN_NUMBERS,
@@ -21,6 +20,7 @@ from shoalwork.tables.parsing.readings import (
     without_gaps,
     without_words,
 )
+from shoalwork.tables.sources.files import Doubt
 
 _MOSTLY = 0.8
 _ENOUGH_CELLS = 1000

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shoalwork.tables.numbers import null_mask
+from shoalwork.tables.arrow.numbers import null_mask
 from shoalwork.tables.options import ValueType
-from shoalwork.tables.parsing.words import GAPS, GAPS_IN_TEXT
+from shoalwork.tables.parsing.words import GAPS, MISSING_IN_TEXT
 
 _SPACES = " \u00a0\u202f\u2009"
 _GROUPERS = f"{_SPACES}'\u2019"
@@ -74,7 +74,7 @@ def all_match(cells: Any, pattern: str) -> bool:
 
 @cache
 def _gap_words(in_text: bool) -> Any:
-    return pa.array(list(GAPS_IN_TEXT if in_text else GAPS))
+    return pa.array(list(MISSING_IN_TEXT if in_text else GAPS))
 
 
 def _require(holds: bool) -> None:

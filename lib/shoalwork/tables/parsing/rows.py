@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from shoalwork.engine.memory import on_threads
+from shoalwork.engine.memory_backend import thread_map
 from shoalwork.engine.progress import Progress
 from shoalwork.tables.parsing.columns import TextColumn
 from shoalwork.tables.parsing.footers import is_footnote, is_labelled_total, is_total
@@ -46,14 +46,14 @@ class RowParser:
         pairs = [(value, total - value) for value, total in ends if isinstance(value, int | float)]
         yield [own[:-1] for own in arrays] if self._is_total(last, pairs, self._rows - 1) else arrays
 
-    def _is_total(self, row: list[str | None], values_and_sums: list[tuple[float, float]], rows: int) -> bool:
-        if found := rows > 0 and is_total(row, values_and_sums, rows):
+    def _is_total(self, row: list[str | None], values_and_sums: list[tuple[float, float]], n_rows: int) -> bool:
+        if found := n_rows > 0 and is_total(row, values_and_sums, n_rows):
             self._progress.warn(f"A last row of {self._origin} is left out, as it sums up the others.")
         return found
 
     def _parse(self, cells: Cells) -> Iterator[list[Any]]:
         if len(cells[0]):
-            yield on_threads(lambda at: self._parse_column(at, cells[at]), range(len(cells)))
+            yield thread_map(lambda at: self._parse_column(at, cells[at]), range(len(cells)))
             self._rows += len(cells[0])
 
     def _parse_column(self, at: int, cells: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from shoalwork.errors import InputError
-from shoalwork.tables.batch import Batch
+from shoalwork.tables.arrow.batch import Batch
 from shoalwork.tables.options import ColumnFormat
 from shoalwork.tables.parsing.columns import TextColumn, settle_ambiguities
 from shoalwork.tables.parsing.readings import CLOCK_READINGS, READINGS, trimmed, without_words

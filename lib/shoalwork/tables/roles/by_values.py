@@ -76,9 +76,9 @@ def counts_rows(parts: Sequence[Array]) -> bool:
 
 
 def _is_shuffled_counter(table: Table, name: str) -> bool:
-    if table.rows <= _LONGEST_SCALE or "rank" in words_of(name) or not (extremes := table.footer_extremes(name)):
+    if table.n_rows <= _LONGEST_SCALE or "rank" in words_of(name) or not (extremes := table.footer_extremes(name)):
         return False
-    return bool(max(extremes) - min(extremes) + 1 == table.rows)
+    return bool(max(extremes) - min(extremes) + 1 == table.n_rows)
 
 
 def _look_assigned(values: Array, distinct: int) -> bool:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 from shoalwork.errors import InputError
-from shoalwork.tables.batch import Batch
-from shoalwork.tables.categories import count_values
-from shoalwork.tables.features import Feature
+from shoalwork.tables.arrow.batch import Batch
+from shoalwork.tables.features.blocks import summarize
+from shoalwork.tables.features.categories import count_values
+from shoalwork.tables.features.feature import Feature
 from shoalwork.tables.options import ColumnFormat
-from shoalwork.tables.parsing.words import GAPS_IN_TEXT
-from shoalwork.tables.reading import summarize
+from shoalwork.tables.parsing.words import MISSING_IN_TEXT
 from shoalwork.tables.table import Table
 
 MOST_DISTINCT_VALUES = 100_000
@@ -43,9 +43,9 @@ def with_categories(feature: Feature, counts: Counter[str] | None) -> Feature:
             "the rows, so it cannot be a category. Leave it out, or group its values with --sql."
         )
     # If "NA" is one of the values, it must stay one when new rows come as CSV.
-    format_ = feature.format if GAPS_IN_TEXT.isdisjoint(counts) else replace(feature.format, notation="verbatim")
+    format_ = feature.format if MISSING_IN_TEXT.isdisjoint(counts) else replace(feature.format, notation="verbatim")
     width = max(1, len(common) + (len(common) < len(counts)))
-    return replace(feature, format=format_, categories=tuple(common), width=width)
+    return replace(feature, format=format_, categories=tuple(common), n_columns=width)
 
 
 def _count(formats: Mapping[str, ColumnFormat], batch: Batch) -> Counts:

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from shoalwork.errors import InputError
-from shoalwork.tables.arrow_types import Kind
-from shoalwork.tables.batch import Batch
-from shoalwork.tables.cycles import Cycle
-from shoalwork.tables.features import Feature
-from shoalwork.tables.numbers import as_floats, list_lengths
+from shoalwork.tables.arrow.batch import Batch
+from shoalwork.tables.arrow.numbers import as_floats, list_lengths
+from shoalwork.tables.arrow.types import Kind
+from shoalwork.tables.features.cycles import Cycle
+from shoalwork.tables.features.feature import Feature
 from shoalwork.tables.options import Code, ColumnFormat
 from shoalwork.tables.roles.by_name import Hint, hint_of
 from shoalwork.tables.roles.by_values import Role, is_worth_a_look, role_of
-from shoalwork.tables.roles.request import Wishes
+from shoalwork.tables.roles.request import ResolvedRequest
 from shoalwork.tables.roles.text_columns import content_of
 from shoalwork.tables.schema import Column
 from shoalwork.tables.table import Table
@@ -35,7 +35,7 @@ class Verdict:
     """Whether it was taken for a category unasked, which all its values must bear out."""
 
 
-def needs_head(table: Table, name: str, wishes: Wishes) -> bool:
+def needs_head(table: Table, name: str, wishes: ResolvedRequest) -> bool:
     column = table.columns[name]
     if name in wishes.excluded or name in wishes.categorical or name == wishes.weight or column.is_partition:
         return False
@@ -46,7 +46,7 @@ def needs_head(table: Table, name: str, wishes: Wishes) -> bool:
     return is_candidate and column.kind in (Kind.VECTOR, Kind.TEXT) and not column.has_many_kinds
 
 
-def judge(table: Table, name: str, head: Sequence[Batch], wishes: Wishes, missing: Sequence[Code]) -> Verdict:
+def judge(table: Table, name: str, head: Sequence[Batch], wishes: ResolvedRequest, missing: Sequence[Code]) -> Verdict:
     """`head` is the column's first values, if it `needs_head`."""
     column = table.columns[name]
     if name in wishes.excluded:
@@ -62,7 +62,7 @@ def judge(table: Table, name: str, head: Sequence[Batch], wishes: Wishes, missin
 
 
 def _named_features(
-    column: Column, head: Sequence[Batch], wishes: Wishes, missing: Sequence[Code]
+    column: Column, head: Sequence[Batch], wishes: ResolvedRequest, missing: Sequence[Code]
 ) -> tuple[Feature, ...]:
     name, format_, values = column.name, column.format, [batch.arrays[column.name] for batch in head]
     is_wanted = name in wishes.numeric or name in wishes.cycles

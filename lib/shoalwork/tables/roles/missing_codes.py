@@ -10,12 +10,12 @@ from shoalwork.engine.progress import current_progress
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.errors import listing
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.arrow_types import Kind
-from shoalwork.tables.batch import Batch
-from shoalwork.tables.features import values_in
-from shoalwork.tables.numbers import as_floats, spellings
+from shoalwork.tables.arrow.batch import Batch
+from shoalwork.tables.arrow.numbers import as_floats, spellings
+from shoalwork.tables.arrow.types import Kind
+from shoalwork.tables.features.blocks import summarize
+from shoalwork.tables.features.feature import values_in
 from shoalwork.tables.options import ColumnFormat, MissingValues
-from shoalwork.tables.reading import summarize
 from shoalwork.tables.roles.by_name import Hint, hint_of, names_money
 from shoalwork.tables.table import Table
 
@@ -120,7 +120,7 @@ def find_missing_codes(
     """The codes that each column holds, and the table's other codes that would be none of its values."""
     names = [name for name in names if name in parsed or table.columns[name].kind is Kind.NUMBER]
     names = [name for name in names if not (table.columns[name].is_boolean or table.columns[name].has_many_kinds)]
-    is_small = len(names) <= _MOST_COLUMNS_READ_WHOLE and table.rows * len(names) <= _MOST_VALUES_READ_WHOLE
+    is_small = len(names) <= _MOST_COLUMNS_READ_WHOLE and table.n_rows * len(names) <= _MOST_VALUES_READ_WHOLE
     censuses = _take(table, names if is_small else _suspects(table, names, parsed), parsed)
     shared = {code for name, own in censuses.items() for code in own.held if _is_code(code, own, name)} - set(spared)
     if not shared:

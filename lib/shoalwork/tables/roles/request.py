@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shoalwork.errors import InputError
-from shoalwork.tables.arrow_types import Kind
-from shoalwork.tables.cycles import Cycle
+from shoalwork.tables.arrow.types import Kind
+from shoalwork.tables.features.cycles import Cycle
 from shoalwork.tables.names import resolve
 from shoalwork.tables.options import MissingValues
 from shoalwork.tables.table import Table
 
 
 @dataclass(frozen=True)
-class Request:
+class ColumnRequest:
     columns: Sequence[str] | None = None
     exclude: Sequence[str] | None = None
     categorical: Sequence[str] | None = None
@@ -27,8 +27,8 @@ class Request:
     """Whether the features are a latitude and a longitude."""
 
 
-class Wishes:
-    def __init__(self, table: Table, request: Request) -> None:
+class ResolvedRequest:
+    def __init__(self, table: Table, request: ColumnRequest) -> None:
         known = table.columns
         self.weight = _weight_column(table, request.weight)
         self.excluded = set(resolve(request.exclude or (), known, "--exclude"))

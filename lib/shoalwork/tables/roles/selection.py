@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from shoalwork.errors import InputError, listing
-from shoalwork.tables.arrow_types import Kind
-from shoalwork.tables.features import Feature
+from shoalwork.tables.arrow.types import Kind
+from shoalwork.tables.features.feature import Feature
 from shoalwork.tables.roles.by_name import Hint, hint_of
 from shoalwork.tables.roles.by_values import MOST_CODES, Role
 from shoalwork.tables.roles.categorical import count_categories, with_categories
 from shoalwork.tables.roles.judging import Verdict, judge, needs_head
+from shoalwork.tables.roles.latlon import with_latlon_columns
 from shoalwork.tables.roles.missing_codes import settle_missing_codes
-from shoalwork.tables.roles.places import with_place_columns
-from shoalwork.tables.roles.request import Request, Wishes, kept_columns
+from shoalwork.tables.roles.request import ColumnRequest, ResolvedRequest, kept_columns
 from shoalwork.tables.table import Table
 
 # A column named as a key identifies nothing if it has just two values. With more, it would split any cluster.
@@ -42,13 +42,13 @@ class Selection:
             )
 
 
-def select(table: Table, request: Request) -> Selection:
+def select(table: Table, request: ColumnRequest) -> Selection:
     """Decide from names, types, footers and the first rows. A later pass may find more constant columns.
 
     In a preview, a column that would stop a job is left out, with the message as its reason.
     """
-    request = with_place_columns(table, request) if request.on_globe else request
-    wishes = Wishes(table, request)
+    request = with_latlon_columns(table, request) if request.on_globe else request
+    wishes = ResolvedRequest(table, request)
     verdicts = _verdicts(table, request, wishes)
     _settle_missing_codes(table, request, verdicts)
     _count_categories(table, verdicts)
@@ -66,7 +66,7 @@ def select(table: Table, request: Request) -> Selection:
     )
 
 
-def _verdicts(table: Table, request: Request, wishes: Wishes) -> dict[str, Verdict]:
+def _verdicts(table: Table, request: ColumnRequest, wishes: ResolvedRequest) -> dict[str, Verdict]:
     head, verdicts = table.head([name for name in table.columns if needs_head(table, name, wishes)]), {}
     for name, column in table.columns.items():
         missing = request.missing_values.of(name) if request.missing_values else column.missing or ()
@@ -83,7 +83,7 @@ def _verdicts(table: Table, request: Request, wishes: Wishes) -> dict[str, Verdi
     return verdicts
 
 
-def _settle_missing_codes(table: Table, request: Request, verdicts: dict[str, Verdict]) -> None:
+def _settle_missing_codes(table: Table, request: ColumnRequest, verdicts: dict[str, Verdict]) -> None:
     features = {name: own.features[0] for name, own in verdicts.items() if own.features}
     numbers = {
         name: own.format for name, own in features.items() if own.kind != "category" and own.format.type == "number"

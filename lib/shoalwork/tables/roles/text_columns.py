@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from shoalwork.errors import InputError
-from shoalwork.tables.arrow_types import python_values
-from shoalwork.tables.batch import Batch
-from shoalwork.tables.numbers import as_floats
+from shoalwork.tables.arrow.batch import Batch
+from shoalwork.tables.arrow.numbers import as_floats
+from shoalwork.tables.arrow.types import python_values
 from shoalwork.tables.options import Code, ColumnFormat
 from shoalwork.tables.parsing.words import GAPS, NUMBER
 from shoalwork.tables.roles.by_name import Hint, hint_of, may_be_code

@@ -1,0 +1,1 @@
+"""DBSCAN, exact or on a sample, and choosing its parameters."""

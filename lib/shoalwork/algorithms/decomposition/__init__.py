@@ -1,0 +1,1 @@
+"""Dimensionality reduction: PCA, NMF, factor analysis, ICA and LLE."""

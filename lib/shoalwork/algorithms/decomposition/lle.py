@@ -1,0 +1,65 @@
+"""Locally linear embedding: scikit-learn's on a bounded sample, carried over to every other row."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shoalwork.algorithms.stats.column_stats import block_stats
+from shoalwork.algorithms.stats.duplicates import first_occurrences
+from shoalwork.algorithms.stats.magnitudes import check_spread
+from shoalwork.engine.block import Block, Step
+from shoalwork.errors import InputError, counted
+from shoalwork.kernels.arrays import Array
+
+MAX_FITTED_ROWS = 5000
+_PATCH_VALUES = 2**20
+
+
+@dataclass(frozen=True)
+class LleTransform(Step):
+    """Write each row as a blend of its nearest `points`, and blend their `coordinates` alike."""
+
+    points: Array
+    coordinates: Array
+    n_neighbors: int
+    reg: float
+
+    @cached_property
+    def _index(self) -> Any:
+        from sklearn.neighbors import NearestNeighbors
+
+        return NearestNeighbors(n_neighbors=self.n_neighbors).fit(self.points)
+
+    def apply(self, rows: Array) -> Array:
+        result = np.empty((len(rows), self.coordinates.shape[1]), rows.dtype)
+        size = max(1, _PATCH_VALUES // (self.n_neighbors * max(self.n_neighbors, rows.shape[1])))
+        for first in range(0, len(rows), size):
+            some = rows[first : first + size].astype(np.float64)
+            nearest = self._index.kneighbors(some, return_distance=False)
+            patches = self.points[nearest] - some[:, None]
+            grams = patches @ patches.transpose(0, 2, 1)
+            traces = np.einsum("nii->n", grams)
+            grams += (self.reg * np.where(traces > 0, traces, 1.0))[:, None, None] * np.eye(self.n_neighbors)
+            blend = np.linalg.solve(grams, np.ones(self.n_neighbors))
+            blend /= blend.sum(axis=1, keepdims=True)
+            result[first : first + size] = np.einsum("nk,nkc->nc", blend, self.coordinates[nearest])
+        return result
+
+
+def fit_lle(rows: Array, **parameters: Any) -> tuple[LleTransform, Array, Any]:
+    """Also return each row's coordinates, and scikit-learn's estimator, which takes the `parameters`."""
+    from sklearn.manifold import LocallyLinearEmbedding
+
+    # Copies of a row would be each other's only neighbours, and cut the neighbourhood graph apart.
+    firsts, places = np.unique(first_occurrences(rows), return_inverse=True)
+    points, model = np.asarray(rows[firsts], np.float64), LocallyLinearEmbedding(**parameters)
+    check_spread(block_stats(Block(points)))
+    try:
+        model.fit(points)
+    except ValueError as error:
+        reason = "its neighbourhoods are degenerate; try more neighbours" if "ARPACK" in str(error) else error
+        shape = f"{counted(len(points), 'distinct row')} of {counted(points.shape[1], 'column')}"
+        raise InputError(f"LLE failed on {shape}: {reason}") from None
+    return LleTransform(points, model.embedding_, model.n_neighbors, model.reg), model.embedding_[places], model

@@ -1,1 +1,0 @@
-"""DBSCAN and HDBSCAN, and choosing their settings."""

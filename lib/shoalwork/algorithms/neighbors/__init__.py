@@ -1,0 +1,1 @@
+"""Nearest-neighbour searches that the density and hierarchical methods share."""

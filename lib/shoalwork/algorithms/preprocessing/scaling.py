@@ -1,0 +1,88 @@
+"""Column-by-column linear scaling, which also fills gaps."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shoalwork.algorithms.stats.column_stats import ColumnStats
+from shoalwork.algorithms.stats.quantiles import quantiles
+from shoalwork.algorithms.stats.ranges import Ranges
+from shoalwork.engine.block import Block, Step
+from shoalwork.engine.blocks import Blocks
+from shoalwork.errors import InputError
+from shoalwork.kernels.arrays import Array, empty_in_layout, float_type, is_column_major
+from shoalwork.kernels.columns import scale_columns
+
+
+@dataclass(frozen=True)
+class Scaling(Step):
+    """`(x - origin) * factor`, with `fill` in place of NaN."""
+
+    origin: Array
+    factor: Array
+    fill: Array
+
+    @classmethod
+    def keeping_missing(cls, origin: Array, factor: Array) -> Scaling:
+        return cls(np.asarray(origin, np.float64), np.asarray(factor, np.float64), np.full(len(origin), np.nan))
+
+    def imputing(self, means: Array) -> Scaling:
+        return Scaling(self.origin, self.factor, (means - self.origin) * self.factor)
+
+    def stretched(self, factors: Array) -> Scaling:
+        return Scaling(self.origin, self.factor * factors, self.fill * factors)
+
+    def inverse(self) -> Scaling:
+        return Scaling.keeping_missing(-self.origin * self.factor, 1 / self.factor)
+
+    def then_subtract(self, mean: Array) -> Scaling:
+        """This scaling, followed by the subtraction of `mean`."""
+        return Scaling(self.origin + mean / self.factor, self.factor, self.fill - mean)
+
+    @cached_property
+    def packed(self) -> Array:
+        """As the kernels take it."""
+        return np.array((self.origin, self.factor, self.fill), np.float64)
+
+    def apply(self, rows: Array) -> Array:
+        scale_columns(
+            rows, self.packed, result := empty_in_layout(rows, len(rows), rows.shape[1], float_type(rows.dtype))
+        )
+        return result
+
+    def write(self, rows: Array, result: Array) -> None:
+        if is_column_major(rows) == is_column_major(result):
+            scale_columns(rows, self.packed, result)
+        else:
+            super().write(rows, result)
+
+
+def shifting(origin: Array) -> Scaling:
+    return Scaling.keeping_missing(origin, np.ones(len(origin)))
+
+
+def standard_scaling(stats: ColumnStats) -> Scaling:
+    return Scaling.keeping_missing(stats.mean, 1 / handle_zeros_in_scale(np.sqrt(stats.variance)))
+
+
+def min_max_scaling(ranges: Ranges, low: float, high: float) -> Scaling:
+    factor = (high - low) / handle_zeros_in_scale(ranges.high - ranges.low)
+    return Scaling.keeping_missing(ranges.low - low / factor, factor)
+
+
+def max_abs_scaling(ranges: Ranges) -> Scaling:
+    return Scaling.keeping_missing(np.zeros(len(ranges.low)), 1 / handle_zeros_in_scale(ranges.max_abs))
+
+
+def median_and_spread(blocks: Blocks[Block], stats: ColumnStats, low: float, high: float) -> tuple[Array, Array]:
+    """Each column's median, and the distance between its quantiles `low` and `high`."""
+    lower, median, upper = quantiles(blocks, stats.mass, [low, 0.5, high], stats.mean_weight)
+    return median, handle_zeros_in_scale(upper - lower)
+
+
+def handle_zeros_in_scale(spread: Array) -> Array:
+    """A constant column is moved but not stretched."""
+    if np.any((spread > 0) & (spread < np.finfo(np.float64).tiny)):
+        raise InputError("A column's values differ by under 1e-307, too little to divide by. Multiply them by 1e300.")
+    return np.where(spread == 0, 1.0, spread)

@@ -1,0 +1,1 @@
+"""Summaries of columns that merge from block to block."""

@@ -1,0 +1,1 @@
+"""Starting a Dask cluster for a job, or connecting to one."""

@@ -1,0 +1,97 @@
+"""A cluster on this machine, for one job."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import dask
+import psutil
+from distributed import LocalCluster
+from distributed.system import MEMORY_LIMIT
+
+from shoalwork.deploy.profiles import Local
+from shoalwork.engine import dask_internals
+from shoalwork.engine.dask_internals import LOOPBACK
+from shoalwork.engine.interrupts import on_interrupt
+from shoalwork.engine.threads import core_count, limited_threads, process_wide
+
+_DASHBOARD_PORT = 8787
+_choosing_port = threading.Lock()
+
+
+@contextmanager
+def local_cluster(profile: Local, scratch: Path | None) -> Iterator[LocalCluster]:
+    # Kernels release the GIL, so one worker's threads use every core, share blocks and start soonest.
+    threads, limit = profile.threads_per_worker, profile.memory_limit
+    workers = profile.workers or (max(1, core_count() // threads) if threads else 1)
+    in_process, folder = workers == 1 and limit is None, {"local_directory": str(scratch) if scratch else None}
+    with ExitStack() as stack:
+        stack.enter_context(on_interrupt(_kill_children))
+        stack.enter_context(limited_threads(workers * threads if threads else None))
+        link = stack.enter_context(_queues() if in_process else _tls())
+        with dashboard_address() as address:
+            cluster = dask_internals.LocalClusterWithoutProxy(  # type: ignore[no-untyped-call]
+                n_workers=workers,
+                threads_per_worker=threads or max(1, core_count() // workers),
+                processes=not in_process,
+                memory_limit=limit or (min(psutil.virtual_memory().available, MEMORY_LIMIT) if in_process else "auto"),
+                dashboard_address=address,
+                scheduler_kwargs={"dashboard": False} | folder,
+                silence_logs=logging.CRITICAL,
+                **link | folder,
+            )
+        yield stack.enter_context(cluster)
+
+
+@contextmanager
+def dashboard_address() -> Iterator[str]:
+    """Dask's usual port or, without its warning, any other. The body is to open it."""
+    with _choosing_port:
+        try:
+            socket.create_server((LOOPBACK, port := _DASHBOARD_PORT)).close()
+        except OSError:
+            port = 0
+        yield f"{LOOPBACK}:{port}"
+
+
+@contextmanager
+def _queues() -> Iterator[dict[str, Any]]:
+    """The parts of the cluster talk through queues, which no other program can reach."""
+    with dask_internals.queues_named_after_loopback():
+        yield {"protocol": "inproc", "worker_class": dask_internals.InProcessWorker}
+
+
+@contextmanager
+def _tls() -> Iterator[dict[str, Any]]:
+    from shoalwork.deploy.tls import throwaway_security
+
+    with _environment_restored():
+        yield {"protocol": "tls", "host": LOOPBACK, "security": throwaway_security()}
+
+
+def _kill_children() -> None:
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
+
+
+@process_wide
+@contextmanager
+def _environment_restored() -> Iterator[None]:
+    # Starting worker processes sets thread limits here, which would slow whatever the caller runs next.
+    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"]
+    names += ["__DASK_PARENT_PID", "DASK_PARENT"]  # by Dask's version
+    before = {name: os.environ.get(name) for name in names}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

@@ -1,0 +1,98 @@
+"""Workers as SLURM jobs."""
+
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from shoalwork.deploy.local_cluster import dashboard_address
+from shoalwork.deploy.profiles import Slurm
+from shoalwork.deploy.tls import throwaway_security
+from shoalwork.engine.dask_internals import SchedulerWithoutProxy
+from shoalwork.engine.interrupts import on_interrupt
+from shoalwork.engine.progress import Progress
+from shoalwork.errors import ClusterError, InputError, listing, one_line
+
+_POLL_SECONDS = 0.3
+_FIRST_QUERY_SECONDS, _QUERY_SECONDS = 2.0, 30.0  # sites ask for few calls of squeue
+_LOG_LINES = 3
+
+
+@contextmanager
+def slurm_cluster(profile: Slurm, progress: Progress) -> Iterator[Any]:
+    """A cluster whose first worker has started."""
+    with unscaled_cluster(profile) as cluster, on_interrupt(lambda: _cancel(cluster)):
+        try:
+            cluster.scale(jobs=profile.jobs)
+            cluster.sync(_submitted, cluster)  # else a refusal would only be logged
+        except (OSError, RuntimeError) as error:
+            raise ClusterError(f"SLURM did not take the workers' jobs: {' '.join(str(error).split())[-400:]}") from None
+        _wait_for_a_worker(cluster, progress)
+        yield cluster
+
+
+@contextmanager
+def unscaled_cluster(profile: Slurm) -> Iterator[Any]:
+    try:
+        from dask_jobqueue import SLURMCluster
+    except ImportError:
+        raise InputError("A SLURM profile needs dask-jobqueue. Install Shoalwork with its slurm extra.") from None
+    options: dict[str, Any] = {"job_name": "shoalwork"} | profile.options
+    # Workers read the key from here, so it must be shared between the nodes, and private.
+    keys = TemporaryDirectory(prefix=".shoalwork-", dir=Path(options.pop("shared_temp_directory", "~")).expanduser())
+    with keys, on_interrupt(keys.cleanup), ExitStack() as stack:
+        options |= {"protocol": "tls://", "security": throwaway_security(Path(keys.name)), "silence_logs": None}
+        with dashboard_address() as address:
+            scheduler = options.pop("scheduler_options", {}) | {"dashboard": False, "dashboard_address": address}
+            try:
+                cluster = SLURMCluster(**options, scheduler_cls=SchedulerWithoutProxy, scheduler_options=scheduler)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"The SLURM profile's options do not work: {one_line(error)}.") from None
+        yield stack.enter_context(cluster)
+
+
+async def _submitted(cluster: Any) -> None:
+    await cluster
+
+
+def _wait_for_a_worker(cluster: Any, progress: Progress) -> None:
+    pause, asked = _FIRST_QUERY_SECONDS, time.monotonic()
+    while not cluster.observed:
+        progress.raise_if_stopped()
+        time.sleep(_POLL_SECONDS)
+        if time.monotonic() - asked > pause:
+            if _have_ended(_job_ids(cluster)):
+                raise ClusterError(
+                    f"The SLURM jobs ({listing(_job_ids(cluster), 3)}) ended before a worker started. "
+                    f"{_last_words(next(iter(cluster.workers.values())))}"
+                )
+            if pause == _QUERY_SECONDS:
+                progress.note("Waiting for SLURM to start a worker; squeue shows where its job stands.")
+            pause, asked = min(2 * pause, _QUERY_SECONDS), time.monotonic()
+
+
+def _have_ended(job_ids: list[str]) -> bool:
+    """False too if SLURM does not answer."""
+    words = ["squeue", "--noheader", "--format=%i", f"--jobs={','.join(job_ids)}"]
+    queue = subprocess.run(words, capture_output=True, text=True, check=False)
+    return "Invalid job id" in queue.stderr or (queue.returncode == 0 and not queue.stdout.strip())
+
+
+def _last_words(job: Any) -> str:
+    """From the log where dask-jobqueue's `log_directory` puts it, or else where SLURM does."""
+    pattern = f"*-{job.job_id}.err" if job.log_directory else f"slurm-{job.job_id}.out"
+    for log in Path(job.log_directory or ".").resolve().glob(pattern):
+        if lines := log.read_text("utf-8", errors="replace").strip().splitlines():
+            return f"{log} ends: {' '.join(lines[-_LOG_LINES:])[-400:]}"
+    return f"They left no log; `scontrol show job {job.job_id}` says why."
+
+
+def _cancel(cluster: Any) -> None:
+    subprocess.run(["scancel", *_job_ids(cluster)], timeout=2, check=False)
+
+
+def _job_ids(cluster: Any) -> list[str]:
+    return [job.job_id for job in cluster.workers.values() if job.job_id]

@@ -1,0 +1,1 @@
+"""Blocks as Dask tasks, and the client that runs them."""

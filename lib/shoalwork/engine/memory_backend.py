@@ -1,0 +1,175 @@
+"""Blocks that are views of a NumPy array, run on this process's threads."""
+
+import math
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, cast
+
+import numpy as np
+
+from shoalwork.engine.block import Block
+from shoalwork.engine.blocks import Blocks, Call, fan_in, groups, merge_all, run_calls
+from shoalwork.engine.threads import core_count, serial_blas, thread_count
+from shoalwork.kernels.arrays import Array, empty_in_layout
+
+_SMALLEST_BLOCK_BYTES = 2**20
+_LARGEST_BLOCK_BYTES = 2**24
+_PREFERRED_BLOCK_COUNT = 16
+_WAVE_BYTES = 2**25
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryBlocks[Part](Blocks[Part]):
+    in_memory = True
+
+    def zip[Result](self, other: Blocks[Result]) -> Blocks[tuple[Part, Result]]:
+        pairs = list(zip(self.sources, other.sources, strict=True))
+        return MemoryBlocks(self.sizes, pairs, calls=((_run_both, (self.calls, other.calls)),))
+
+    def from_values[Result](self, values: Sequence[Result]) -> Blocks[Result]:
+        return in_memory(values)
+
+    def broadcast[Result](self, value: Result) -> Blocks[Result]:
+        return in_memory([value] * len(self.sizes))
+
+    def select(self, wanted: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
+        needed = sorted({block for entries in wanted for block, _ in entries})
+        parts: dict[int, Any] = dict(zip(needed, self._run([self.sources[block] for block in needed]), strict=True))
+        return in_memory([[parts[at] if slot is None else parts[at][slot] for at, slot in own] for own in wanted])
+
+    def collect(self) -> list[Part]:
+        return self._run(self.sources)
+
+    def reduce(self, merge: Callable[[Part, Part], Part], part_bytes: int = 0) -> Part:
+        size = fan_in(part_bytes)
+        if len(self.sources) <= size:
+            return merge_all(merge, *self.collect())
+        # Merging wave by wave, and each level as soon as it is full, bounds the memory that large summaries take.
+        levels: defaultdict[int, list[Part]] = defaultdict(list)
+        for wave in groups(self.sources, max(min(size * size // 2, _WAVE_BYTES // max(1, part_bytes)), core_count())):
+            for part in self._run(wave):
+                levels[level := 0].append(part)
+                while len(levels[level]) == size:
+                    levels[level + 1].append(merge_all(merge, *levels.pop(level)))
+                    level += 1
+        carried: list[Part] = []
+        for level in sorted(levels):
+            carried = [merge_all(merge, *parts)] if (parts := levels[level] + carried) else []
+        return carried[0]
+
+    def gather_on_worker[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return function(self.collect(), *arguments)
+
+    def persist_if_fits(self, row_bytes: int, spare: int = 0) -> Blocks[Part]:
+        return self if self.stays_sparse(self.n_rows, row_bytes) else self.persist()
+
+    def persist(self) -> Blocks[Part]:
+        return replace(self, sources=self.collect(), calls=(), dense_row_bytes=0)
+
+    def _run(self, sources: Sequence[Any]) -> list[Part]:
+        if not self.calls:
+            return list(sources)
+        if len(sources) == 1:
+            with serial_blas():
+                return [run_calls(self.calls, sources[0])]
+        threads = min(len(sources), thread_count())
+        results, waiting = [None] * len(sources), enumerate(sources)
+
+        def work() -> None:
+            try:
+                for index, source in waiting:
+                    results[index] = run_calls(self.calls, source)
+            finally:
+                deque(waiting, maxlen=0)  # after a failure, the other threads stop too
+
+        with serial_blas():
+            # The caller works too. It need not wait for a thread to wake, nor for a pool that is busy with its caller.
+            helpers = [_pool(os.getpid()).submit(copy_context().run, work) for _ in range(threads - 1)]
+            try:
+                work()
+            finally:
+                for helper in helpers:
+                    if not helper.cancel():
+                        helper.result()
+        return cast(list[Part], results)
+
+
+def from_numpy(rows: Any, weights: Array | None = None, count: int | None = None) -> Blocks[Block]:
+    """Split `rows` into `count` equal views; by default the count follows from their size alone.
+
+    The parts of a CSR matrix are made dense as each pass needs them.
+    """
+    length, size = rows.shape[0], math.prod(rows.shape) * rows.dtype.itemsize
+    if count is None:
+        count = max(min(_PREFERRED_BLOCK_COUNT, size // _SMALLEST_BLOCK_BYTES), size // _LARGEST_BLOCK_BYTES)
+    count = max(1, min(count, length))
+    spans = [slice(length * part // count, length * (part + 1) // count) for part in range(count)]
+    blocks = [Block(rows[span], span.start, None if weights is None else weights[span]) for span in spans]
+    views: Blocks[Block] = MemoryBlocks(tuple(span.stop - span.start for span in spans), blocks)
+    return views if isinstance(rows, np.ndarray) else densified(views, rows)
+
+
+def densified(blocks: Blocks[Block], rows: Any) -> Blocks[Block]:
+    """Blocks of the sparse matrix `rows`, as dense ones that last for one pass."""
+    return replace(blocks.map(_dense_block), dense_row_bytes=rows.shape[1] * rows.dtype.itemsize)
+
+
+def dense(rows: Any) -> Array:
+    return rows if isinstance(rows, np.ndarray) else cast(Array, rows.toarray())
+
+
+def rows_at(rows: Any, picks: Any) -> Array:
+    """Some rows of an array or a CSR matrix, as an array."""
+    return rows.take(picks, axis=0) if isinstance(rows, np.ndarray) else dense(rows[picks])
+
+
+def _dense_block(block: Block) -> Block:
+    return Block(dense(block.stored), block.start, block.weights)
+
+
+def over_rows(function: Callable[..., Array], rows: Any, *arguments: Any) -> Array:
+    """`function(rows, *arguments)`, whose last axis follows the rows; a block at a time if they are sparse."""
+    if isinstance(rows, np.ndarray):
+        return function(rows, *arguments)
+    return np.concatenate(from_numpy(rows).map(lambda block: function(block.stored, *arguments)).collect(), axis=-1)
+
+
+def in_memory[Result](values: Sequence[Result]) -> Blocks[Result]:
+    return MemoryBlocks((0,) * len(values), values)
+
+
+def thread_map[Result](function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    return in_memory(items).map(function).collect()
+
+
+def iter_blocks[Part](blocks: Blocks[Part]) -> Iterator[Part]:
+    """In-memory blocks in order, each made only when it is reached."""
+    return (run_calls(blocks.calls, source) for source in blocks.sources)
+
+
+def to_numpy(blocks: Blocks[Block]) -> Array:
+    """Carry out the steps of in-memory blocks, each thread writing straight into the result."""
+    first = next(iter_blocks(blocks))
+    probe = replace(first, stored=first.stored[:2]).values
+    result = empty_in_layout(probe, blocks.n_rows, probe.shape[1])
+    blocks.map(_write_into, result).collect()
+    return result
+
+
+def _write_into(block: Block, result: Array) -> None:
+    block.write(result[block.start : block.start + len(block)])
+
+
+def _run_both(pair: tuple[Any, Any], left: tuple[Call, ...], right: tuple[Call, ...]) -> tuple[Any, Any]:
+    return run_calls(left, pair[0]), run_calls(right, pair[1])
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    # One per process: a forked child inherits the pool but not its threads.
+    return ThreadPoolExecutor(core_count(), thread_name_prefix="shoalwork")

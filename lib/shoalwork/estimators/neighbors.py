@@ -1,0 +1,100 @@
+"""What the estimators that work on distances between rows share."""
+
+from concurrent.futures import CancelledError
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClusterMixin
+
+from shoalwork.algorithms.lengths import angle_of
+from shoalwork.algorithms.metrics.distance import METRICS, Metric
+from shoalwork.algorithms.neighbors.label_index import NearestLabelIndex
+from shoalwork.algorithms.stats.column_stats import ColumnStats
+from shoalwork.engine.block import Block
+from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.memory_backend import MemoryBlocks, in_memory
+from shoalwork.errors import ClusterError, InputError
+from shoalwork.estimators.inputs import FiniteCheck, blocks_of, checked_stats, fitted_rows, one_per_row, rows_of
+from shoalwork.estimators.parameters import choice_of, count_of, require
+from shoalwork.estimators.pickling import SelfContainedPickle, is_pickled_by_dask
+
+_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev", "p": "minkowski"}
+
+
+class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
+    def predict(self, X: Any) -> Any:
+        """The cluster of each row's nearest fitted row, or -1 if that is too far; lazily for Dask input."""
+        rows = rows_of(self, X, reset=False)
+        points = blocks_of(rows).then(FiniteCheck()).map(self._space.embed)
+        return one_per_row(rows, self._labeller.label_blocks(points), np.int32)
+
+    def _points(self, rows: Any, metric: Metric, sample_weight: Any = None) -> tuple[Blocks[Block], ColumnStats]:
+        blocks = blocks_of(rows, sample_weight, keep=True)
+        self._space = metric
+        return points_of(blocks, metric)
+
+    def _sample(self) -> int | None:
+        return None if self.sample is None else 2**63 if self.sample == "all" else count_of("sample", self.sample)
+
+    def _predict_by(self, label_index: NearestLabelIndex) -> None:
+        """Few are fetched now, so that the estimator can travel with a Dask task."""
+        self._labeller: Any = (
+            _fetched(label_index) if _is_on_dask(label_index) and not label_index.is_large else label_index
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What was fitted on Dask input lives on the cluster, and is fetched so that the pickle stands alone."""
+        is_on_dask = _is_on_dask(getattr(self, "_labeller", None))
+        if is_on_dask and is_pickled_by_dask():
+            raise InputError(
+                f"This {type(self).__name__} holds too many rows to travel with a Dask task. Give the whole "
+                "Dask array or frame to its predict."
+            )
+        try:
+            state = super().__getstate__()
+            if is_on_dask:
+                state["_labeller"] = _fetched(self._labeller)
+        except (CancelledError, ValueError) as error:  # Dask's, for results that no cluster holds
+            raise ClusterError(
+                f"This {type(self).__name__} cannot be saved, as its fitted rows can no longer be fetched. Fit it "
+                "again, and save it while its cluster and its input are still there."
+            ) from error
+        return state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _is_on_dask(labeller: object) -> bool:
+    return isinstance(labeller, NearestLabelIndex) and not isinstance(labeller.shards, MemoryBlocks)
+
+
+def _fetched(label_index: NearestLabelIndex) -> NearestLabelIndex:
+    return replace(label_index, shards=in_memory(label_index.shards.collect()))
+
+
+def points_of(blocks: Blocks[Block], metric: Metric) -> tuple[Blocks[Block], ColumnStats]:
+    """The rows in the metric's space, and moments that say how many count and what they weigh."""
+    if metric.by_direction:
+        return fitted_rows(blocks.then(FiniteCheck(), metric).map(Block.materialized), by_direction=True)
+    return blocks.map(metric.embed), checked_stats(blocks, power=metric.power)
+
+
+def metric_of(metric: Any, p: Any = None, metric_params: Any = None, degrees: bool = False) -> Metric:
+    name = choice_of("metric", metric, *METRICS, *_ALIASES)
+    params = dict(metric_params or {})
+    p = params.pop("p", 2 if p is None else p)
+    require("metric_params", metric_params, not params, "empty, or hold only p")
+    require("p", p, isinstance(p, Real) and float(p) >= 1, "a number of 1 or more")
+    return Metric(_ALIASES.get(name, name), float(p), degrees)
+
+
+def length_of(name: str, value: Any, metric: Any) -> tuple[float, bool]:
+    """A distance, and whether it has a unit, which for haversine means that the rows are in degrees."""
+    angle = angle_of(value) if isinstance(value, str) and metric == "haversine" else None
+    require(name, value, bool(angle) or (isinstance(value, Real) and 0 <= float(value) < np.inf), "a distance")
+    return angle or float(value), bool(angle)

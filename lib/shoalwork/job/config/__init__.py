@@ -1,0 +1,1 @@
+"""A job's options: declared, parsed, checked and given their defaults."""

@@ -1,0 +1,104 @@
+"""Saving and loading a model as JSON and plain arrays. Loading never runs code from the files."""
+
+import json
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import msgspec
+import numpy as np
+
+from shoalwork import __version__
+from shoalwork.algorithms.neighbors.label_index import NearestLabelIndex
+from shoalwork.engine.block import Block
+from shoalwork.errors import InputError
+from shoalwork.job.model.model import Model
+from shoalwork.job.model.records import (
+    feature_from,
+    feature_record,
+    load_arrays,
+    save_arrays,
+    step_attributes,
+    step_from,
+    step_record,
+    table_format_from,
+    table_format_record,
+)
+from shoalwork.job.model.shards import load_label_index, save_shards
+from shoalwork.job.model.tags import LABEL_INDEX
+from shoalwork.tables.features.encoding import Encoding
+from shoalwork.tables.literals import literal
+from shoalwork.tables.parsing.words import MISSING_IN_TEXT
+
+FORMAT = 2
+DESCRIPTION = "model.json"
+_ARRAYS = "arrays.npz"
+
+
+def save_model(model: Model, folder: Path) -> None:
+    arrays: dict[str, Any] = {}
+    steps = [step_record(step, index, arrays) for index, step in enumerate((*model.steps, model.labeller))]
+    description = {
+        "format": FORMAT,
+        "written_by": f"shoalwork {__version__}",
+        "features": list(map(feature_record, model.encoding.features)),
+        "input": table_format_record(model.format),
+        "missing": model.encoding.missing,
+        "sql": model.sql,
+        "dtype": model.dtype,
+        "clusters": model.n_clusters,
+        "kept": model.kept,
+        "steps": steps,
+    }
+    folder.mkdir(exist_ok=True)
+    (folder / DESCRIPTION).write_text(msgspec.json.format(json.dumps(description), indent=1), "utf-8")
+    save_arrays(folder / _ARRAYS, arrays)
+    if isinstance(model.labeller, NearestLabelIndex):
+        save_shards(model.labeller, folder)
+
+
+def load_model(folder: Path) -> Model:
+    if not (folder / DESCRIPTION).is_file():
+        raise InputError(f"There is no model at {folder}. Name the --out folder of a finished run.")
+    try:
+        description = json.loads((folder / DESCRIPTION).read_text("utf-8"))
+        if (version := description["format"]) <= FORMAT:
+            return _build(_from_format_1(description) if version == 1 else description, folder)
+    except (OSError, EOFError, BadZipFile, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"The model at {folder} is damaged ({error!r}). Restore it, or run the job again.") from None
+    raise InputError(
+        f"The model at {folder} has format {version}, but this Shoalwork reads up to {FORMAT}. Upgrade Shoalwork."
+    )
+
+
+def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 did not record how its input was written, but a category's values show its type."""
+    on_globe = any(step.get("metric") == "haversine" for step in description["steps"])
+    features = []
+    for position, feature in enumerate(description["features"]):
+        values, format_ = set(feature["categories"]), {"type": feature["kind"]}
+        if feature["kind"] == "category":
+            are_numbers = all(isinstance(literal(value), int | float) for value in values)
+            format_["type"] = "boolean" if values <= {"True", "False"} else "number" if are_numbers else "text"
+            format_["notation"] = "verbatim" if values & MISSING_IN_TEXT else None
+        features.append(
+            feature | {"format": format_, "angle": ("latitude", "longitude")[position] if on_globe else None}
+        )
+    return description | {"features": features, "input": {}}
+
+
+def _build(description: dict[str, Any], folder: Path) -> Model:
+    arrays = load_arrays(folder / _ARRAYS)
+    steps: list[Any] = [
+        load_label_index(folder, description["clusters"], **step_attributes(record, index, arrays))
+        if record["step"] == LABEL_INDEX.name
+        else step_from(record, index, arrays)
+        for index, record in enumerate(description["steps"])
+    ]
+    encoding = Encoding(tuple(map(feature_from, description["features"])), description["missing"])
+    dtype = np.dtype(description["dtype"]).name
+    n_clusters, kept = int(description["clusters"]), tuple(description["kept"])
+    format_ = table_format_from(description["input"])
+    model = Model(encoding, dtype, tuple(steps[:-1]), steps[-1], n_clusters, kept, description["sql"], format_)
+    model.label(Block(np.zeros((2, encoding.n_columns), dtype, order="F")))  # shapes that disagree fail here
+    return model

@@ -1,0 +1,1 @@
+"""What surrounds the stages: the result folder, its lease, checkpoints, status and logs."""

@@ -1,0 +1,28 @@
+"""What a failed job says, and what it leaves in its folder."""
+
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from shoalwork.engine.dask_backend.waiting import MORE_MEMORY
+from shoalwork.errors import ClusterError, InputError, is_disk_full, without_credentials
+from shoalwork.job.runtime.lease import LeaseLost, claimed
+from shoalwork.job.runtime.logs import installation
+
+
+def failure_message(error: BaseException) -> str | None:
+    """The cause and the remedy, for a failure that is not a fault in Shoalwork."""
+    if isinstance(error, MemoryError):
+        return f"Out of memory. {MORE_MEMORY}"
+    if isinstance(error, OSError) and is_disk_full(error):
+        return f"The disk is full ({error.strerror or error}). Free some space, or put --out on another disk."
+    return without_credentials(str(error)) if isinstance(error, InputError | ClusterError | OSError) else None
+
+
+def record_failure(out: Path, error: Exception) -> None:
+    """Leave the failure for `status` to show, unless the folder has passed to another job."""
+    if isinstance(error, LeaseLost):
+        return
+    details = f"{installation()}\n{''.join(traceback.format_exception(error))}"
+    with suppress(InputError, ClusterError, OSError), claimed(out) as lease:
+        lease.last_status = {"state": "failed", "error": failure_message(error) or repr(error), "details": details}

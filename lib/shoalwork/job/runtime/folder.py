@@ -1,0 +1,180 @@
+"""The result folder: a run is staged inside it and published whole."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path, PurePath, PurePosixPath
+
+from shoalwork.engine.filesystem import is_remote, remove_tree
+from shoalwork.engine.interrupts import on_interrupt
+from shoalwork.engine.progress import Progress
+from shoalwork.engine.retrying import briefly, first_contact
+from shoalwork.errors import ClusterError, InputError, listing
+from shoalwork.job.runtime.lease import LEASE_FILES, Lease, leased
+from shoalwork.job.runtime.publishing import (
+    MANIFEST,
+    MARKER,
+    STAGING,
+    SUMMARY,
+    finish_publishing,
+    is_behind_link,
+    listed_files,
+    seal,
+    sealed_result,
+    wait_until_closed,
+)
+from shoalwork.job.runtime.status_file import read_record, read_status
+
+DETAILS = "details.npz"
+INDEX = "index.parquet"
+_LEFT_BY_FILE_MANAGERS = (".DS_Store", "Thumbs.db", "desktop.ini")
+
+
+class AlreadyPublished(Exception):
+    """A submitted job has started again, but its former self got as far as publishing."""
+
+
+class Staging:
+    """Jobs that differ stage apart, so that a displaced one's tasks cannot write into its successor's result."""
+
+    def __init__(self, lease: Lease, fingerprint: str | None) -> None:
+        self.lease, self.out = lease, lease.out
+        self.folder = self.out / STAGING / (fingerprint or uuid.uuid4().hex)[:12]
+        self.result = self.folder / "result"
+        """What is put here gets published."""
+        self.scratch = self.folder / "scratch"
+        self._marker = self.out / STAGING / MARKER
+
+    def prepare(self, is_resumable: bool, clears_others: bool) -> None:
+        is_linked = self.folder.parent.is_symlink() or self.folder.is_symlink()
+        if is_linked or (clears_others and not self._is_marked()):
+            self._remove(self.folder.parent)
+        for folder in (self.result, self.scratch):
+            folder.mkdir(parents=True, exist_ok=True)
+        if is_resumable:
+            self._marker.write_text(self.folder.name, "utf-8")
+
+    def discard(self) -> None:
+        self._remove(self.folder)
+        _remove_if_empty([self.folder.parent])
+
+    def _is_marked(self) -> bool:
+        return self._marker.exists() and self._marker.read_text("utf-8") == self.folder.name
+
+    def _remove(self, folder: Path) -> None:
+        # The marker goes first, so that no job resumes from half of the files.
+        if not self.folder.parent.is_symlink() and (folder != self.folder or self._is_marked()):
+            self.lease.require_held()
+            self._marker.unlink(missing_ok=True)
+        remove_tree(folder, self.lease.require_held)
+
+
+def refuse_overlap(out: Path, protected: Sequence[Path]) -> None:
+    identity = cache(_identity)
+
+    def lineage(path: Path) -> list[object]:
+        whole = PurePosixPath(str(path)) if is_remote(path) else path.resolve()
+        return [identity(own) for own in (whole, *whole.parents)]
+
+    ours = lineage(out)
+    for path in protected:
+        if ours[0] in (theirs := lineage(path)) or theirs[0] in ours:
+            raise InputError(f"--out {out} overlaps {path}, which this job reads. Choose a folder apart from it.")
+
+
+@contextmanager
+def staged(
+    out: Path,
+    overwrite: bool,
+    progress: Progress,
+    fingerprint: str | None = None,
+    submission: str | None = None,
+    *,
+    publishes: bool = True,
+) -> Iterator[Staging]:
+    """Give the body a place to write, and publish that if it finishes. Until then `out` keeps what it had.
+
+    What an earlier attempt staged is kept if it has the same `fingerprint`, or if the body only looks.
+    """
+    created = [] if is_remote(out) else [folder for folder in (out, *out.parents) if not folder.exists()]
+    with first_contact(f"write to {out}"):
+        if not submission and out.exists():
+            _require_free(out, overwrite)
+            _require_no_waiting_job(out, overwrite)
+            wait_until_closed(out)
+    try:
+        with on_interrupt(lambda: _remove_if_empty(created)), leased(out, progress, submission) as lease:
+            finish_publishing(lease)
+            if submission and read_record(out / SUMMARY).get("submission") == submission:
+                raise AlreadyPublished
+            _require_free(out, overwrite)
+            staging = Staging(lease, fingerprint)
+            with on_interrupt(lambda: _abandon(staging)):
+                try:
+                    staging.prepare(is_resumable=bool(fingerprint), clears_others=publishes)
+                    yield staging
+                    if publishes:
+                        seal(lease, staging.result)
+                except BaseException as error:
+                    if submission:
+                        lease.last_status = {"state": "submitted"}
+                    if not (fingerprint and isinstance(progress.stop_reason or error, ClusterError)):
+                        with briefly(), suppress(ClusterError, OSError):
+                            staging.discard()
+                    raise
+                finish_publishing(lease) if publishes else staging.discard()
+    finally:
+        _remove_if_empty(created)
+
+
+def recover(out: Path) -> None:
+    """Complete a publication that was cut short, so that `out` holds a whole result again."""
+    with first_contact(f"open {out}"):
+        is_cut_short = sealed_result(out) is not None
+    if is_cut_short:
+        with leased(out, Progress()) as lease:
+            finish_publishing(lease)
+
+
+def _identity(path: PurePath) -> object:
+    """On macOS, one folder's name may be spelt in any case."""
+    with suppress(OSError):
+        if isinstance(path, Path) and (found := path.stat()).st_ino:
+            return found.st_dev, found.st_ino
+    return path
+
+
+def _abandon(staging: Staging) -> None:
+    with briefly():
+        finish_publishing(staging.lease)
+        for _ in range(2):  # twice, as a task may have been writing
+            staging.discard()
+
+
+def _remove_if_empty(folders: list[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def _require_no_waiting_job(out: Path, overwrite: bool) -> None:
+    if not overwrite and read_status(out).get("state") == "submitted":
+        raise InputError(
+            f"A submitted job is waiting to write to {out}. Add --overwrite to replace it, or choose another --out."
+        )
+
+
+def _require_free(out: Path, overwrite: bool) -> None:
+    if out.is_file():
+        raise InputError(f"--out {out} is a file. Name a new or empty folder.")
+    names = sorted({path.name for path in out.iterdir()} - {STAGING, *LEASE_FILES, *_LEFT_BY_FILE_MANAGERS})
+    if names and MANIFEST not in names and not sealed_result(out):
+        raise InputError(
+            f"{out} holds files that are not a Shoalwork result ({listing(names, 3)}). Name a new or empty folder."
+        )
+    if names and not overwrite:
+        raise InputError(f"{out} already holds a result. Add --overwrite to replace it, or choose another --out.")
+    for name in listed_files(out):
+        if is_behind_link(out, name):
+            raise InputError(f"{out / name} lies behind a link, which --overwrite will not follow. Remove the link.")

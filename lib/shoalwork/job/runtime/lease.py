@@ -1,0 +1,234 @@
+"""A job's hold on its folder.
+
+The holder is whoever made the folder's newest claim. A claim is a numbered file that is created only if it is absent
+and is never rewritten, and a job that takes over deletes the older ones. So a job holds the folder for as long as its
+own claim is there, and one that has lost it cannot get it back.
+
+A job may take over once the holder is dead. On a disk, a file lock shows that. At a URL, it is silence in the status
+file or, on the holder's own machine, a file lock again.
+"""
+
+import json
+import logging
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from shoalwork.engine.filesystem import create_file, is_remote
+from shoalwork.engine.interrupts import on_interrupt
+from shoalwork.engine.progress import BEFORE_STAGES, Progress
+from shoalwork.engine.retrying import OUTAGE_SECONDS, briefly, first_contact, retried
+from shoalwork.errors import ClusterError, InputError, StorageError
+from shoalwork.job.runtime.status_file import STATUS, STATUS_DRAFT, Record, read_record, read_status, write_status
+
+_LOCK = ".shoalwork-lock"
+_CLAIMS = ".shoalwork-claims"
+LEASE_FILES = (_LOCK, _CLAIMS, STATUS, STATUS_DRAFT)
+EXPIRY_SECONDS = OUTAGE_SECONDS
+_BEAT_SECONDS = 1.0
+_REMOTE_BEAT_SECONDS = 5.0  # Google Cloud Storage takes one write a second for each object
+
+_log = logging.getLogger(__name__)
+
+
+class LeaseLost(ClusterError):
+    """Another job has taken the folder over."""
+
+
+@dataclass
+class Lease:
+    out: Path
+    claim: Path
+    token: str
+    owner: str
+    """Stays the same when a submitted job starts again on another worker."""
+    last_status: Record | None = None
+    """What the status file is to say afterwards. None removes it."""
+
+    def is_held(self) -> bool:
+        return read_record(self.claim).get("token") == self.token
+
+    def require_held(self) -> None:
+        if not self.is_held():
+            raise LeaseLost(
+                f"This job no longer holds {self.out}: another job took it over, or it was deleted. "
+                "This one has stopped, and will change nothing there."
+            )
+
+    def report(self, **status: object) -> None:
+        self.require_held()
+        write_status(self.out, **{"token": self.token, "owner": self.owner} | status)
+
+    @retried
+    def release(self) -> None:
+        if self.is_held():
+            if self.last_status:
+                with suppress(OSError):  # the disk may be full
+                    self.report(**self.last_status)
+            else:
+                (self.out / STATUS).unlink(missing_ok=True)
+            (self.out / STATUS_DRAFT).unlink(missing_ok=True)
+            self.claim.unlink(missing_ok=True)
+            with suppress(OSError):
+                self.claim.parent.rmdir()
+
+
+@contextmanager
+def leased(out: Path, progress: Progress, owner: str | None = None) -> Iterator[Lease]:
+    """Hold `out`, and report on `progress` there. Losing the hold stops the job."""
+    done = threading.Event()
+
+    def report() -> None:
+        stage = "start" if progress.stage_name == BEFORE_STAGES else progress.stage_name
+        lease.report(state="running", stage=stage, share=progress.share)
+
+    def beat() -> None:
+        while not done.wait(_REMOTE_BEAT_SECONDS if is_remote(out) else _BEAT_SECONDS):
+            try:
+                with briefly():
+                    report()
+            except LeaseLost as error:
+                progress.stop_reason = error
+                return
+            except Exception as error:  # whatever the storage raises, the next beat may get through
+                _log.info("A heartbeat failed: %s", error)
+
+    progress.raise_if_stopped()
+    with claimed(out, owner) as lease:
+        report()
+        (beater := threading.Thread(target=beat, name="shoalwork-heartbeat", daemon=True)).start()
+        try:
+            yield lease
+        finally:
+            done.set()
+            beater.join()
+
+
+@contextmanager
+def claimed(out: Path, owner: str | None = None) -> Iterator[Lease]:
+    """Hold `out` without a heartbeat, so only for a moment. A job displaces an earlier one of the same `owner`."""
+    token = uuid.uuid4().hex
+    with ExitStack() as stack:
+        with first_contact(f"write to {out}"):
+            out.mkdir(parents=True, exist_ok=True)
+            witness = _witness(out, token)
+            stack.enter_context(_locked(witness, out, owner))
+            lease = _claim(out, token, owner or token)
+        _log.info("Holding %s", lease.claim)
+        try:
+            with on_interrupt(lambda: _let_go(lease, witness)):
+                yield lease
+        except BaseException as error:
+            is_lost = False
+            with briefly(), suppress(ClusterError, OSError):
+                is_lost = not lease.is_held()
+                lease.release()
+            if is_lost and isinstance(error, Exception):  # such as a staged file that its successor has removed
+                lease.require_held()
+            raise
+        with suppress(StorageError):  # the work is done, and the claim will expire
+            lease.release()
+
+
+def is_alive(out: Path) -> bool:
+    """Whether a job holds `out` and, as far as one can tell, still runs."""
+    if is_remote(out):
+        return any(_is_fresh(out, sign) for sign in _signs_of_life(out, _claims(out)))
+    return _is_locked(out / _LOCK)
+
+
+def _claim(out: Path, token: str, owner: str) -> Lease:
+    earlier = _claims(out)
+    if is_remote(out) and any(sign["owner"] != owner and _is_fresh(out, sign) for sign in _signs_of_life(out, earlier)):
+        raise _refusal(out)
+    lease = Lease(out, out / _CLAIMS / str(number := max(earlier, default=0) + 1), token, owner)
+    lease.claim.parent.mkdir(exist_ok=True)
+    create_file(lease.claim, json.dumps({"token": token, "owner": owner, "time": time.time()}))
+    others = _claims(out)
+    if others.pop(number, {}).get("token") != token:
+        raise _refusal(out)
+    if any(earlier.get(other) != claim for other, claim in others.items()):  # it came after our first look
+        lease.claim.unlink()
+        raise _refusal(out)
+    for other, claim in others.items():
+        (out / _CLAIMS / str(other)).unlink(missing_ok=True)
+        if is_remote(out) and claim and not _is_locked(witness := _witness(out, claim["token"])):
+            witness.unlink(missing_ok=True)
+    return lease
+
+
+def _claims(out: Path) -> dict[int, Record]:
+    folder = out / _CLAIMS
+    if folder.is_symlink():
+        folder.unlink()
+    paths = folder.iterdir() if is_remote(out) or folder.exists() else ()
+    return {int(path.name): read_record(path) for path in paths if path.name.isdecimal()}
+
+
+def _signs_of_life(out: Path, claims: dict[int, Record]) -> list[Record]:
+    status = read_status(out)
+    return [*filter(None, claims.values()), *[status] * (status.get("state") == "running")]
+
+
+def _is_fresh(out: Path, sign: Record) -> bool:
+    witness = _witness(out, sign.get("token", ""))
+    has_ended = witness.exists() and not _is_locked(witness)
+    return not has_ended and time.time() - sign["time"] < EXPIRY_SECONDS
+
+
+def _witness(out: Path, token: str) -> Path:
+    """The file that a job keeps locked while its process lives."""
+    return Path(tempfile.gettempdir(), f"shoalwork-{Path(token).name}.lock") if is_remote(out) else out / _LOCK
+
+
+def _is_locked(path: Path) -> bool:
+    try:
+        with FileLock(path, timeout=0) if path.exists() else nullcontext():
+            return False
+    except Timeout, PermissionError:  # another user's lock cannot be tried
+        return True
+
+
+@contextmanager
+def _locked(path: Path, out: Path, owner: str | None) -> Iterator[None]:
+    lock = FileLock(path)
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=0.2)  # `status` holds it for a moment
+        except Timeout:
+            # A submitted job waits for its former self, on a worker that is shutting down.
+            if owner is None or read_status(out).get("owner", owner) != owner:
+                raise _refusal(out) from None
+    identity = path.stat().st_ino
+    try:
+        yield
+    finally:
+        try:
+            if path.exists() and path.stat().st_ino == identity:  # or else the folder was deleted and made anew
+                path.unlink()
+        except PermissionError:  # Windows removes no open file
+            lock.release()
+            with suppress(OSError):
+                path.unlink()
+        finally:
+            lock.release()
+
+
+def _let_go(lease: Lease, witness: Path) -> None:
+    with briefly():
+        if lease.is_held():
+            lease.last_status = None
+            lease.release()
+            witness.unlink(missing_ok=True)
+
+
+def _refusal(out: Path) -> InputError:
+    wait = f"Wait for it (a dead one's hold ends after {EXPIRY_SECONDS:.0f} s)" if is_remote(out) else "Wait for it"
+    return InputError(f"Another job is writing to {out}. {wait}, or choose another --out.")

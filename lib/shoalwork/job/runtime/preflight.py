@@ -1,0 +1,54 @@
+"""Checking, before any work, that a cluster's workers can reach the input and the result folder."""
+
+import asyncio
+import uuid
+from pathlib import Path
+
+from distributed import Client
+
+from shoalwork.engine.dask_backend.client import usable_workers
+from shoalwork.engine.dask_backend.compatibility import require_compatible
+from shoalwork.engine.retrying import briefly
+from shoalwork.errors import InputError, listing, one_line
+from shoalwork.job.runtime.folder import Staging
+from shoalwork.tables.sources.files import InputFile
+from shoalwork.tables.sources.inputs import Inputs
+
+
+def check_workers(client: Client, sources: Inputs, staging: Staging) -> None:
+    token, probe = uuid.uuid4().hex, staging.scratch / "probe"
+    probe.write_text(token, "utf-8")
+    workers = list(usable_workers(client))
+    require_compatible(client)
+    arguments = sources.some_files, staging.out, probe, token
+    answers = client.run(_problem_there, *arguments, workers=workers, on_error="return")
+    # A worker that has left meanwhile is no problem.
+    problems = {
+        address: own if isinstance(own, str) else f"take the job ({one_line(own)})"
+        for address, own in answers.items()
+        if own and not isinstance(own, OSError)
+    }
+    for problem in problems.values():
+        who = listing(address for address, own in problems.items() if own == problem)
+        raise InputError(f"Worker {who} cannot {problem}. Use a URL or a folder that every machine can reach.")
+
+
+async def _problem_there(files: list[InputFile], out: Path, probe: Path, token: str) -> str | None:
+    # On a thread, as slow storage would stop the worker's event loop.
+    return await asyncio.to_thread(_problem, files, out, probe, token)
+
+
+def _problem(files: list[InputFile], out: Path, probe: Path, token: str) -> str | None:
+    doing = ""
+    try:
+        with briefly():
+            for file in files:
+                doing = f"read {file.name}"
+                file.require_unchanged()
+            doing = f"write to {out}"
+            if probe.read_text("utf-8") != token:
+                return f"{doing}, which is another folder there"
+            (probe.parent / uuid.uuid4().hex).write_text(token, "utf-8")
+    except Exception as error:  # each file system has errors of its own
+        return f"{doing} ({type(error).__name__}: {one_line(error).split('. ')[0]})"
+    return None

@@ -1,0 +1,91 @@
+"""Moving a staged result into its folder, in steps that can be repeated until all are done."""
+
+import json
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from shoalwork.engine.filesystem import files_under, is_remote, remove_tree
+from shoalwork.engine.retrying import retried
+from shoalwork.errors import InputError
+from shoalwork.job.runtime.lease import Lease
+
+SUMMARY = "summary.json"
+MANIFEST = ".shoalwork-manifest.json"
+STAGING = ".shoalwork-staging"
+MARKER = "resumable"
+"""In the staging folder, it names the attempt that a job may resume."""
+
+
+def seal(lease: Lease, result: Path) -> None:
+    """Mark the staged `result` as whole. From here on, any holder of the folder will finish publishing it."""
+    out, names = lease.out, files_under(result)
+    ours = set(listed_files(out))
+    for name in names:
+        if is_behind_link(out, name) or (name not in ours and ((out / name).exists() or (out / name).is_symlink())):
+            raise InputError(f"{out / name} is in the way, and Shoalwork did not write it. Move it and run again.")
+    wait_until_closed(out)
+    draft = result.parent / MANIFEST
+    draft.write_text(json.dumps({"files": names}, indent=1), "utf-8")
+    lease.require_held()
+    draft.replace(result / MANIFEST)
+
+
+@retried
+def wait_until_closed(out: Path) -> None:
+    """Windows cannot replace a file that a program such as Excel has open, nor even rename it to its own name."""
+    for name in () if is_remote(out) else listed_files(out):
+        with suppress(FileNotFoundError):
+            (out / name).rename(out / name)
+
+
+def sealed_result(out: Path) -> Path | None:
+    root = out / STAGING
+    if root.is_symlink() or not root.is_dir():
+        return None
+    results = (folder / "result" for folder in (root, *root.iterdir()) if not folder.is_symlink())
+    return next((result for result in results if (result / MANIFEST).exists()), None)
+
+
+@retried
+def finish_publishing(lease: Lease) -> None:
+    """The summary goes first and returns last, so a folder that has one holds a whole result."""
+    if not (result := sealed_result(out := lease.out)):
+        return
+    new, staged = listed_files(result), set(files_under(result))
+    for path in (out / STAGING / MARKER, *[out / SUMMARY] * (SUMMARY in staged)):
+        lease.require_held()
+        path.unlink(missing_ok=True)
+    for name in set(listed_files(out)) - set(new):
+        if not is_behind_link(out, name):
+            lease.require_held()
+            (out / name).unlink(missing_ok=True)
+            for parent in PurePosixPath(name).parents[:-1]:
+                with suppress(OSError):
+                    (out / parent).rmdir()
+    for name in (*sorted(new, key=lambda name: name == SUMMARY), MANIFEST):
+        if name in staged and not is_behind_link(out, name):
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            lease.require_held()
+            (result / name).replace(out / name)
+    remove_tree(out / STAGING, lease.require_held)
+
+
+def listed_files(folder: Path) -> list[str]:
+    """The files that a run wrote, which are the only ones that a later run may remove."""
+    manifest = folder / MANIFEST
+    try:
+        names = json.loads(manifest.read_text("utf-8"))["files"] if manifest.exists() else []
+        if all(map(_is_inside, names)):
+            return list(names)
+    except ValueError, KeyError, TypeError:
+        pass
+    raise InputError(f"{manifest} is damaged, so the files there cannot be told from yours. Choose another --out.")
+
+
+def is_behind_link(out: Path, name: str) -> bool:
+    return any((out / parent).is_symlink() for parent in PurePosixPath(name).parents[:-1])
+
+
+def _is_inside(name: str) -> bool:
+    path = Path(name)  # of this system's kind, so that drives and backslashes count on Windows
+    return bool(path.parts) and not path.anchor and ".." not in path.parts

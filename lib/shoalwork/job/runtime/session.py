@@ -1,0 +1,82 @@
+"""What surrounds every job: its folder, its cluster, and the record of how it ended."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from distributed import performance_report
+
+from shoalwork.deploy.cluster import job_client
+from shoalwork.deploy.profiles import Local, Profile, profile_of
+from shoalwork.engine.dask_backend.compatibility import is_on_this_machine
+from shoalwork.engine.filesystem import as_path, local_scratch
+from shoalwork.engine.progress import Progress
+from shoalwork.engine.threads import serial_blas
+from shoalwork.errors import InputError
+from shoalwork.job.config.requests import read_options
+from shoalwork.job.config.settings import Common
+from shoalwork.job.runtime.failures import record_failure
+from shoalwork.job.runtime.folder import Staging, refuse_overlap, staged
+from shoalwork.job.runtime.preflight import check_workers
+from shoalwork.tables.options import TableFormat
+from shoalwork.tables.sources.inputs import Inputs
+
+
+def sources_of(inputs: list[Any], options: Common, learnt: TableFormat | None = None) -> Inputs:
+    if options.out is None:
+        raise InputError("Say where the results go, with --out DIR.")
+    return Inputs(inputs, read_options(options, learnt))
+
+
+def cluster_profile(options: Common) -> Profile | None:
+    return profile_of(options.cluster, Local(options.workers, options.threads_per_worker, options.memory_limit))
+
+
+def checked_place(options: Common, sources: Inputs, protected: Sequence[Path] = ()) -> Path:
+    refuse_overlap(out := as_path(str(options.out)), [*protected, *sources.places])
+    return out
+
+
+@contextmanager
+def session(
+    sources: Inputs,
+    options: Common,
+    progress: Progress,
+    protected: Sequence[Path] = (),
+    fingerprint: str | None = None,
+    submission: str | None = None,
+) -> Iterator[Staging]:
+    """Staged work that has the same `fingerprint` is kept, to be resumed."""
+    profile, out = cluster_profile(options), checked_place(options, sources, protected)
+    try:
+        with ExitStack() as stack:
+            staging = stack.enter_context(staged(out, options.overwrite, progress, fingerprint, submission))
+            stack.enter_context(serial_blas())
+            with progress.stage("start"):
+                client = stack.enter_context(
+                    job_client(profile, progress, stack.enter_context(local_scratch(staging.scratch)))
+                )
+                if not is_on_this_machine(client):
+                    check_workers(client, sources, staging)
+            progress.note(f"Dashboard: {client.dashboard_link}")
+            if options.performance_report:
+                stack.enter_context(_reporting_performance(options.performance_report, staging))
+            yield staging
+    except Exception as error:
+        if not (submission or isinstance(error, InputError)):
+            record_failure(out, error)
+        raise
+
+
+@contextmanager
+def _reporting_performance(wanted: bool | str, staging: Staging) -> Iterator[None]:
+    target = as_path(wanted) if isinstance(wanted, str) else staging.result / "performance.html"
+    if target.parent == staging.out:
+        target = staging.result / target.name
+    elif isinstance(wanted, str) and (not target.name.endswith(".html") or not target.parent.is_dir()):
+        raise InputError(f"--performance-report takes an .html file in a folder that exists, not {wanted}.")
+    with local_scratch(staging.scratch) as folder:
+        with performance_report(folder / "report.html"):
+            yield
+        target.write_text((folder / "report.html").read_text("utf-8"), "utf-8")

@@ -1,0 +1,126 @@
+"""The first stage: choose the features, read them, and learn each column's moments."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from shoalwork.engine.block import Block
+from shoalwork.engine.blocks import Blocks
+from shoalwork.errors import InputError, listing
+from shoalwork.job.runtime.checkpoints import Checkpoint, Checkpoints
+from shoalwork.tables.features.blocks import block_row_limit, feature_blocks, matrix_dtype
+from shoalwork.tables.features.encoding import Encoding
+from shoalwork.tables.options import TableFormat
+from shoalwork.tables.roles.judging import CONSTANT, EMPTY
+from shoalwork.tables.roles.selection import Selection
+from shoalwork.tables.sources.files import staged_file
+from shoalwork.tables.sources.inputs import Inputs
+from shoalwork.tables.sources.partitions import with_typed_keys
+from shoalwork.tables.table import Table
+
+if TYPE_CHECKING:
+    from shoalwork.algorithms.stats.column_stats import ColumnStats
+
+
+@dataclass(frozen=True)
+class FeatureTable:
+    """A table's features, still in their own units and with NaN in their gaps."""
+
+    table: Table
+    selection: Selection
+    encoding: Encoding
+    dtype: np.dtype[Any]
+    raw: Blocks[Block]
+    stats: ColumnStats
+    max_block_rows: int
+
+    @property
+    def missing_counts(self) -> dict[str, int]:
+        counts = zip(self.encoding.features, self.encoding.column_slices, strict=True)
+        return {feature.name: gaps for feature, span in counts if (gaps := int(self.stats.n_missing[span].max()))}
+
+
+def read_features(table: Table, selection: Selection, missing: str, in_trees: bool = False) -> FeatureTable:
+    while True:
+        selection.require_features()
+        encoding = Encoding(selection.features, missing, selection.weight)
+        rows = read_encoded(table, selection, encoding, matrix_dtype(table, encoding), in_trees)
+        if not (useless := _useless(rows)):
+            return rows
+        # Footers usually show these beforehand. Which rows count depends on the features, so read again.
+        selection = selection.without(useless)
+        del rows
+
+
+def read_encoded(
+    table: Table,
+    selection: Selection,
+    encoding: Encoding,
+    dtype: np.dtype[Any],
+    in_trees: bool,
+    stats: ColumnStats | None = None,
+) -> FeatureTable:
+    raw = feature_blocks(table, encoding, dtype, most_rows := block_row_limit(encoding, in_trees))
+    row_bytes = encoding.n_columns * dtype.itemsize + 9
+    raw = raw.persist_if_fits(row_bytes, spare=row_bytes)
+    # Only now, so that Numba loads while the workers decode.
+    from shoalwork.algorithms.stats.column_stats import column_stats
+
+    return FeatureTable(table, selection, encoding, dtype, raw, stats or column_stats(raw), most_rows)
+
+
+def checkpoint_features(rows: FeatureTable, checkpoints: Checkpoints) -> None:
+    files = [
+        {
+            "staged": None if file.stamp else file.place.name,
+            "name": file.name,
+            "source": file.source,
+            "partition": {key: None if value is None else str(value) for key, value in file.partition.items()},
+            "notations": file.notations,
+        }
+        for file in (footer.file for footer in rows.table.footers)
+    ]
+    facts = msgspec.to_builtins({"files": files, "selection": rows.selection, "format": rows.table.format})
+    checkpoints.save("read", facts, {}, [rows.stats])
+
+
+def resume_features(
+    saved: Checkpoint, sources: Inputs, scratch: Path, missing: str, in_trees: bool = False
+) -> FeatureTable:
+    listed = {file.name: file for file in sources.files}
+    files = [
+        replace(
+            staged_file(scratch / own["staged"], own["name"], own["source"]),
+            partition=own["partition"],
+            notations=own["notations"],
+        )
+        if own["staged"]
+        else listed[own["name"]]
+        for own in saved.facts["files"]
+    ]
+    table = Table(with_typed_keys(files), (), msgspec.convert(saved.facts["format"], TableFormat), scratch=scratch)
+    selection = msgspec.convert(saved.facts["selection"], Selection)
+    encoding = Encoding(selection.features, missing, selection.weight)
+    return read_encoded(table, selection, encoding, matrix_dtype(table, encoding), in_trees, saved.steps[0])
+
+
+def _useless(rows: FeatureTable) -> dict[str, str]:
+    from shoalwork.job.stages.magnitudes import require_workable_magnitudes  # it loads Numba
+
+    stats, named = rows.stats, rows.selection.named
+    spans = {
+        feature.name: span for feature, span in zip(rows.encoding.features, rows.encoding.column_slices, strict=True)
+    }
+    if empty := [name for name, span in spans.items() if stats.n_missing[span].min() == rows.table.n_rows]:
+        if asked := [name for name in empty if name in named]:
+            raise InputError(f"Column {asked[0]!r} cannot be a feature: it is empty. Take it out of --columns.")
+        return dict.fromkeys(empty, EMPTY)
+    require_workable_magnitudes(rows.table, rows.encoding, stats)
+    if not stats.n_rows:
+        gaps = listing(f"{name} ({count:,})" for name, count in rows.missing_counts.items())
+        cause = f"Gaps: {gaps}. Leave such columns out with --exclude." if gaps else "Every weight is 0."
+        raise InputError(f"0 of {rows.table.n_rows:,} rows can be clustered. {cause}")
+    return {name: CONSTANT for name, span in spans.items() if name not in named and not stats.sum_squares[span].any()}

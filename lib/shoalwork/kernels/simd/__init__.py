@@ -1,0 +1,1 @@
+"""Vector types for Numba, and the tiles in which kernels meet rows."""

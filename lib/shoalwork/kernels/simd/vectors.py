@@ -1,0 +1,213 @@
+"""Packs of numbers that Numba keeps in vector registers, and arithmetic on them.
+
+LLVM vectorizes simple loops by itself, but will not hold several running sums in registers across a
+loop. A pack spans a few of this CPU's registers, so one kernel serves AVX-512, AVX2 and NEON.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.extending import intrinsic, models, register_model
+
+from shoalwork.kernels.numba_internals import cgutils
+
+
+def target_features() -> str:
+    """What Numba compiles for, as in "+avx2,-avx512f"."""
+    if config.CPU_FEATURES is not None:
+        return str(config.CPU_FEATURES)
+    try:
+        return str(binding.get_host_cpu_features().flatten())
+    except RuntimeError:  # LLVM cannot tell on every system
+        return ""
+
+
+# Six packs of sums and one of inputs must fit in the register file.
+VECTOR_BYTES = 256 if "+avx512f" in target_features() else 64
+
+MASK_LANES = 64
+"""Packs this wide are compared into the bits of one integer, whatever the CPU."""
+
+
+class Vector(types.Type):
+    def __init__(self, number: Any, lanes: int = 0) -> None:
+        self.number, self.lanes = number, lanes or VECTOR_BYTES * 8 // number.bitwidth
+        super().__init__(name=f"{number}x{self.lanes}")
+
+    @property
+    def vector(self) -> Any:
+        return ir.VectorType(ir.FloatType() if self.number == types.float32 else ir.DoubleType(), self.lanes)
+
+
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, pack: Vector) -> None:
+        super().__init__(manager, pack, pack.vector)
+
+
+register_model(Vector)(_VectorModel)
+_MASK_VECTOR = Vector(types.float32, MASK_LANES)
+typed: Callable[[Callable[..., Any]], Any] = intrinsic
+
+
+def _line_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    tile = signature.args[0]
+    data = context.make_array(tile)(context, builder, arguments[0]).data
+    return builder.gep(builder.bitcast(data, Vector(tile.dtype).vector.as_pointer()), [arguments[1]])
+
+
+@typed
+def load(_typing: Any, tile: Any, line: Any) -> Any:
+    """Read `tile[line]` from an array whose lines are PACK_BYTES long."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_line_address(context, builder, signature, arguments), align=4)
+
+    return Vector(tile.dtype)(tile, types.intp), generate
+
+
+@typed
+def store(_typing: Any, tile: Any, line: Any, pack: Any) -> Any:
+    """Write `pack` to `tile[line]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _line_address(context, builder, signature, arguments), align=4)
+
+    return types.void(tile, types.intp, Vector(tile.dtype)), generate
+
+
+@typed
+def load_from(_typing: Any, values: Any, first: Any) -> Any:
+    """Read MASK_LANES of a flat float32 array."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        address = builder.gep(context.make_array(values)(context, builder, arguments[0]).data, [arguments[1]])
+        return builder.load(builder.bitcast(address, _MASK_VECTOR.vector.as_pointer()), align=4)
+
+    return _MASK_VECTOR(values, types.intp), generate
+
+
+def repeated(builder: Any, value: Any, lanes: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
+
+
+def _repeat(_context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return repeated(builder, arguments[0], signature.return_type.lanes)
+
+
+@typed
+def splat(_typing: Any, value: Any, like: Any) -> Any:
+    """`value` in every lane of a pack of the kind of `like`."""
+    return like(like.number, like), _repeat
+
+
+@typed
+def mask_splat(_typing: Any, value: Any) -> Any:
+    return _MASK_VECTOR(types.float32), _repeat
+
+
+def call_llvm(name: str, builder: Any, result: Any, arguments: Any) -> Any:
+    shape = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}"), arguments)
+
+
+def _lane_by_lane(name: str) -> Any:
+    def generate(_context: Any, builder: Any, signature: Any, packs: Any) -> Any:
+        pack = signature.return_type
+        return call_llvm(f"{name}.v{pack.lanes}f{pack.number.bitwidth}", builder, pack.vector, packs)
+
+    return generate
+
+
+@typed
+def multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return `a * b + c`, fused where the CPU can."""
+    return a(a, a, a), _lane_by_lane("fmuladd")
+
+
+@typed
+def add(_typing: Any, a: Any, b: Any) -> Any:
+    return a(a, a), lambda _context, builder, _signature, packs: builder.fadd(*packs)
+
+
+@typed
+def subtract(_typing: Any, a: Any, b: Any) -> Any:
+    return a(a, a), lambda _context, builder, _signature, packs: builder.fsub(*packs)
+
+
+@typed
+def multiply(_typing: Any, a: Any, b: Any) -> Any:
+    return a(a, a), lambda _context, builder, _signature, packs: builder.fmul(*packs)
+
+
+@typed
+def absolute(_typing: Any, a: Any) -> Any:
+    return a(a), _lane_by_lane("fabs")
+
+
+@typed
+def square_root(_typing: Any, a: Any) -> Any:
+    return a(a), _lane_by_lane("sqrt")
+
+
+@typed
+def sum_lanes(_typing: Any, pack: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        name, number = f"vector.reduce.fadd.v{pack.lanes}f{pack.number.bitwidth}", pack.vector.element
+        call = call_llvm(name, builder, number, [number(-0.0), arguments[0]])
+        call.fastmath.add("reassoc")
+        return call
+
+    return pack.number(pack), generate
+
+
+@typed
+def where_nan(_typing: Any, a: Any, then: Any, otherwise: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_unordered("uno", arguments[0], arguments[0]), *arguments[1:])
+
+    return a(a, a, a), generate
+
+
+@typed
+def where_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """Return `then if a < b else otherwise`, lane by lane."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
+
+    return a(a, a, a, a), generate
+
+
+@typed
+def lanes_less(_typing: Any, a: Any, b: Any) -> Any:
+    """An int64 with a bit set for each lane where `a < b`."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, packs: Any) -> Any:
+        return builder.bitcast(builder.fcmp_ordered("<", *packs), ir.IntType(MASK_LANES))
+
+    return types.int64(_MASK_VECTOR, _MASK_VECTOR), generate
+
+
+@typed
+def lane_of(_typing: Any, pack: Any, lane: Any) -> Any:
+    return types.float32(pack, types.intp), lambda _context, builder, _signature, pair: builder.extract_element(*pair)
+
+
+@typed
+def bit_count(_typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+@typed
+def lowest_bit(_typing: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate

@@ -1,0 +1,1 @@
+"""Arrow's types, batches and arrays."""

@@ -1,0 +1,1 @@
+"""From columns to blocks of numbers."""

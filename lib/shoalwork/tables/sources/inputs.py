@@ -1,0 +1,92 @@
+"""Whatever a user gave as input, as one table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from shoalwork.engine.progress import Postponed, current_progress
+from shoalwork.errors import InputError
+from shoalwork.tables.formats import reader_of
+from shoalwork.tables.formats.base import Conversion
+from shoalwork.tables.options import ReadOptions
+from shoalwork.tables.sources.files import InputFile
+from shoalwork.tables.sources.frames import stage_frame
+from shoalwork.tables.sources.listing import find_files, roots_of
+from shoalwork.tables.sources.live_files import LiveFiles
+from shoalwork.tables.sources.partitions import with_typed_keys
+from shoalwork.tables.table import Table
+
+_FORMATS_OF_OPTION = {
+    "delimiter": {"csv"},
+    "quote": {"csv"},
+    "encoding": {"csv", "jsonl"},
+    "header": {"csv", "excel"},
+    "skip_rows": {"csv", "excel"},
+    "decimal": {"csv", "excel"},
+    "sheet": {"excel"},
+}
+
+
+class Inputs:
+    """Paths, globs, URLs and frames. Files are listed at once, so that a mistake shows before any work."""
+
+    def __init__(self, given: Sequence[Any], options: ReadOptions | None = None) -> None:
+        if not given:
+            raise InputError("No input was given. Name a file, a folder, a glob or a URL.")
+        self._given, self.options, self._remarks = given, options or ReadOptions(), Postponed()
+        with self._remarks.stage("list"):
+            self._files = {at: find_files(item, self.options) for at, item in enumerate(given) if isinstance(item, str)}
+            if len(self.files) > 1 or any(file.partition for file in self.files):  # a lone file is wanted, live or not
+                live = LiveFiles(self.options)
+                self._files = {at: live.among(files) for at, files in self._files.items()}
+                live.report()
+        for name, count in Counter(file.name for file in self.files).most_common(1):
+            if count > 1:
+                self._remarks.warn(f"The inputs name {name} {count} times, so its rows count {count} times.")
+
+    @property
+    def files(self) -> list[InputFile]:
+        return [file for files in self._files.values() for file in files]
+
+    @property
+    def places(self) -> list[Path]:
+        roots = (root for item in self._given if isinstance(item, str) for root in roots_of(item))
+        return [*roots, *(file.place for file in self.files if not file.is_packed)]
+
+    @property
+    def some_files(self) -> list[InputFile]:
+        """The first and last file of each input that workers read themselves."""
+        ends = (file for files in self._files.values() for file in (*files[:1], *files[-1:]))
+        return [file for file in ends if file.format == "parquet" and not file.is_packed]
+
+    @property
+    def stamps(self) -> list[tuple[Any, ...]] | None:
+        """None if an input is a frame."""
+        if len(self._files) < len(self._given):
+            return None
+        schemas = [files[0].logical_names for files in self._files.values() if files]
+        return [*((file.name, file.stamp) for file in self.files), tuple(schemas)]
+
+    def open(self, scratch: Path, spellings: Sequence[str] = ()) -> Table:
+        """Stage whatever is not Parquet in `scratch`. Columns that match `spellings` loosely take those names."""
+        self._remarks.tell(current_progress())
+        files: list[InputFile] = []
+        for index, item in enumerate(self._given):
+            files += self._files[index] if index in self._files else stage_frame(item, scratch / f"frame-{index}")
+        formats = dict.fromkeys(file.format for file in files)
+        self._require_options_apply(set(formats))
+        conversion = Conversion(scratch, self.options)
+        converted = {
+            format_: iter(reader_of(format_).as_parquet([file for file in files if file.format == format_], conversion))
+            for format_ in formats
+        }
+        text_keys = [name for name, own in self.options.learnt.columns.items() if own.type == "text"]
+        files = with_typed_keys([next(converted[file.format]) for file in files], text_keys)
+        return Table(files, spellings, conversion.format, self.options.preview, scratch)
+
+    def _require_options_apply(self, formats: set[str]) -> None:
+        for name, takers in _FORMATS_OF_OPTION.items():
+            if getattr(self.options, name) not in (None, ()) and not formats & takers:
+                where = "workbooks" if name == "sheet" else "CSV and other text files"
+                raise InputError(f"--{name.replace('_', '-')} applies only to {where}. Drop it.")

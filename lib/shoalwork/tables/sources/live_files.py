@@ -1,0 +1,86 @@
+"""Tables whose folders hold dead files too, and the live ones among files that were picked from inside them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from shoalwork.engine.progress import current_progress
+from shoalwork.engine.retrying import retried
+from shoalwork.errors import InputError, counted
+from shoalwork.tables.formats import FORMATS, reader_of
+from shoalwork.tables.options import ReadOptions
+from shoalwork.tables.sources.files import InputFile, name_of
+from shoalwork.tables.sources.partitions import PARTITION_FOLDERS
+
+_MARKS = (".hoodie", "_delta_log", "metadata")
+
+
+def table_format(filesystem: Any, folder: str, entries: Sequence[str]) -> str | None:
+    by_name = {entry.rpartition("/")[2]: entry for entry in entries}
+    if ".hoodie" in by_name:
+        raise InputError(f"{name_of(filesystem, folder)} is a Hudi table, which cannot be read. Export it as Parquet.")
+    if "_delta_log" in by_name:
+        return "delta"
+    if "metadata" in by_name and filesystem.isdir(by_name["metadata"]):
+        names = filesystem.ls(by_name["metadata"], detail=False)
+        return "iceberg" if any(name.endswith(".metadata.json") for name in names) else None
+    return None
+
+
+class LiveFiles:
+    """A glob, or a shell's list of files, may reach into a table."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self._tables: dict[tuple[Any, str], dict[str, InputFile] | None] = {}
+        self._dead = 0
+
+    def among(self, files: Sequence[InputFile]) -> list[InputFile]:
+        live = []
+        for file in files:
+            table = self._table_around(file)
+            if table is None:
+                live.append(file)
+            elif own := table.get(file.path):
+                live.append(replace(own, partition=own.partition or file.partition))
+        self._dead += len(files) - len(live)
+        return live
+
+    def report(self) -> None:
+        if self._dead:
+            current_progress().note(f"Not read: {counted(self._dead, 'file')} that a table has replaced or deleted.")
+
+    def _table_around(self, file: InputFile) -> dict[str, InputFile] | None:
+        if file.format != "parquet" or file.logical_names or file.is_packed or "://" in file.path:  # as over HTTP
+            return None
+        parent = file.path.rpartition("/")[0]
+        unpartitioned = re.sub(f"{PARTITION_FOLDERS}$", "", parent, count=1)
+        # Iceberg keeps its files under `data`, and Delta may put them under a short random prefix.
+        for folder in (unpartitioned, re.sub(r"/(data|\w\w)$", "", unpartitioned)):
+            if (key := (file.filesystem, folder)) not in self._tables:
+                self._tables[key] = self._files_of(*key)
+            if (table := self._tables[key]) is not None:
+                return table
+        return None
+
+    @retried
+    def _files_of(self, filesystem: Any, folder: str) -> dict[str, InputFile] | None:
+        try:
+            marks = [path for name in _MARKS if folder and filesystem.exists(path := f"{folder}/{name}")]
+        except PermissionError:  # one may be allowed to read some objects, and not to look around them
+            return None
+        if not (format_ := table_format(filesystem, folder, marks)):
+            return None
+        table, reader = (
+            InputFile(filesystem, folder, name_of(filesystem, folder), None, format=format_),
+            reader_of(format_),
+        )
+        with reader.explaining(table):
+            files = reader.parts(table, self._options)
+        if any(file.format != "parquet" for file in files):
+            raise InputError(
+                f"The input is a part of the {FORMATS[format_].title} table {table.name}, whose files do not show its "
+                "rows by themselves. Name the table, and choose rows with --sql."
+            )
+        return {file.path: file for file in files}

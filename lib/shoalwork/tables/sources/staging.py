@@ -1,0 +1,79 @@
+"""Writing scratch Parquet files, so that a job has one way to read."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shoalwork.engine.filesystem import is_remote
+from shoalwork.tables.arrow.batch_bytes import batch_bytes, in_runs, plain_bytes
+from shoalwork.tables.arrow.types import storable, storable_field
+
+PREVIEW_BYTES = 2**24
+VECTOR_ROWS = 2048
+"""The fewest rows that DuckDB works on at a time."""
+_GROUP_VALUES = 2**21
+_SCRATCH_KEY = b"shoalwork.scratch"
+
+
+def group_rows(columns: int) -> int:
+    return max(VECTOR_ROWS, _GROUP_VALUES // max(1, columns))
+
+
+def sink(path: Path) -> Any:
+    # Arrow writes its own files without the GIL.
+    return path.open("wb") if is_remote(path) else pa.OSFile(str(path), "wb")
+
+
+@contextmanager
+def whole_file(path: Path, drafts: Path) -> Iterator[Any]:
+    """A worker that was given up for dead may still be writing, so each attempt writes a file of its own."""
+    draft = path if is_remote(path) else drafts / uuid.uuid4().hex  # an object store shows only whole objects
+    with sink(draft) as file:
+        yield file
+    if draft is not path:
+        draft.replace(path)
+
+
+def is_scratch(schema: Any) -> bool:
+    return _SCRATCH_KEY in (schema.metadata or {})
+
+
+@contextmanager
+def scratch_writer(path: Path, schema: Any) -> Iterator[Any]:
+    texts = [field.name for field in schema if pa.types.is_string(field.type) or pa.types.is_large_string(field.type)]
+    schema = schema.with_metadata({**(schema.metadata or {}), _SCRATCH_KEY: b""})
+    with sink(path) as file, pq.ParquetWriter(file, schema, compression="none", use_dictionary=texts) as writer:
+        yield writer
+
+
+def write_batches(path: Path, batches: Any, most_bytes: int | None = None) -> bool:
+    """Write a `RecordBatchReader` of any types, in row groups of even size. Say whether all of it was written."""
+    schema = pa.schema(map(storable_field, batches.schema), batches.schema.metadata)
+    names = [name or f"column {index + 1}" for index, name in enumerate(schema.names)]
+    schema = pa.schema((field.with_name(name) for field, name in zip(schema, names, strict=True)), schema.metadata)
+    written = 0
+    with scratch_writer(path, schema) as writer:
+        for table in _row_groups(batches):
+            if most_bytes and written >= most_bytes:
+                return False
+            if not table.schema.equals(schema):
+                columns = map(storable, table.columns, table.schema, schema.types, strict=True)
+                table = pa.Table.from_arrays(list(columns), schema=schema)
+            writer.write_table(table, len(table))
+            written += sum(map(plain_bytes, table.to_batches()))
+    return True
+
+
+def _row_groups(batches: Any) -> Iterator[Any]:
+    """Small batches are joined, and large ones cut."""
+    filled = filter(len, batches)
+    if (first := next(filled, None)) is not None:
+        most_rows = group_rows(max(first.num_columns, plain_bytes(first) // (8 * len(first))))
+        runs = in_runs(chain([first], filled), most_rows, 2 * batch_bytes(first.num_columns))
+        yield from map(pa.Table.from_batches, runs)

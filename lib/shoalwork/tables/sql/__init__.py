@@ -1,0 +1,1 @@
+"""DuckDB: its connection, and the `--sql` query."""

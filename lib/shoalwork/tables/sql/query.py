@@ -1,0 +1,141 @@
+"""`--sql`: one DuckDB query over the table `input`, staged to Parquet."""
+
+import errno
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shoalwork.engine.filesystem import local_scratch
+from shoalwork.engine.retrying import retried
+from shoalwork.errors import InputError, is_disk_full
+from shoalwork.tables.arrow.numbers import as_floats, code_mask, stored_values
+from shoalwork.tables.arrow.types import Kind, kind_of
+from shoalwork.tables.features.blocks import slice_batches
+from shoalwork.tables.names import match_names
+from shoalwork.tables.options import Code
+from shoalwork.tables.schema import Column
+from shoalwork.tables.sources.files import staged_file
+from shoalwork.tables.sources.staging import write_batches
+from shoalwork.tables.sql.connection import arrow_batches, complaint, connect, quoted
+from shoalwork.tables.sql.query_text import Params, QueryText
+from shoalwork.tables.table import Table
+
+_MOST_DECIMAL_DIGITS = 38
+
+
+@dataclass
+class _Stream:
+    """Rows that DuckDB can scan as often as a query needs, through our reader and so by our rules."""
+
+    schema: Any
+    batches: Callable[[], Iterator[Any]]
+    failures: list[Exception] = field(default_factory=list)
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return pa.RecordBatchReader.from_batches(self.schema, self._recording()).__arrow_c_stream__()
+
+    def _recording(self) -> Iterator[Any]:
+        try:
+            yield from self.batches()
+        except Exception as error:
+            self.failures.append(error)
+            raise
+
+
+@retried
+def run_query(table: Table, query: QueryText, params: Params, scratch: Path) -> Table:
+    import duckdb
+
+    names, path = query.columns_among(table.columns), scratch / "query.parquet"
+    stream, values = _stream_of(table, names), query.values_for(params)
+    with local_scratch(scratch) as local, closing(connect(local, reads_files=False)) as connection:
+        try:
+            connection.register("input", stream)
+            result = connection.sql(query.sql, params=values)
+            # Parquet has no intervals, and a number of seconds can be a feature.
+            spans = [
+                quoted(name) for name, type_ in zip(result.columns, result.types, strict=True) if type_ == "INTERVAL"
+            ]
+            if spans:
+                result = result.project(f"* REPLACE ({', '.join(f'epoch({name}) AS {name}' for name in spans)})")
+            write_batches(path, arrow_batches(result, table.first_row_bytes(names)))
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            if is_disk_full(error):
+                raise OSError(errno.ENOSPC, "while running --sql") from None
+            if stream.failures:  # DuckDB passes on only their words, and it is the cause that tells an outage
+                failure = stream.failures[0]
+                raise failure from failure.__cause__ or failure.__context__
+            hint = " To compare a --param with text, write $NAME::VARCHAR." * (bool(values) and "convert" in str(error))
+            raise InputError(f"--sql failed: {complaint(error)}.{hint}") from None
+    formats = {name: table.columns[name].format for name in names if table.columns[name].types}
+    staged = staged_file(path, "the result of --sql")
+    outcome = Table([staged], (), replace(table.format, columns=formats), table.is_preview)
+    for name, before in match_names(list(outcome.columns), names).items():
+        if before in table.columns and not query.defines(name):
+            outcome.columns[name].inherit(table.columns[before])
+    return outcome
+
+
+def fits(query: QueryText, schema: Any) -> bool:
+    """Whether the query could run on a table of this schema."""
+    import duckdb
+
+    with TemporaryDirectory() as scratch, closing(connect(Path(scratch), reads_files=False)) as connection:
+        try:
+            connection.register("input", _Stream(schema, lambda: iter(())))
+            return connection.sql(query.sql, params=dict.fromkeys(query.parameters)) is not None
+        except duckdb.Error:
+            return False
+
+
+def query_schema(table: Table, names: Sequence[str]) -> Any:
+    # A table needs a column, even to have its rows counted.
+    return pa.schema([(name, _type_in_query(table.columns[name])) for name in names] or [("_", pa.bool_())])
+
+
+def _type_in_query(column: Column) -> Any:
+    type_ = column.type
+    if pa.types.is_decimal(type_):
+        fits_duckdb = 0 <= type_.scale <= type_.precision <= _MOST_DECIMAL_DIGITS
+        return pa.decimal128(type_.precision, type_.scale) if fits_duckdb else pa.float64()
+    if kind_of(type_) is Kind.VECTOR and pa.types.is_float16(type_.value_type):
+        return pa.large_list(pa.float32())
+    return pa.float32() if pa.types.is_float16(type_) else pa.float64() if pa.types.is_null(type_) else type_
+
+
+def _stream_of(table: Table, names: Sequence[str]) -> _Stream:
+    schema = query_schema(table, names)
+    codes = [table.columns[name].missing or () for name in names] or [()]
+    for name in names:
+        table.columns[name].require_unique_name()
+
+    def batches() -> Iterator[Any]:
+        for batch in slice_batches(table.pieces(names), names, 16 * len(schema)):
+            arrays = (batch.array_as(field.name, field.type) for field in schema)
+            yield pa.record_batch(list(map(_with_nulls, arrays, codes, strict=True)), schema=schema)
+
+    return _Stream(schema, batches)
+
+
+def _with_nulls(array: Any, codes: Sequence[Code]) -> Any:
+    """SQL takes NaN for the greatest number, so all that is missing arrives as NULL."""
+    kind, is_float = kind_of(array.type), pa.types.is_floating(array.type)
+    if kind is Kind.TEXT and codes:
+        from shoalwork.tables.features.categories import label_of
+        from shoalwork.tables.parsing.readings import without_words
+
+        return without_words(array, [label for code in codes if (label := label_of(code))])
+    if kind is not Kind.NUMBER or not (is_float or codes) or pa.types.is_boolean(array.type):
+        return array
+    values = stored_values(array) if is_float else as_floats(array)
+    if not (is_missing := ~np.isfinite(values) | code_mask(values, codes)).any():
+        return array
+    import pyarrow.compute as pc
+
+    return pc.if_else(is_missing, None, array)
