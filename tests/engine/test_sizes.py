@@ -63,4 +63,4 @@ def test_every_result_of_a_task_reports_its_arrays(client):
     finally:
         client.unregister_worker_plugin("weighing")
     assert not _Weighing.wrong
-    assert {"Block", "Moments", "Strata", "Sketch", "Sample"} <= _Weighing.checked
+    assert {"Block", "Moments", "StratifiedSample", "Sketch", "Coreset"} <= _Weighing.checked

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import shoalwork as sw
 from shoalwork.job.runtime import folder
-from shoalwork.job.stages import preprocess
+from shoalwork.job.stages import scale
 from support import blobs, command, contents, labels, read_until, run, wait_for, write, write_parts
 
 
@@ -51,7 +51,7 @@ def test_staged_text_is_resumed_unless_the_input_changed(client, tmp_path, monke
     (table := tmp_path / "a.csv").write_text("x,kind\n1,a\n2,b\n9,a\n")
     options = {"clusters": 2, "out": tmp_path / "out", "columns": "x,kind"}
     with monkeypatch.context() as patch, pytest.raises(sw.ClusterError):
-        patch.setattr(preprocess, "scaling_steps", lambda *_: (_ for _ in ()).throw(sw.ClusterError("gone")))
+        patch.setattr(scale, "_fit", lambda *_: (_ for _ in ()).throw(sw.ClusterError("gone")))
         run(table, **options)
     if touched:
         table.write_text("x,kind\n1,a\n2,b\n9,a\n8,a\n")
@@ -138,11 +138,11 @@ def test_reads_and_writes_that_fail_now_and_then(client, table, undisturbed, mon
 
 
 def test_a_file_that_changes_mid_run_is_named(client, tmp_path, monkeypatch):
-    table, scaling_steps = write_parts(tmp_path / "in", blobs(100)[0], 2), preprocess.scaling_steps
+    table, fit_scaling = write_parts(tmp_path / "in", blobs(100)[0], 2), scale._fit
     monkeypatch.setattr(
-        preprocess,
-        "scaling_steps",
-        lambda *given: write(table / "part-1.parquet", blobs(50, seed=1)[0]) and scaling_steps(*given),
+        scale,
+        "_fit",
+        lambda *given: write(table / "part-1.parquet", blobs(50, seed=1)[0]) and fit_scaling(*given),
     )
     with pytest.raises(sw.InputError, match=r"part-1\.parquet changed while"):
         run(table, clusters=2, keep="x0")

@@ -19,9 +19,9 @@ from numpy.testing import assert_array_equal
 import shoalwork as sw
 from shoalwork.engine.dask_backend import waiting
 from shoalwork.engine.progress import Progress
-from shoalwork.job import fitting
 from shoalwork.job.config.settings import Settings
 from shoalwork.job.pipeline import run_job
+from shoalwork.job.stages import label
 from support import ROOT, blobs, command, labels, run, wait_for
 
 _ON_LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "processes": False}
@@ -90,7 +90,7 @@ def test_nothing_stays_on_the_callers_workers(client, monkeypatch, work):
     if work == "estimator":
         sw.KMeans(4).fit(da.from_array(rows, (50_000, 12)))
     elif work == "failure":
-        monkeypatch.setattr(fitting, "write_results", lambda *_: 1 / 0)
+        monkeypatch.setattr(label, "label", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError) as kept_traceback:  # noqa: F841, as a notebook keeps it
             run(rows, clusters=4)
     else:

@@ -48,9 +48,9 @@ def test_a_job_resumes_when_its_worker_leaves_in_a_long_driver_step(real_cluster
     cluster, out, begun = real_cluster(1), tmp_path / "out", tmp_path / "begun"
 
     def slow_down():
-        from shoalwork.job import fitting
+        from shoalwork.job.stages import cluster
 
-        fitting.cluster_by_centres = lambda *_: (begun.touch(), time.sleep(600))
+        cluster._fit = lambda *_: (begun.touch(), time.sleep(600))
 
     cluster.client.run(slow_down)
     assert command("submit", table, "--out", out, "-k", 9, "--cluster", cluster.address).returncode == 0

@@ -6,8 +6,8 @@ from sklearn import decomposition, preprocessing
 from sklearn.metrics import adjusted_rand_score
 
 import shoalwork as sw
-from shoalwork.job import centres
-from shoalwork.job.stages import preprocess
+from shoalwork.algorithms.cluster.kmeans import fit as kmeans
+from shoalwork.job.stages import preprocessing
 from support import blobs, labels, prepared, public_data, run
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -136,17 +136,17 @@ def test_the_three_ways_with_gaps():
     ids=str,
 )
 def test_k_means_is_told_the_true_mean_and_inertia(frame, options, monkeypatch):
-    told, fit = [], centres.fit_kmeans
-    monkeypatch.setattr(centres, "fit_kmeans", lambda *given: told.append(given[1]) or fit(*given))
+    told, fit = [], kmeans.fit_kmeans
+    monkeypatch.setattr(kmeans, "fit_kmeans", lambda *given: told.append(given[1]) or fit(*given))
     rows = prepared(run(frame, clusters=2, **{"scale": "standard"} | options), frame)
-    assert_allclose(told[0].points[0], rows.mean(axis=0), atol=1e-9)
+    assert_allclose(told[0].centres[0], rows.mean(axis=0), atol=1e-9)
     assert_allclose(told[0].inertia, len(rows) * rows.var(axis=0).sum(), rtol=0.01)
 
 
 def test_holding_the_prepared_rows_or_remaking_them_changes_nothing(monkeypatch):
     frame = pd.DataFrame(blobs(120_000, 12, groups=9, spread=1)[0].astype(np.float32)).rename(columns=str)
     remade = run(frame, clusters=3, components=5)
-    monkeypatch.setattr(preprocess, "_MOST_REPROJECTED_COLUMNS", 0)
+    monkeypatch.setattr(preprocessing, "_MAX_REPROJECTED_COLUMNS", 0)
     held = run(frame, clusters=3, components=5)
     assert_array_equal(labels(remade), labels(held))
     assert remade.summary["inertia"] == held.summary["inertia"]

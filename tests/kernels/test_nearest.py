@@ -23,7 +23,7 @@ def test_every_label_is_the_float64_nearest_centre(seed, shape, dtype, order, of
     squares = cdist(rows, centres, "sqeuclidean")
 
     packed = pack_centres(centres)
-    found = assign(rows, packed, weights, sums := packed.blank_sums())
+    found = assign(rows, packed, weights, sums := packed.zero_sums())
 
     assert_allclose(squares[np.arange(count), found.labels], squares.min(axis=1), rtol=1e-13)
     assert_allclose(found.distances, squares.min(axis=1), rtol=1e-13)

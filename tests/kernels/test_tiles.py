@@ -69,7 +69,7 @@ def test_cross_products(table, weighted):
     rng, rows, tolerance = table
     scaling, scaled = with_gaps(rng, rows)
     weights, wider = rng.uniform(0, 3, len(rows)), np.column_stack((scaled, np.ones(len(rows))))
-    found = cross_products([(rows, weights if weighted else None)], scaling.lines, rows.dtype)
+    found = cross_products([(rows, weights if weighted else None)], scaling.packed, rows.dtype)
     assert_allclose(found, (wider.T * (weights if weighted else 1)) @ wider, atol=10 * tolerance * len(rows))
 
 

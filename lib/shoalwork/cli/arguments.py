@@ -8,8 +8,9 @@ from msgspec import Struct, defstruct
 
 from shoalwork import __version__
 from shoalwork.errors import InputError, suggestion
-from shoalwork.job.config.parsing import flag, options_of
+from shoalwork.job.config.parsing import options_of
 from shoalwork.job.config.settings import Common, Settings, Verbose
+from shoalwork.job.methods.options import flag
 from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
 
 _INPUTS = "files, folders, globs or fsspec URLs"

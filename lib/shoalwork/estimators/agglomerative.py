@@ -8,8 +8,15 @@ from shoalwork.algorithms.cluster.agglomerative import cut_hierarchy, fit_hierar
 from shoalwork.errors import InputError
 from shoalwork.estimators.centres import warn_if_fewer
 from shoalwork.estimators.inputs import one_per_row, rows_of, with_known_chunks
-from shoalwork.estimators.neighbors import NeighbourClusterer, length_of, metric_of
-from shoalwork.estimators.parameters import choice_of, count_of, require, seed_of
+from shoalwork.estimators.neighbors import NeighbourClusterer
+from shoalwork.estimators.parameters import (
+    choice_of,
+    count_of,
+    distance_of,
+    metric_of,
+    require,
+    seed_of,
+)
 from shoalwork.kernels.linkage import LINKAGES
 
 
@@ -53,7 +60,7 @@ class AgglomerativeClustering(NeighbourClusterer):
             raise InputError("Exactly one of n_clusters and distance_threshold has to be set; make the other None.")
         choice_of("connectivity", self.connectivity, None)
         n_clusters = None if self.n_clusters is None else count_of("n_clusters", self.n_clusters)
-        height, degrees = length_of("distance_threshold", self.distance_threshold or 0, self.metric)
+        height, degrees = distance_of("distance_threshold", self.distance_threshold or 0, self.metric)
         linkage, metric = choice_of("linkage", self.linkage, *LINKAGES), metric_of(self.metric, self.p, None, degrees)
         require("metric", self.metric, linkage != "ward" or metric.name == "euclidean", "'euclidean' for Ward linkage")
         rows = with_known_chunks(rows_of(self, X, reset=True))

@@ -17,13 +17,18 @@ from shoalwork.algorithms.cluster.kmeans.centres import (
 )
 from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams
 from shoalwork.algorithms.cluster.kmeans.init import INITS
-from shoalwork.algorithms.preprocessing.normalization import Normalization
 from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
 from shoalwork.estimators.base import Transformer, like_input
 from shoalwork.estimators.inputs import FiniteCheck, blocks_of, per_row, rows_of
-from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, seed_of
+from shoalwork.estimators.parameters import (
+    centre_metric_of,
+    choice_of,
+    count_of,
+    nonnegative,
+    seed_of,
+)
 from shoalwork.estimators.pickling import SelfContainedPickle
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import write_distances
@@ -42,7 +47,9 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of `X` about the fitted centres."""
-        blocks = blocks_of(rows_of(self, X, reset=False), sample_weight).then(FiniteCheck(), *self._to_sphere())
+        blocks = blocks_of(rows_of(self, X, reset=False), sample_weight).then(
+            FiniteCheck(), *centre_metric_of(self.metric).centre_steps
+        )
         return -assign_to_centres(blocks, self._centres().centres).dispersion.inertia
 
     @property
@@ -62,12 +69,12 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
             usual_restarts if self.n_init == "auto" else count_of("n_init", self.n_init),
             count_of("max_iter", self.max_iter),
             nonnegative("tol", self.tol),
-            choice_of("metric", self.metric, "euclidean", "cosine") == "cosine",
+            centre_metric_of(self.metric),
             seed_of(self.random_state),
         )
 
     def _blocks(self, rows: Any, sample_weight: Any) -> Blocks[Block]:
-        if not (steps := self._to_sphere()):
+        if not (steps := centre_metric_of(self.metric).centre_steps):
             return blocks_of(rows, sample_weight, keep=True)
         unit = blocks_of(rows, sample_weight).then(FiniteCheck(), *steps)
         return unit.map(Block.materialized).persist_if_fits(8 * rows.shape[1] + 8)
@@ -105,15 +112,12 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
     def _centres(self) -> NearestCentre:
         return NearestCentre(np.asarray(self.cluster_centers_, np.float64)[self._numbers], self._numbers)
 
-    def _to_sphere(self) -> tuple[Step, ...]:
-        return (Normalization("l2"),) if self.metric == "cosine" else ()
-
     def _labels_of(self, rows: Any) -> Any:
-        steps = self._to_sphere()  # labelling itself refuses what is not finite
+        steps = centre_metric_of(self.metric).centre_steps  # labelling itself refuses what is not finite
         return per_row(rows, steps and (FiniteCheck(), *steps), self._centres().label, np.int32)
 
     def _steps(self) -> tuple[Step, ...]:
-        return *self._to_sphere(), _Distances(self.cluster_centers_)
+        return *centre_metric_of(self.metric).centre_steps, _Distances(self.cluster_centers_)
 
 
 def warn_if_fewer(found: int, asked: int, stacklevel: int) -> None:

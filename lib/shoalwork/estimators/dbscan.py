@@ -15,8 +15,8 @@ from shoalwork.estimators.inputs import (
     with_dense_chunks,
     with_known_chunks,
 )
-from shoalwork.estimators.neighbors import NeighbourClusterer, length_of, metric_of, points_of
-from shoalwork.estimators.parameters import count_of, require, seed_of
+from shoalwork.estimators.neighbors import NeighbourClusterer, points_of
+from shoalwork.estimators.parameters import count_of, distance_of, metric_of, require, seed_of
 
 
 class DBSCAN(NeighbourClusterer):
@@ -54,7 +54,7 @@ class DBSCAN(NeighbourClusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        eps, degrees = (None, False) if self.eps == "auto" else length_of("eps", self.eps, self.metric)
+        eps, degrees = (None, False) if self.eps == "auto" else distance_of("eps", self.eps, self.metric)
         require("eps", eps, eps != 0, "over 0")
         min_samples = self._min_samples(weighted=sample_weight is not None)
         metric = metric_of(self.metric, self.p, self.metric_params, degrees)
@@ -85,7 +85,7 @@ def choose_eps(
     X: Any, min_samples: int | None = None, *, metric: str = "euclidean", p: float = 2, random_state: Any = 0
 ) -> EpsChoice:
     """Settings for DBSCAN, as `eps` and `min_samples`, with the `k_distances` curve and its `knee`."""
-    rows, space = measured_rows(X), metric_of(metric, p)
-    points, stats = points_of(blocks_of(rows, keep=True), space)
+    rows, distance = measured_rows(X), metric_of(metric, p)
+    points, stats = points_of(blocks_of(rows, keep=True), distance)
     wanted = None if min_samples is None else count_of("min_samples", min_samples)
-    return choose_dbscan_params(points, space, rows.shape[1], stats, wanted, seed_of(random_state))
+    return choose_dbscan_params(points, distance, rows.shape[1], stats, wanted, seed_of(random_state))

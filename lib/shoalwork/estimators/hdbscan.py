@@ -6,8 +6,15 @@ import numpy as np
 
 from shoalwork.algorithms.cluster.hdbscan import HdbscanParams, fit_hdbscan
 from shoalwork.estimators.inputs import one_per_row, rows_of, with_known_chunks
-from shoalwork.estimators.neighbors import NeighbourClusterer, metric_of
-from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, require, seed_of
+from shoalwork.estimators.neighbors import NeighbourClusterer
+from shoalwork.estimators.parameters import (
+    choice_of,
+    count_of,
+    metric_of,
+    nonnegative,
+    require,
+    seed_of,
+)
 
 
 class HDBSCAN(NeighbourClusterer):

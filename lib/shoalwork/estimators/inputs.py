@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from shoalwork.algorithms.metrics.directions import directed
+from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.stats.column_stats import ColumnStats, column_stats
 from shoalwork.algorithms.stats.magnitudes import check_spread
 from shoalwork.algorithms.stats.ranges import Ranges, column_ranges
@@ -115,12 +115,13 @@ def checked(stats: ColumnStats, allow_nan: bool = False) -> ColumnStats:
     return stats
 
 
-def fitted_rows(blocks: Blocks[Block], by_direction: bool) -> tuple[Blocks[Block], ColumnStats]:
-    """The rows that shape a clustering, and their checked moments. With `by_direction` they have unit length."""
-    if not by_direction:
-        return blocks, checked_stats(blocks)
-    blocks, stats = directed(blocks)
-    return blocks, checked(stats)
+def fitted_rows(blocks: Blocks[Block], metric: Metric) -> tuple[Blocks[Block], ColumnStats]:
+    """The embedded rows that shape a clustering, which excludes degenerate ones, and their checked statistics."""
+    blocks, stats = metric.without_degenerate(blocks)
+    checked(stats)
+    if metric.is_minkowski:
+        check_spread(stats)
+    return blocks, stats
 
 
 def checked_ranges(blocks: Blocks[Block]) -> Ranges:
@@ -145,7 +146,7 @@ class FiniteCheck(Step):
 
 def require_finite(rows: Array) -> None:
     if rows.dtype.kind == "f":
-        from_numpy(rows).map(lambda block: sum(1 for _ in block.then(FiniteCheck()).tiles())).collect()
+        from_numpy(rows).map(lambda block: sum(1 for _ in block.then(FiniteCheck()).chunks())).collect()
 
 
 def as_floats(blocks: Blocks[Block], rows: Any) -> Blocks[Block]:
@@ -206,7 +207,7 @@ class _PerRow:
 
     def write(self, block: Block, result: Array) -> None:
         part = result[block.start : block.start + len(block)]
-        for span, tile in block.then(*self.steps).tiles():
+        for span, tile in block.then(*self.steps).chunks():
             part[span] = self.function(tile)
 
 

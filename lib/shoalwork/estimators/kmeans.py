@@ -46,7 +46,7 @@ class KMeans(CentresEstimator):
         choice_of("algorithm", self.algorithm, "lloyd", "elkan")
         rows = with_known_chunks(rows_of(self, X, reset=True))
         params, blocks = self._params(rows), self._blocks(rows, sample_weight)
-        fitted, stats = fitted_rows(blocks, params.spherical)
+        fitted, stats = fitted_rows(blocks, params.metric)
         found = fit_kmeans(fitted, CoresetReference.of(stats), params)
         self.n_iter_ = found.n_iter
         self._learn_whole(rows, blocks, found.centres)

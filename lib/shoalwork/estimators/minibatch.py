@@ -60,12 +60,12 @@ class MiniBatchKMeans(CentresEstimator):
             self.max_no_improvement and count_of("max_no_improvement", self.max_no_improvement),
             self.init_size and count_of("init_size", self.init_size),
         )
-        fitted, stats = fitted_rows(blocks, params.spherical)
+        fitted, stats = fitted_rows(blocks, params.metric)
         found = fit_kmeans(fitted, CoresetReference.of(stats), params, batches)
         self.n_steps_ = found.n_iter
         self.n_iter_ = math.ceil(found.n_iter * min(1.0, batches.batch_size / rows.shape[0]))
         mass = self._learn_whole(rows, blocks, found.centres).dispersion.mass
-        self._running = RunningCentres(self._centres().in_cluster_order, mass, params.spherical)
+        self._running = RunningCentres(self._centres().in_cluster_order, mass, params.metric)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -73,7 +73,7 @@ class MiniBatchKMeans(CentresEstimator):
         first = not hasattr(self, "_running")
         rows = with_known_chunks(rows_of(self, X, reset=first))
         params, blocks = self._params(rows), self._blocks(rows, sample_weight)
-        fitted, stats = fitted_rows(blocks, params.spherical)
+        fitted, stats = fitted_rows(blocks, params.metric)
         self.n_steps_ = 1 if first else self.n_steps_ + 1
         rng = np.random.default_rng([params.seed, self.n_steps_])
         may_move = not first and nonnegative("reassignment_ratio", self.reassignment_ratio) > 0

@@ -2,14 +2,12 @@
 
 from concurrent.futures import CancelledError
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from shoalwork.algorithms.lengths import angle_of
-from shoalwork.algorithms.metrics.distance import METRICS, Metric
+from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.neighbors.label_index import NearestLabelIndex
 from shoalwork.algorithms.stats.column_stats import ColumnStats
 from shoalwork.engine.block import Block
@@ -17,10 +15,8 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory_backend import MemoryBlocks, in_memory
 from shoalwork.errors import ClusterError, InputError
 from shoalwork.estimators.inputs import FiniteCheck, blocks_of, checked_stats, fitted_rows, one_per_row, rows_of
-from shoalwork.estimators.parameters import choice_of, count_of, require
+from shoalwork.estimators.parameters import count_of
 from shoalwork.estimators.pickling import SelfContainedPickle, is_pickled_by_dask
-
-_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev", "p": "minkowski"}
 
 
 class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
@@ -28,7 +24,7 @@ class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
         """The cluster of each row's nearest fitted row, or -1 if that is too far; lazily for Dask input."""
         rows = rows_of(self, X, reset=False)
         points = blocks_of(rows).then(FiniteCheck()).map(self._space.embed)
-        return one_per_row(rows, self._labeller.label_blocks(points), np.int32)
+        return one_per_row(rows, self._labeller.predict_blocks(points), np.int32)
 
     def _points(self, rows: Any, metric: Metric, sample_weight: Any = None) -> tuple[Blocks[Block], ColumnStats]:
         blocks = blocks_of(rows, sample_weight, keep=True)
@@ -79,22 +75,6 @@ def _fetched(label_index: NearestLabelIndex) -> NearestLabelIndex:
 
 def points_of(blocks: Blocks[Block], metric: Metric) -> tuple[Blocks[Block], ColumnStats]:
     """The rows in the metric's space, and moments that say how many count and what they weigh."""
-    if metric.by_direction:
-        return fitted_rows(blocks.then(FiniteCheck(), metric).map(Block.materialized), by_direction=True)
+    if metric.zero_is_noise:
+        return fitted_rows(blocks.then(FiniteCheck(), metric).map(Block.materialized), metric)
     return blocks.map(metric.embed), checked_stats(blocks, power=metric.power)
-
-
-def metric_of(metric: Any, p: Any = None, metric_params: Any = None, degrees: bool = False) -> Metric:
-    name = choice_of("metric", metric, *METRICS, *_ALIASES)
-    params = dict(metric_params or {})
-    p = params.pop("p", 2 if p is None else p)
-    require("metric_params", metric_params, not params, "empty, or hold only p")
-    require("p", p, isinstance(p, Real) and float(p) >= 1, "a number of 1 or more")
-    return Metric(_ALIASES.get(name, name), float(p), degrees)
-
-
-def length_of(name: str, value: Any, metric: Any) -> tuple[float, bool]:
-    """A distance, and whether it has a unit, which for haversine means that the rows are in degrees."""
-    angle = angle_of(value) if isinstance(value, str) and metric == "haversine" else None
-    require(name, value, bool(angle) or (isinstance(value, Real) and 0 <= float(value) < np.inf), "a distance")
-    return angle or float(value), bool(angle)

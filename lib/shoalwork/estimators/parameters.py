@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from shoalwork.algorithms.metrics.distance import METRIC_NAMES, Metric
 from shoalwork.errors import InputError
+
+_METRIC_SYNONYMS = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+}
 
 
 def seed_of(random_state: Any) -> int:
@@ -35,3 +44,25 @@ def choice_of(name: str, value: Any, *choices: Any) -> Any:
     known = isinstance(value, str | bool | None) and value in choices
     require(name, value, known, f"one of {', '.join(map(repr, choices))}")
     return value
+
+
+def metric_of(metric: Any, p: Any = None, metric_params: Any = None, degrees: bool = False) -> Metric:
+    """The metric that scikit-learn's parameters `metric`, `p` and `metric_params` describe."""
+    name = choice_of("metric", metric, *METRIC_NAMES, *_METRIC_SYNONYMS)
+    params = dict(metric_params or {})
+    p = params.pop("p", 2 if p is None else p)
+    require("metric_params", metric_params, not params, "empty, or hold only p")
+    require("p", p, isinstance(p, Real) and float(p) >= 1, "a number of 1 or more")
+    return Metric.named(_METRIC_SYNONYMS.get(name, name), float(p), degrees)
+
+
+def centre_metric_of(metric: Any) -> Metric:
+    """One of the metrics under which k-means has centres."""
+    return Metric.named(choice_of("metric", metric, "euclidean", "cosine"))
+
+
+def distance_of(name: str, value: Any, metric: Any) -> tuple[float, bool]:
+    """Check a distance, and say whether it has a unit. For haversine, a unit means that the rows are in degrees."""
+    angle = metric_of(metric).parse_distance(value) if isinstance(value, str) else None
+    require(name, value, bool(angle) or (isinstance(value, Real) and 0 <= float(value) < np.inf), "a distance")
+    return angle or float(value), bool(angle)

@@ -7,7 +7,6 @@ import numpy as np
 from shoalwork.algorithms.cluster import DEFAULT_K_RANGE
 from shoalwork.algorithms.cluster.choose_k import KChoice, choose_k_for_kmeans
 from shoalwork.algorithms.metrics.silhouette import silhouettes_in_parts
-from shoalwork.algorithms.preprocessing.normalization import Normalization
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.engine.block import Block
@@ -21,8 +20,13 @@ from shoalwork.estimators.inputs import (
     measured_rows,
     with_known_chunks,
 )
-from shoalwork.estimators.neighbors import metric_of
-from shoalwork.estimators.parameters import choice_of, count_of, require, seed_of
+from shoalwork.estimators.parameters import (
+    centre_metric_of,
+    count_of,
+    metric_of,
+    require,
+    seed_of,
+)
 
 
 def silhouette_score(
@@ -38,21 +42,21 @@ def silhouette_score(
 
     As in scikit-learn, every label is a cluster, -1 too.
     """
-    rows, space, labels = with_known_chunks(measured_rows(X)), metric_of(metric, p), np.asarray(labels)
+    rows, distance, labels = with_known_chunks(measured_rows(X)), metric_of(metric, p), np.asarray(labels)
     if labels.shape != rows.shape[:1]:
         raise InputError(f"There are {rows.shape[0]:,} rows but the labels have the shape {labels.shape}.")
-    blocks = blocks_of(rows).then(FiniteCheck(), space)
+    blocks = blocks_of(rows).then(FiniteCheck(), distance)
     if sample_size is not None:
         sample = uniform_sample(blocks, count_of("sample_size", sample_size), seed_of(random_state))
         blocks, labels = from_numpy(sample.rows), labels[sample.positions]
     elif isinstance(rows, np.ndarray):
-        blocks = from_numpy(rows, count=min(16, len(rows) // 512)).then(FiniteCheck(), space)
-    checked_stats(blocks, power=space.power)
+        blocks = from_numpy(rows, count=min(16, len(rows) // 512)).then(FiniteCheck(), distance)
+    checked_stats(blocks, power=distance.power)
     names, codes = np.unique(labels, return_inverse=True)
     if not 1 < len(names) < len(codes):
         raise InputError(f"Number of labels is {len(names)}. Valid values are 2 to n_samples - 1 (inclusive).")
     parts = blocks.from_values(np.split(codes, blocks.starts[1:]))
-    found = silhouettes_in_parts(blocks, parts, space.n_coordinates(rows.shape[1]), len(names), space)
+    found = silhouettes_in_parts(blocks, parts, distance.n_coordinates(rows.shape[1]), len(names), distance)
     return float(sum(values.sum() for _, values in found) / len(codes))
 
 
@@ -65,11 +69,9 @@ def choose_k(
     """
     low, high = (pick(DEFAULT_K_RANGE if ks is None else ks) for pick in (min, max))
     require("ks", ks, count_of("ks", low) >= 2, "counts of 2 or more, such as range(2, 31)")
-    spherical, rows = choice_of("metric", metric, "euclidean", "cosine") == "cosine", measured_rows(X)
+    distance, rows = centre_metric_of(metric), measured_rows(X)
     blocks = blocks_of(rows, sample_weight, keep=True)
-    if spherical:
-        blocks = blocks.then(FiniteCheck(), Normalization("l2")).map(Block.materialized)
-    blocks, stats = fitted_rows(blocks, spherical)
-    return choose_k_for_kmeans(
-        blocks, CoresetReference.of(stats), int(low), int(high), spherical, seed_of(random_state)
-    )
+    if distance.centre_steps:
+        blocks = blocks.then(FiniteCheck(), *distance.centre_steps).map(Block.materialized)
+    blocks, stats = fitted_rows(blocks, distance)
+    return choose_k_for_kmeans(blocks, CoresetReference.of(stats), int(low), int(high), distance, seed_of(random_state))

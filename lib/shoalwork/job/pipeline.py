@@ -1,60 +1,55 @@
-"""`run` and `predict`: the stages in order."""
+"""`run` and `predict`: the stages in order. Each is in the module of `job.stages` that has its name."""
 
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from shoalwork.engine.progress import Progress
-from shoalwork.job.config.requests import column_request
-from shoalwork.job.config.resolution import BY_CENTRES, resolve_settings
+from shoalwork.job.config.resolution import resolve_settings
 from shoalwork.job.config.settings import Common, Settings
 from shoalwork.job.result import Result, load
-from shoalwork.job.runtime.checkpoints import Checkpoints, fingerprint_of
+from shoalwork.job.runtime.checkpoints import fingerprint_of
 from shoalwork.job.runtime.session import session, sources_of
-from shoalwork.job.stages.describe import describe
-from shoalwork.job.stages.hints import feature_hints
-from shoalwork.job.stages.query import queried, query_of
-from shoalwork.job.stages.read import checkpoint_features, read_features, resume_features
-from shoalwork.tables.roles.selection import select
+from shoalwork.job.stages import read
+from shoalwork.job.stages.context import Job
+from shoalwork.job.stages.query import query_of
 from shoalwork.tables.sources.frames import pandas_index
 
 
 def run_job(inputs: list[Any], given: Settings, progress: Progress, submission: str | None = None) -> Result:
-    missing, sources = str(resolve_settings(given).missing), sources_of(inputs, given)
-    query, in_trees = query_of(given.sql, given), given.algorithm not in BY_CENTRES
+    """Cluster `inputs` and publish the result. `submission` identifies a job that `submit` sent to a cluster."""
+    settings, sources, query = resolve_settings(given), sources_of(inputs, given), query_of(given.sql, given)
     with session(sources, given, progress, (), fingerprint_of(sources, given), submission) as staging:
-        checkpoints = Checkpoints(staging.scratch, progress)
-        with progress.stage("read"):
-            if saved := checkpoints.load("read"):
-                rows = resume_features(saved, sources, staging.scratch, missing, in_trees)
-            else:
-                table = sources.open(staging.scratch)
-                table = queried(table, query, given, sources.options, staging.scratch, progress)
-                rows = read_features(
-                    table, select(table, column_request(given, sources.options, query)), missing, in_trees
-                )
-                checkpoint_features(rows, checkpoints)
-        describe(rows, progress)
-        for hint in feature_hints(rows.selection, given):
-            progress.warn(hint)
-        # This loads Numba, which by now has happened while the workers were reading.
-        from shoalwork.job.fitting import fit_and_write
+        job = Job(inputs, settings, staging, progress)
+        features = read.read(job, sources, query)
+        # The later stages load Numba, which is slow. Importing them only now lets that overlap with the reading.
+        from shoalwork.job.stages import cluster, label, reduce, report, scale, score
 
-        fit_and_write(inputs, rows, resolve_settings(given, rows.encoding.n_columns), staging, checkpoints)
+        job = replace(job, settings=resolve_settings(given, features.encoding.n_columns))
+        preprocessing = scale.scale(job, features)
+        preprocessing = reduce.reduce(job, features, preprocessing)
+        model, clusters = cluster.cluster(job, features, preprocessing)
+        data = label.label(job, features, model, clusters, job.settings.seed, for_report=not job.settings.no_report)
+        summary, details = score.score(job, features, clusters, data)
+        if not job.settings.no_report:
+            report.report(job, summary, details, data)
+        score.write_summary(job, summary)
     return Result(staging.out, None if given.sql else pandas_index(inputs))
 
 
 def predict_job(earlier: str, inputs: list[Any], options: Common, progress: Progress) -> Result:
-    from shoalwork.job.fitting import predict_and_write
-    from shoalwork.job.stages.read_new_rows import read_new_rows
+    """Label `inputs` with the model in the folder `earlier`, and publish the result."""
+    from shoalwork.job.stages import assign, label, read_new_rows, score
 
-    source = load(earlier)
-    sources = sources_of(inputs, options, source.model.input_format)
-    with session(sources, options, progress, [source.path]) as staging:
-        with progress.stage("read"):
-            rows, sql = read_new_rows(sources, source.model, options, staging.scratch, progress)
-        describe(rows, progress)
-        progress.facts["model"] = str(source.path)
-        options = msgspec.structs.replace(options, missing=rows.encoding.missing, sql=sql)
-        predict_and_write(inputs, rows, options, source, staging, progress)
+    run = load(earlier)
+    sources = sources_of(inputs, options, run.model.input_format)
+    with session(sources, options, progress, [run.path]) as staging:
+        job = Job(inputs, options, staging, progress)
+        features, sql = read_new_rows.read_new_rows(job, sources, run.model)
+        job = replace(job, settings=msgspec.structs.replace(options, missing=features.encoding.missing, sql=sql))
+        clusters = assign.assign(job, features, run)
+        data = label.label(job, features, run.model, clusters)
+        summary, _ = score.score(job, features, clusters, data)
+        score.write_summary(job, summary)
     return Result(staging.out, None if sql else pandas_index(inputs))

@@ -17,9 +17,10 @@ from shoalwork.engine.filesystem import as_path
 from shoalwork.engine.progress import Progress
 from shoalwork.engine.threads import limited_threads
 from shoalwork.errors import ClusterError, InputError
-from shoalwork.job.config.parsing import absolute, names_file
+from shoalwork.job.config.parsing import absolute
 from shoalwork.job.config.resolution import resolve_settings
 from shoalwork.job.config.settings import Settings
+from shoalwork.job.methods.kmeans import INIT, names_file
 from shoalwork.job.pipeline import run_job
 from shoalwork.job.runtime.failures import record_failure
 from shoalwork.job.runtime.folder import AlreadyPublished, staged
@@ -43,8 +44,8 @@ def submit_job(inputs: list[str], settings: Settings, progress: Progress) -> str
             staging.lease.last_status = {"state": "submitted", "owner": submission}
         if read_status(out).get("owner") != submission:  # the job would take itself for replaced
             raise ClusterError(f"The job was not submitted, as its state could not be written to {out}. Try again.")
-        init = absolute(settings.init) if names_file(settings.init) else settings.init
-        settings = replace(settings, cluster=None, out=absolute(str(settings.out)), init=init)
+        paths = {"init": absolute(init)} if names_file(init := INIT.given(settings)) else {}
+        settings = replace(settings, cluster=None, out=absolute(str(settings.out)), **paths)
         order = _Order(list(map(absolute, inputs)), settings, submission)
         fire_and_forget(client.submit(_host_driver, order, key=f"shoalwork-job-{submission}"))
         client.scheduler_info()  # a round trip, after which the scheduler surely has the job

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from shoalwork.algorithms.lengths import EARTH_METRES
 from shoalwork.algorithms.sampling.stratified import MAX_SAMPLED_CLUSTERS
 from shoalwork.kernels.arrays import Array
+from shoalwork.report.advice import Advice
 from shoalwork.report.data import ReportData
 
 Record = dict[str, Any]
@@ -19,9 +19,7 @@ _LEAST_DEVIATION = 0.25
 
 def cluster_records(data: ReportData) -> list[Record]:
     """The clusters that hold rows, and then the noise. A figure that is undefined is None."""
-    profiles, silhouettes, radii = data.profiles, data.silhouettes, data.dispersion.radii
-    if data.metric.name == "haversine":
-        radii = data.metric.from_embedded(radii) * EARTH_METRES / 1e3
+    profiles, silhouettes, radii = data.profiles, data.silhouettes, data.radii
     scores = [] if silhouettes is None else silhouettes.by_cluster.tolist()
     shares, records = profiles.mass / (profiles.mass.sum() or 1.0), []
     for index in np.flatnonzero(profiles.rows).tolist():
@@ -67,8 +65,7 @@ def overall_scores(data: ReportData) -> tuple[dict[str, Any], list[str]]:
     """The summary's scores, and a sentence for each figure that is an estimate."""
     scores: dict[str, Any] = data.dispersion.scores(int(data.profiles.rows[:-1].sum()))
     if mass := data.dispersion.mass.sum():
-        scores["radius"] = float(data.dispersion.radii @ data.dispersion.mass / mass)
-        scores["radius"] *= EARTH_METRES / 1e3 if data.metric.name == "haversine" else 1
+        scores["radius"] = float(data.radii @ data.dispersion.mass / mass)
         scores["density"] = float(mass / scores["radius"]) if scores["radius"] else None
     notes, silhouettes = [], data.silhouettes
     scores["silhouette"] = silhouettes and silhouettes.mean
@@ -104,13 +101,11 @@ def write_clusters_csv(path: Path, records: list[Record], data: ReportData) -> N
             writer.writerow([cell if cell == cell else None for cell in cells])
 
 
-def density_advice(algorithm: str, mass: Array) -> str | None:
-    """What to change when nearly everything is noise or one cluster. The noise's `mass` comes last."""
-    total, noise, dbscan = mass.sum(), mass[-1], algorithm == "dbscan"
-    if noise >= 0.8 * total:
-        fix = "Raise --eps or lower --min-samples" if dbscan else "Lower --min-cluster-size or --min-samples"
-        return f"{noise / total:.0%} of the rows are noise. {fix}."
-    if max(mass) >= 0.95 * total:
-        fix = "lower --eps or raise --min-samples" if dbscan else "lower --min-cluster-size"
-        return f"One cluster holds {max(mass) / total:.0%} of the rows. To split it, {fix}."
+def imbalance_warning(advice: Advice, mass: Array) -> str | None:
+    """What to change when nearly everything is noise or one cluster. The noise comes last in `mass`."""
+    total, noise = mass.sum(), mass[-1]
+    if advice.mostly_noise and noise >= 0.8 * total:
+        return f"{noise / total:.0%} of the rows are noise. {advice.mostly_noise}"
+    if advice.one_large_cluster and max(mass) >= 0.95 * total:
+        return f"One cluster holds {max(mass) / total:.0%} of the rows. To split it, {advice.one_large_cluster}."
     return None

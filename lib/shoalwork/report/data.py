@@ -1,6 +1,6 @@
 """All that is known of the clusters once the labels are written. Everything shown to a user comes from here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 from shoalwork.algorithms.metrics.dispersion import ClusterDispersion
 from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.metrics.silhouette import Silhouettes, estimate_silhouettes
-from shoalwork.algorithms.preprocessing.asinh import AsinhTransform
+from shoalwork.algorithms.preprocessing.asinh import AsinhTransform, asinh_among
 from shoalwork.algorithms.sampling.stratified import MAX_SAMPLED_CLUSTERS, StratifiedSample
 from shoalwork.algorithms.stats.cluster_profiles import ClusterProfiles, profiles_of
 from shoalwork.algorithms.stats.column_stats import ColumnStats, block_stats, divide_or_zero
@@ -36,6 +36,9 @@ class ReportData:
     profiles: ClusterProfiles
     sample: StratifiedSample
     context: ContextValues
+    """The values of the `categorical` and `kept` columns, in the sampled rows."""
+    categorical: Sequence[str]
+    kept: Sequence[str]
     circular: CircularStats | None
     label: Callable[[Block], Array] | None
     """Labels raw rows, if that is cheap."""
@@ -43,6 +46,16 @@ class ReportData:
     @property
     def sample_is_complete(self) -> bool:
         return len(self.sample.labels) == self.stats.n_rows
+
+    @cached_property
+    def asinh(self) -> AsinhTransform:
+        """The compression of heavy-tailed columns, which may be none."""
+        return asinh_among(self.steps)
+
+    @cached_property
+    def radii(self) -> Array:
+        """Each cluster's mean distance from its centre, in the metric's unit if that has one."""
+        return self.metric.radii_in_unit(self.dispersion.radii)
 
     @cached_property
     def means(self) -> Array:
@@ -73,17 +86,17 @@ class ReportData:
     @cached_property
     def compressed_sample(self) -> Array:
         """The sample with its wild columns compressed, as they were for clustering."""
-        return self.steps[0].apply(self.sample.raw) if isinstance(self.steps[0], AsinhTransform) else self.sample.raw
+        return self.asinh.apply(self.sample.raw) if len(self.asinh.columns) else self.sample.raw
 
     @cached_property
     def deviations(self) -> Array:
         """How many standard deviations each cluster's means lie from the table's. The last line is the noise."""
         deviations = divide_or_zero(self.profiles.means - self.stats.mean, np.sqrt(self.stats.variance))
-        if isinstance(self.steps[0], AsinhTransform):
-            wild = Block(self.compressed_sample[:, self.steps[0].columns], weights=self.sample.importance_weights)
+        if len(self.asinh.columns):
+            wild = Block(self.compressed_sample[:, self.asinh.columns], weights=self.sample.importance_weights)
             stats, every = block_stats(wild), np.arange(wild.stored.shape[1])
             means = profiles_of(wild, self.sample.labels, len(self.dispersion.mass), every).means
-            deviations[:, self.steps[0].columns] = divide_or_zero(means - stats.mean, np.sqrt(stats.variance))
+            deviations[:, self.asinh.columns] = divide_or_zero(means - stats.mean, np.sqrt(stats.variance))
         if self.circular:
             deviations[:, self.circular.columns] = self.circular.deviations
         return np.nan_to_num(deviations)

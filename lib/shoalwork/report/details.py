@@ -4,7 +4,6 @@ import numpy as np
 
 from shoalwork.algorithms.decomposition.pca.fit import fit_pca
 from shoalwork.algorithms.decomposition.pca.krylov import krylov_pca
-from shoalwork.algorithms.preprocessing.asinh import AsinhTransform
 from shoalwork.engine.block import Block
 from shoalwork.engine.memory_backend import from_numpy
 from shoalwork.kernels.arrays import Array
@@ -70,7 +69,7 @@ def _map(data: ReportData) -> Details:
             ]
         return {"map": flat, "map_labels": labels, "map_centres": centres, "map_names": np.array(names)}
     # Longitude goes across.
-    order = slice(None, None, -1 if data.metric.name == "haversine" else 1)
+    order = slice(None, None, -1 if data.metric.is_geographic else 1)
     flat, names = sample.raw[picks][:, order], encoding.column_names[order]
     centres = np.array([data.medians(cluster) for cluster in range(n_clusters)]).reshape(-1, encoding.n_columns)[
         :, order
@@ -83,8 +82,7 @@ def _regions(data: ReportData, flat: Array, order: slice) -> Details:
     """What the model says over a grid that is even in the compressed scale of any wild column."""
     assert data.label
     scales, sides = np.zeros((2, 2)), []
-    if isinstance(first := data.steps[0], AsinhTransform):
-        scales[first.columns] = np.column_stack((first.centre, first.spread))
+    scales[data.asinh.columns] = np.column_stack((data.asinh.centre, data.asinh.spread))
     for values, (centre, spread) in zip(flat.T.astype(np.float64), scales, strict=True):
         if not np.nanmax(values, initial=-np.inf) > np.nanmin(values, initial=np.inf):
             return {}

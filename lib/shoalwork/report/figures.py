@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from shoalwork.algorithms.lengths import EARTH_METRES
+from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.canvas import ACCENT, INK, MUTED, Picture, inches_for, new_axes, short, styled
 from shoalwork.report.details import Details
@@ -158,13 +158,13 @@ def _variance(summary: Summary, details: Details) -> Any:
 
 
 def _k_distances(summary: Summary, details: Details) -> Any:
-    factor = EARTH_METRES / 1e3 if summary["settings"]["metric"] == "haversine" else 1.0
-    curve, eps, axes = details["k_distances"] * factor, float(details["eps"]) * factor, new_axes(_WIDTH, 2.8)
+    metric, axes = Metric.named(summary["settings"]["metric"]), new_axes(_WIDTH, 2.8)
+    curve, eps = metric.in_unit(details["k_distances"]), float(metric.in_unit(details["eps"]))
     axes.plot(np.linspace(0, 1, len(curve)), curve, color=ACCENT)
     axes.axhline(eps, color=INK, linestyle="--", linewidth=1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     reach = "a weight of" if summary["settings"].get("weight") else "neighbour"
-    label = f"{'km' if factor > 1 else 'distance'} to {reach} {summary['settings']['min_samples']:,.6g}"
+    label = f"{metric.unit or 'distance'} to {reach} {summary['settings']['min_samples']:,.6g}"
     axes.set(xlabel="share of the rows", ylabel=label, ylim=(0, max(2 * eps, np.quantile(curve, 0.98))))
     return axes
 

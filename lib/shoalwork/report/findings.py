@@ -8,6 +8,7 @@ import numpy as np
 
 from shoalwork.errors import listing
 from shoalwork.kernels.kdtree.union_find import connected_components
+from shoalwork.report.advice import Advice
 from shoalwork.report.data import ReportData
 from shoalwork.tables.roles.judging import ANSWER, EXCLUDED, UNLISTED, WEIGHTS
 
@@ -20,7 +21,7 @@ _ALIKE, _TWINS = 0.75, 0.95
 _MOST_COMPARED_COLUMNS = 200
 
 
-def findings(summary: dict[str, Any]) -> Iterator[str]:
+def findings(summary: dict[str, Any], advice: Advice) -> Iterator[str]:
     settings, clusters = summary["settings"], [record for record in summary["clusters"] if record["cluster"] >= 0]
     if len(clusters) > 1:
         shares = [record["share"] for record in clusters]
@@ -32,7 +33,7 @@ def findings(summary: dict[str, Any]) -> Iterator[str]:
         yield f"A cluster is a region with at least {least} within {meaning}."
     if (score := summary.get("silhouette")) is not None:
         verdict = "stand clearly apart" if score >= _FAIR else "are distinct but touch" if score >= _WEAK else "overlap"
-        shaped = settings["algorithm"].endswith("dbscan") and score < _FAIR
+        shaped = advice.finds_any_shape and score < _FAIR
         meaning = "as is usual for long, curved or unequal clusters" if shaped else f"so the clusters {verdict}"
         yield f"The silhouette is {score:.2f} on a scale up to 1, {meaning}."
     if kept := summary.get("explained_variance_ratio"):
@@ -41,15 +42,14 @@ def findings(summary: dict[str, Any]) -> Iterator[str]:
         yield f"A few extreme rows held most of the variance of {listing(compressed)}, so their scale was compressed."
 
 
-def cautions(summary: dict[str, Any], data: ReportData) -> Iterator[Caution]:
+def cautions(summary: dict[str, Any], data: ReportData, advice: Advice) -> Iterator[Caution]:
     settings, rows = summary["settings"], summary["rows"]
-    by_density = settings["algorithm"].endswith("dbscan")
-    if not by_density and (summary.get("silhouette") or 1) < _WEAK:
+    if not advice.finds_any_shape and (summary.get("silhouette") or 1) < _WEAK:
         yield (
             "The structure is weak. These clusters divide the rows, but are hardly groups of their own.",
             "Choose the few --columns that matter, or try --algorithm hdbscan.",
         )
-    if not settings["whiten"] and settings["metric"] != "haversine":
+    if not settings["whiten"] and not data.metric.is_geographic:
         for group in near_duplicates(data):
             yield (
                 f"{listing(group, 12)} move together, so one thing has {len(group)} votes and may outvote the rest.",
@@ -60,11 +60,9 @@ def cautions(summary: dict[str, Any], data: ReportData) -> Iterator[Caution]:
         for own in summary["clusters"]
         if own["cluster"] >= 0
         and own["share"] < _TINY_SHARE / max(1, summary["n_clusters"] / 20)
-        and not (by_density and own["size"] > _MOST_TINY_DENSE_ROWS)
+        and not (advice.finds_any_shape and own["size"] > _MOST_TINY_DENSE_ROWS)
     ]:
-        remedies = {"dbscan": "Raise --min-samples.", "hdbscan": "Raise --min-cluster-size."}
-        remedy = remedies.get(settings["algorithm"], "Lower -k, or filter such rows out with --sql.")
-        yield f"Tiny clusters, which may be only outliers: {listing(tiny)}.", remedy
+        yield f"Tiny clusters, which may be only outliers: {listing(tiny)}.", advice.tiny_clusters
     gaps = listing(f"{name} ({_percent(count / rows)})" for name, count in summary["missing"].items())
     if any(record["imputed_share"] for record in summary["clusters"]):
         worst = max(summary["clusters"], key=lambda record: record["imputed_share"])

@@ -5,6 +5,8 @@ from typing import Any
 
 from markupsafe import Markup
 
+from shoalwork.algorithms.metrics.distance import Metric
+from shoalwork.report.advice import Advice
 from shoalwork.report.details import Details
 from shoalwork.report.figures import FIGURES
 from shoalwork.report.findings import Caution, findings
@@ -14,7 +16,7 @@ from shoalwork.report.text import headline
 _LONGEST_SETTING = 200_000
 
 
-def report_page(summary: dict[str, Any], details: Details, cautions: list[Caution]) -> str:
+def report_page(summary: dict[str, Any], details: Details, cautions: list[Caution], advice: Advice) -> str:
     figures = [
         (kind, Markup(kind.picture(summary, details)._repr_svg_()))
         for kind in FIGURES.values()
@@ -25,7 +27,8 @@ def report_page(summary: dict[str, Any], details: Details, cautions: list[Cautio
         "page.html",
         summary=summary,
         headline=headline(summary),
-        found=list(findings(summary)),
+        found=list(findings(summary, advice)),
+        unit=Metric.named(summary["settings"]["metric"]).unit,
         cautions=cautions,
         figures=figures,
         job_file=job_file(summary["settings"]),

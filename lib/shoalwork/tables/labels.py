@@ -2,7 +2,7 @@
 
 import base64
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,46 +20,62 @@ from shoalwork.tables.features.blocks import block_batches
 from shoalwork.tables.sources.staging import sink, whole_file
 from shoalwork.tables.table import BlockSpec, Table
 
-_OWN_COLUMNS = ("source_file", "source_row", "cluster")
+_ORIGIN_COLUMNS = ("source_file", "source_row")
 _GROUP_ROWS = 2**20
 
 
 @dataclass(frozen=True)
 class LabelWriter:
+    """Writes one Parquet file for each block: the rows' origins, the kept columns, and then the label columns."""
+
     folder: Path
     drafts: Path
+    """Where a file is written before it is moved, whole, into `folder`."""
     kept: tuple[str, ...]
+    """The input columns that are copied."""
     periods: tuple[str, ...]
     """Kept columns of pandas periods, which are copied as they are stored."""
     schema: Any
     digits: int
+    """Those of the row number in a file's name, which is padded so that the names sort in row order."""
 
     @classmethod
-    def create(cls, folder: Path, drafts: Path, table: Table, kept: Sequence[str]) -> LabelWriter:
+    def create(
+        cls, folder: Path, drafts: Path, table: Table, kept: Sequence[str], extras: Sequence[str]
+    ) -> LabelWriter:
+        """A writer for rows of `table`. `extras` names the float64 label columns that follow `cluster`."""
         periods = {name: field for name in kept if (field := table.columns[name].period_field)}
-        fields = [
-            periods.get(name, pa.field("", table.columns[name].type)).with_name(_output_name(name, kept))
+        reserved = (*_ORIGIN_COLUMNS, "cluster", *extras)
+        kept_fields = [
+            periods.get(name, pa.field("", table.columns[name].type)).with_name(_output_name(name, kept, reserved))
             for name in kept
         ]
-        schema = pa.schema([("source_file", pa.string()), ("source_row", pa.int64()), *fields, ("cluster", pa.int32())])
+        origin_fields = zip(_ORIGIN_COLUMNS, (pa.string(), pa.int64()), strict=True)
+        label_fields = [("cluster", pa.int32()), *((name, pa.float64()) for name in extras)]
+        schema = pa.schema([*origin_fields, *kept_fields, *label_fields])
         return cls(folder, drafts, tuple(kept), tuple(periods), schema, len(str(table.n_rows)))
 
-    def write(self, span: BlockSpec, labels: Array, valid: Array | None) -> None:
-        """Write one part, named after its first row. A retried task replaces it."""
-        rows = [np.arange(piece.first_row, piece.first_row + piece.n_rows) for piece in span.slices]
-        own = pa.record_batch(
-            [_sources(span), arrow_array(np.concatenate(rows)), arrow_array(labels, valid)], _OWN_COLUMNS
+    def write(self, spec: BlockSpec, columns: Mapping[str, Array], valid: Array | None) -> None:
+        """Write a block's label `columns`, with nulls in the rows that are not `valid`.
+
+        The file is named after the block's first row, so a retried task replaces it.
+        """
+        source_rows = [np.arange(part.first_row, part.first_row + part.n_rows) for part in spec.slices]
+        label_names = self.schema.names[self._kept_positions.stop :]
+        labels = [arrow_array(columns[name], valid) for name in label_names]
+        generated = pa.record_batch(
+            [_source_files(spec), arrow_array(np.concatenate(source_rows)), *labels], [*_ORIGIN_COLUMNS, *label_names]
         )
-        kept = (pa.field(field.name, storage_type(field.type)) for field in list(self.schema)[2:-1])
-        schema = pa.schema([own.field(0), own.field(1), *kept, own.field(2)])
+        kept = (pa.field(field.name, storage_type(field.type)) for field in list(self.schema)[self._kept_positions])
+        schema = pa.schema([*list(generated.schema)[:2], *kept, *list(generated.schema)[2:]])
         # fastparquet cannot read deltas that have nulls among them.
         as_deltas = ["source_row", "cluster"] if valid is None else ["source_row"]
         with (
-            whole_file(self.folder / f"part-{span.start:0{self.digits}}.parquet", self.drafts) as file,
+            whole_file(self.folder / f"part-{spec.start:0{self.digits}}.parquet", self.drafts) as file,
             pq.ParquetWriter(
                 file,
                 schema,
-                use_dictionary=[name for name in _OWN_COLUMNS if name not in as_deltas],
+                use_dictionary=[name for name in ("source_file", "cluster") if name not in as_deltas],
                 column_encoding=dict.fromkeys(as_deltas, "DELTA_BINARY_PACKED"),
                 write_statistics=["cluster"],
                 write_page_checksum=True,
@@ -67,19 +83,24 @@ class LabelWriter:
                 store_schema=False,
             ) as writer,
         ):
-            batches = self._with_kept(span, own, schema) if self.kept else [own]
+            batches = self._with_kept(spec, generated, schema) if self.kept else [generated]
             for run in in_runs(batches, _GROUP_ROWS, 2 * batch_bytes(len(schema))):
                 writer.write_table(pa.Table.from_batches(run))
                 run.clear()
             # File names are written as a dictionary, which is quick, but should be read as plain text.
             writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(self.schema.serialize())})
 
-    def _with_kept(self, span: BlockSpec, own: Any, schema: Any) -> Iterator[Any]:
+    @property
+    def _kept_positions(self) -> slice:
+        return slice(len(_ORIGIN_COLUMNS), len(_ORIGIN_COLUMNS) + len(self.kept))
+
+    def _with_kept(self, spec: BlockSpec, generated: Any, schema: Any) -> Iterator[Any]:
+        """Read the kept columns batch by batch, and set them between the origins and the labels."""
         done = 0
-        for batch in block_batches(span, self.kept, 16 * len(self.kept), self.periods):
-            *origins, labels = own.slice(done, batch.n_rows).columns
-            kept = map(batch.array_as, self.kept, schema.types[2:-1], strict=True)
-            yield pa.record_batch([*origins, *kept, labels], schema=schema)
+        for batch in block_batches(spec, self.kept, 16 * len(self.kept), self.periods):
+            source_file, source_row, *labels = generated.slice(done, batch.n_rows).columns
+            kept = map(batch.array_as, self.kept, schema.types[self._kept_positions], strict=True)
+            yield pa.record_batch([source_file, source_row, *kept, *labels], schema=schema)
             done += batch.n_rows
 
 
@@ -99,6 +120,7 @@ def write_index(path: Path, index: Any) -> None:
 
 
 def read_index(path: Path) -> Any:
+    """The pandas index that `write_index` saved, or None."""
     import pandas as pd
 
     return pd.read_parquet(pa.BufferReader(path.read_bytes())).index if path.exists() else None
@@ -130,23 +152,25 @@ class _Part:
 def _read_part(part: _Part, columns: Sequence[str] | None = None) -> Any:
     import pandas as pd
 
-    # Nullable types keep large identifiers exact beside a gap.
+    # Nullable types keep large identifiers exact beside a null.
     with part.path.open("rb") as file:
         return pd.read_parquet(file, columns=columns, dtype_backend="numpy_nullable").set_axis(part.index)
 
 
-def _output_name(name: str, kept: Sequence[str]) -> str:
-    if name not in _OWN_COLUMNS:
+def _output_name(name: str, kept: Sequence[str], reserved: Sequence[str]) -> str:
+    """A kept column gets a prefix if its name is that of a column which Shoalwork writes."""
+    if name not in reserved:
         return name
     while name in kept:
         name = f"input_{name}"
     return name
 
 
-def _sources(span: BlockSpec) -> Any:
-    names = list(dict.fromkeys(piece.file.source for piece in span.slices))
-    sizes = [piece.n_rows for piece in span.slices]
-    codes = np.repeat(np.array([names.index(piece.file.source) for piece in span.slices], np.int32), sizes)
+def _source_files(spec: BlockSpec) -> Any:
+    """Each row's source file, as a dictionary array."""
+    names = list(dict.fromkeys(part.file.source for part in spec.slices))
+    sizes = [part.n_rows for part in spec.slices]
+    codes = np.repeat(np.array([names.index(part.file.source) for part in spec.slices], np.int32), sizes)
     texts = [(name or "").encode(errors="replace") for name in names]
     ends = np.cumsum([0, *map(len, texts)], dtype=np.int32)
     dictionary = pa.StringArray.from_buffers(len(texts), pa.py_buffer(ends), pa.py_buffer(b"".join(texts)))

@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 from shoalwork.algorithms.cluster.kmeans.centres import assign_to_centres
 from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, fit_kmeans
+from shoalwork.algorithms.metrics.distance import EUCLIDEAN
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.algorithms.stats.column_stats import column_stats
 from shoalwork.engine.memory_backend import from_numpy
@@ -43,7 +44,7 @@ def quantize(image: Any, colors: int = 8, *, seed: int = 0) -> Quantized:
     found = fit_kmeans(
         blocks,
         CoresetReference.of(column_stats(blocks)),
-        KMeansParams(min(colors, len(rows)), "search", 1, 300, 1e-5, False, seed),
+        KMeansParams(min(colors, len(rows)), "search", 1, 300, 1e-5, EUCLIDEAN, seed),
     )
     labelled = assign_to_centres(blocks, found.centres.round().clip(0, 255))
     geometry, used = labelled.dispersion, labelled.n_occupied

@@ -16,6 +16,7 @@ from shoalwork.algorithms.cluster import DEFAULT_K_RANGE
 from shoalwork.algorithms.cluster.choose_k import choose_k_for_kmeans
 from shoalwork.algorithms.cluster.kmeans.centres import assign_to_centres
 from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, fit_kmeans
+from shoalwork.algorithms.metrics.distance import EUCLIDEAN
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.algorithms.stats.column_stats import column_stats
 from shoalwork.engine.filesystem import as_path
@@ -104,8 +105,8 @@ def _groups(entries: list[_Entry], settings: PaletteSettings) -> list[int]:
         return list(range(len(entries)))
     blocks = from_numpy(np.array([entry.signature for entry in entries]))
     reference, (low, high) = CoresetReference.of(column_stats(blocks)), DEFAULT_K_RANGE
-    groups = settings.groups or choose_k_for_kmeans(blocks, reference, low, high, False, settings.seed).k
-    found = fit_kmeans(blocks, reference, KMeansParams(groups, "search", 1, 300, 0.0, False, settings.seed))
+    groups = settings.groups or choose_k_for_kmeans(blocks, reference, low, high, EUCLIDEAN, settings.seed).k
+    found = fit_kmeans(blocks, reference, KMeansParams(groups, "search", 1, 300, 0.0, EUCLIDEAN, settings.seed))
     return [int(group) for part in assign_to_centres(blocks, found.centres).labels.collect() for group in part]
 
 

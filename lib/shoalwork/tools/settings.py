@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from shoalwork.job.config.settings import Count, Names, Output, Reading, Reducer, Scale, Seed, described
+from shoalwork.job.config.settings import Names, Output, Reading, ReducerName, ScalerName, Seed, described
+from shoalwork.job.methods.options import Count
 
 
 class EvaluateSettings(Reading, kw_only=True):
@@ -20,8 +21,12 @@ class EvaluateSettings(Reading, kw_only=True):
     exclude: Annotated[Names, described("names or globs of columns that are not features")] = None
     categorical: Annotated[Names, described("columns to one-hot encode")] = None
     numeric: Annotated[Names, described("columns that are measurements, as in run")] = None
-    scale: Annotated[list[Scale] | None, described("scalers to compare (default: none,standard,minmax,robust)")] = None
-    reduce: Annotated[list[Reducer] | None, described("reducers to compare (default: pca with --components)")] = None
+    scale: Annotated[
+        list[ScalerName] | None, described("scalers to compare (default: none,standard,minmax,robust)")
+    ] = None
+    reduce: Annotated[list[ReducerName] | None, described("reducers to compare (default: pca with --components)")] = (
+        None
+    )
     components: Annotated[list[int | float | str] | None, described("counts, ranges or shares: 2..8,20,0.9")] = None
     whiten: Annotated[bool, described("give every principal component unit variance")] = False
     folds: Annotated[Annotated[int, Meta(ge=2)] | None, described("of cross-validation (default: 5)", "N")] = None

@@ -11,7 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
 from shoalwork.errors import InputError, suggestion
-from shoalwork.estimators import factor, ica, lle, nmf, pca, scalers, stateless
+from shoalwork.job.methods import REDUCERS, SCALERS
 from shoalwork.kernels.arrays import Array
 from shoalwork.tools.settings import EvaluateSettings
 
@@ -22,22 +22,6 @@ _MODELS = {
     "forest": (ensemble.RandomForestClassifier, ensemble.RandomForestRegressor),
     "mlp": (neural_network.MLPClassifier, neural_network.MLPRegressor),
 }
-_SCALERS = {
-    "standard": scalers.StandardScaler(),
-    "minmax": scalers.MinMaxScaler(),
-    "maxabs": scalers.MaxAbsScaler(),
-    "robust": scalers.RobustScaler(),
-    "binarize": stateless.Binarizer(),
-    **{norm: stateless.Normalizer(norm) for norm in ("l1", "l2", "max")},
-    "none": "passthrough",
-}
-_REDUCERS = {
-    "pca": pca.PCA,
-    "nmf": nmf.NMF,
-    "factor": factor.FactorAnalysis,
-    "ica": ica.FastICA,
-    "lle": lle.LocallyLinearEmbedding,
-}
 
 
 @dataclass(frozen=True)
@@ -47,20 +31,14 @@ class Candidate:
     components: int | float | None
 
     def pipeline(self, model: Any, settings: EvaluateSettings) -> Any:
+        reducer, make_scaler = REDUCERS.get(self.reduce), SCALERS[self.scale].estimator
+        assert make_scaler
         # Test rows may fall below the training minimum, which NMF cannot take.
-        scaler = (
-            scalers.MinMaxScaler(clip=True) if (self.scale, self.reduce) == ("minmax", "nmf") else _SCALERS[self.scale]
-        )
-        steps = [SimpleImputer(keep_empty_features=True), scaler]
-        if self.reduce != "none":
-            own = (
-                {"whiten": settings.whiten}
-                if self.reduce == "pca"
-                else {"n_neighbors": 12}
-                if self.reduce == "lle"
-                else {}
-            )
-            steps.append(_REDUCERS[self.reduce](n_components=self.components, random_state=settings.seed, **own))
+        steps = [SimpleImputer(keep_empty_features=True), make_scaler(bool(reducer and reducer.needs_nonnegative))]
+        if reducer:
+            defaults = {option.name: default for option, default in reducer.defaults.items()}
+            options = defaults | {"components": self.components, "whiten": settings.whiten}
+            steps.append(reducer.estimator(options, settings.seed))
         return make_pipeline(*steps, model)
 
 
@@ -68,11 +46,12 @@ def candidates(settings: EvaluateSettings) -> list[Candidate]:
     scales = settings.scale or ["none", "standard", "minmax", "robust"]
     reducers = settings.reduce or ["pca" if settings.components or settings.whiten else "none"]
     counts = [count for entry in settings.components or [0.95] for count in _components(entry)]
-    if "auto" in scales:
-        raise InputError("--scale auto belongs to run. Compare standard and robust instead.")
+    for scale in (scale for scale in scales if not SCALERS[scale].estimator):
+        raise InputError(f"--scale {scale} belongs to run. Compare standard and robust instead.")
     if (settings.components and set(reducers) == {"none"}) or (settings.whiten and "pca" not in reducers):
         raise InputError("--components and --whiten need a reducer that takes them, such as --reduce pca.")
-    if set(reducers) - {"none", "pca"} and not any(isinstance(count, int) for count in counts):
+    needs_count = {name for name, reducer in REDUCERS.items() if not reducer.takes_ratio}
+    if needs_count.intersection(reducers) and not any(isinstance(count, int) for count in counts):
         raise InputError("Reducers other than PCA need a count of components, as in --components 5.")
     every = (
         (scale, reducer, None if reducer == "none" else count)
@@ -80,7 +59,9 @@ def candidates(settings: EvaluateSettings) -> list[Candidate]:
         for reducer in reducers
         for count in counts
     )
-    return [Candidate(*own) for own in dict.fromkeys(every) if own[1] == "pca" or not isinstance(own[2], float)]
+    return [
+        Candidate(*own) for own in dict.fromkeys(every) if own[1] not in needs_count or not isinstance(own[2], float)
+    ]
 
 
 def model_of(settings: EvaluateSettings, classify: bool) -> Any:

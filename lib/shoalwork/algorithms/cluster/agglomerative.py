@@ -11,8 +11,7 @@ from shoalwork.algorithms.cluster.kmeans.fit import check_cluster_count
 from shoalwork.algorithms.cluster.kmeans.init import batched_k_means_plus_plus
 from shoalwork.algorithms.cluster.kmeans.lloyd import lloyd_pass, overrelaxed_lloyd
 from shoalwork.algorithms.cluster.labels import cluster_mass, ids_by_size, relabel
-from shoalwork.algorithms.metrics.directions import SAME_DIRECTION
-from shoalwork.algorithms.metrics.distance import Metric
+from shoalwork.algorithms.metrics.distance import EUCLIDEAN, Metric
 from shoalwork.algorithms.neighbors.k_distances import typical_radius
 from shoalwork.algorithms.neighbors.label_index import NearestLabelIndex
 from shoalwork.algorithms.sampling.coreset import Coreset, CoresetReference, run_on_coreset
@@ -116,7 +115,7 @@ def fit_hierarchy(
         finder = NearestLabelIndex.of(
             leaves, np.arange(len(leaves)), typical_radius(leaves, metric.power), np.array([np.inf])
         )
-        leaf_of = finder.label_blocks(points).persist_if_fits(4)
+        leaf_of = finder.predict_blocks(points).persist_if_fits(4)
         note = f"The hierarchy is that of a sample of {count:,} rows; every row takes the label of the nearest of them."
     else:
         count = int(np.clip(4 * n_clusters, _USUAL_MICRO_CLUSTERS, MAX_LEAVES))
@@ -133,8 +132,7 @@ def fit_hierarchy(
         merges = ward_merges(leaves, sizes)
     else:
         merges = matrix_merges(_distances(leaves, metric, sizes if linkage == "ward" else None), sizes, linkage)
-    if metric.by_direction:
-        merges[merges[:, 2] < SAME_DIRECTION**2, 2] = 0.0
+    merges[merges[:, 2] < metric.resolution**2, 2] = 0.0
     merges = merges[np.argsort(merges[:, 2], kind="stable")]
     return Hierarchy(leaves, sizes, merges, finder, leaf_of, (note,) if count < stats.n_rows else ())
 
@@ -154,7 +152,7 @@ def cut_hierarchy(hierarchy: Hierarchy, points: Blocks[Block], n_clusters: int) 
 def _micro_centres(sample: Coreset, rng: np.random.Generator, count: int) -> Array:
     blocks = sample.as_blocks(count)
     return overrelaxed_lloyd(
-        blocks, lloyd_pass(blocks, batched_k_means_plus_plus(blocks, None, count, rng), False), 3, 0.0
+        blocks, lloyd_pass(blocks, batched_k_means_plus_plus(blocks, None, count, rng), EUCLIDEAN), 3, 0.0
     )[0].means
 
 
@@ -167,7 +165,7 @@ def _distances(leaves: Array, metric: Metric, ward_sizes: Array | None) -> Array
 
         name = _SCIPY_METRICS.get(metric.power)
         distances = pdist(leaves, name) if name else pdist(leaves, "minkowski", p=metric.power)
-    if metric.name in ("cosine", "haversine"):
+    if not metric.is_minkowski:
         for part in np.array_split(distances, 1 + len(distances) // 2**16):
             part[:] = metric.from_embedded(part)
     return distances

@@ -9,10 +9,9 @@ import numpy as np
 from shoalwork.algorithms.cluster.agglomerative import Hierarchy
 from shoalwork.algorithms.cluster.kmeans.fit import check_cluster_count
 from shoalwork.algorithms.cluster.kmeans.init import batched_k_means_plus_plus, weighted_sample_indices
-from shoalwork.algorithms.cluster.kmeans.lloyd import LloydStats, lloyd_pass, on_sphere, overrelaxed_lloyd
+from shoalwork.algorithms.cluster.kmeans.lloyd import LloydStats, lloyd_pass, overrelaxed_lloyd
 from shoalwork.algorithms.cluster.kmeans.relocation import relocate, split_best
-from shoalwork.algorithms.metrics.directions import distinct_directions
-from shoalwork.algorithms.metrics.distance import Metric
+from shoalwork.algorithms.metrics.distance import EUCLIDEAN, Metric
 from shoalwork.algorithms.metrics.silhouette import add_sums, silhouettes_from
 from shoalwork.algorithms.sampling.coreset import Coreset, CoresetReference, run_on_coreset
 from shoalwork.algorithms.stats.column_stats import divide_or_zero
@@ -40,6 +39,10 @@ class KChoice(SizedByFields):
     silhouettes: Array
     """With `inertias`, one for each of `counts`, estimated from a sample."""
 
+    @property
+    def curves(self) -> dict[str, Array]:
+        return {"counts": self.counts, "inertias": self.inertias, "silhouettes": self.silhouettes}
+
 
 @dataclass(frozen=True)
 class _Outcome:
@@ -51,7 +54,7 @@ class _Outcome:
 
 
 def choose_k_for_kmeans(
-    blocks: Blocks[Block], reference: CoresetReference, low: int, high: int, spherical: bool, seed: int
+    blocks: Blocks[Block], reference: CoresetReference, low: int, high: int, metric: Metric, seed: int
 ) -> KChoice:
     check_cluster_count(low, reference.n_rows)
     counts = _counts(low, min(high, max(low, reference.n_rows - 1)))
@@ -59,7 +62,7 @@ def choose_k_for_kmeans(
     n_draws = max(int(np.clip(_SWEEP_VALUES // reference.centres.shape[1], *_SWEEP_ROWS)), 16 * counts[-1])
     rng = np.random.default_rng([seed, 1])
     return run_on_coreset(
-        blocks, reference, math.inf if reference.n_rows <= 2 * n_draws else n_draws, rng, _sweep, counts, spherical
+        blocks, reference, math.inf if reference.n_rows <= 2 * n_draws else n_draws, rng, _sweep, counts, metric
     )
 
 
@@ -83,7 +86,7 @@ def _counts(low: int, high: int) -> list[int]:
     return np.unique(np.geomspace(low, high, _MOST_COUNTS).round().astype(int)).tolist()  # type: ignore[no-any-return]
 
 
-def _sweep(sample: Coreset, rng: np.random.Generator, counts: Sequence[int], spherical: bool) -> KChoice:
+def _sweep(sample: Coreset, rng: np.random.Generator, counts: Sequence[int], metric: Metric) -> KChoice:
     judged = sample.thinned(max(_JUDGED_ROWS, 4 * counts[-1]), always=True)
     outcomes = [
         _Outcome(
@@ -92,15 +95,13 @@ def _sweep(sample: Coreset, rng: np.random.Generator, counts: Sequence[int], sph
             lloyd_stats.mass.max() / lloyd_stats.mass.sum(),
             _labels(judged.rows, lloyd_stats),
         )
-        for lloyd_stats in _grow(sample.as_blocks(counts[-1]), counts, spherical, rng)
+        for lloyd_stats in _grow(sample.as_blocks(counts[-1]), counts, metric, rng)
     ]
-    return _decide(
-        outcomes, judged.rows, judged.importance_weights, Metric("cosine" if spherical else "euclidean"), rng
-    )
+    return _decide(outcomes, judged.rows, judged.importance_weights, metric, rng)
 
 
 def _grow(
-    blocks: Blocks[Block], counts: Sequence[int], spherical: bool, rng: np.random.Generator
+    blocks: Blocks[Block], counts: Sequence[int], metric: Metric, rng: np.random.Generator
 ) -> Iterator[LloydStats]:
     """Each clustering starts from the one before, with its most divisible clusters split."""
     points, lloyd_stats = batched_k_means_plus_plus(blocks, None, counts[0], rng), None
@@ -111,10 +112,10 @@ def _grow(
             points = batched_k_means_plus_plus(
                 blocks, split_best(blocks, lloyd_stats, count - len(lloyd_stats.centres), rng), count, rng
             )
-        points = distinct_directions(on_sphere(points, points)) if spherical else points
+        points = metric.distinct_centres(metric.centres_from(points))
         if lloyd_stats and len(points) <= len(lloyd_stats.centres):
             return
-        lloyd_stats = lloyd_pass(blocks, points, spherical)
+        lloyd_stats = lloyd_pass(blocks, points, metric)
         lloyd_stats = relocate(
             blocks, overrelaxed_lloyd(blocks, lloyd_stats, 6, 1e-3)[0], 8 if count > counts[0] else 40, rng, min_moves=2
         )
@@ -144,8 +145,8 @@ def _without_structure(rows: Array, weights: Array, count: int, rng: np.random.G
     centred = (rows - np.average(rows, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
     spreads = np.linalg.svd(centred[:1024], compute_uv=False)
     even = rng.uniform(-1, 1, (max(min(len(rows), _JUDGED_ROWS), count), len(spreads))) * spreads
-    (lloyd_stats,) = _grow(from_numpy(even), [count], False, rng)
-    return float(_silhouettes(even, np.ones(len(even)), [_labels(even, lloyd_stats)], Metric("euclidean"))[0])
+    (lloyd_stats,) = _grow(from_numpy(even), [count], EUCLIDEAN, rng)
+    return float(_silhouettes(even, np.ones(len(even)), [_labels(even, lloyd_stats)], EUCLIDEAN)[0])
 
 
 def _decide(outcomes: list[_Outcome], rows: Array, weights: Array, metric: Metric, rng: np.random.Generator) -> KChoice:

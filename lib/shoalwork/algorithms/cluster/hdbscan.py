@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from shoalwork.algorithms.cluster.labels import NOISE, cluster_mass, ids_by_size, relabel
-from shoalwork.algorithms.metrics.directions import SAME_DIRECTION, snapped
 from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.neighbors.k_distances import typical_radius
 from shoalwork.algorithms.neighbors.label_index import NearestLabelIndex
@@ -71,8 +70,8 @@ def fit_hdbscan(
     size, neighbours = (max(round(value / unit), fewest) for value in (min_cluster_size, min_samples))
     _check_limits(count, n_features, neighbours)
     sample = uniform_sample(points, count, params.seed, n_rows)
-    rows = snapped(sample.rows) if metric.by_direction else sample.rows
-    radius = replace(typical_radius(rows, 2.0), zero_is_noise=metric.by_direction)
+    rows = metric.snap(sample.rows)
+    radius = replace(typical_radius(rows, 2.0), zero_is_noise=metric.zero_is_noise)
     selection = params.selection | {"max_cluster_size": (params.selection.get("max_cluster_size") or np.inf) / unit}
     groups, strengths, spans, on_lattice = _cluster(
         rows, radius.minkowski.scale, size, neighbours, selection, across_steps=not params.min_samples
@@ -80,10 +79,10 @@ def fit_hdbscan(
     n_clusters = int(groups.max()) + 1
     # A row belongs to its nearest fitted row's cluster, if it is no farther than that cluster's rows are apart.
     limits = np.zeros(n_clusters + 1)
-    np.maximum.at(limits, groups, spans + SAME_DIRECTION * metric.by_direction)
+    np.maximum.at(limits, groups, spans + metric.resolution)
     nearest = (
         NearestLabelIndex.of(sample.rows, np.arange(len(groups)), radius, limits[groups])
-        .label_blocks(points)
+        .predict_blocks(points)
         .persist_if_fits(4)
     )
     groups = np.append(groups, NOISE)

@@ -1,12 +1,57 @@
-"""Numbering clusters from the largest."""
+"""The interface by which a fitted model labels rows, and the numbering of clusters by size."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import ClassVar
 
 import numpy as np
 
+from shoalwork.algorithms.metrics.dispersion import ClusterDispersion, cluster_dispersion
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
 
 NOISE = -1
+CLUSTER = "cluster"
+
+type LabelColumns = dict[str, Array]
+"""Arrays of shape `(n_rows,)` by name. `CLUSTER` comes first, as int32. Each becomes a column of the label files."""
+
+
+class Labeller(ABC):
+    """The last part of a model: it takes preprocessed rows and gives each its cluster, and perhaps more columns."""
+
+    extra_columns: ClassVar[tuple[str, ...]] = ()
+    """The float64 columns that it can give beside `CLUSTER`."""
+    default_extras: ClassVar[tuple[str, ...]] = ()
+    """Those of them that a job writes unasked."""
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it is too large to gather in one process for the sake of a few rows."""
+        return False
+
+    @abstractmethod
+    def label_blocks(self, blocks: Blocks[Block], extras: Sequence[str] = (), /) -> Blocks[LabelColumns]:
+        """Lazily give each block's `CLUSTER` column, and the `extras`, which must be among `extra_columns`."""
+
+    def predict_blocks(self, blocks: Blocks[Block]) -> Blocks[Array]:
+        """Lazily give each block's clusters alone."""
+        return self.label_blocks(blocks).map(itemgetter(CLUSTER))
+
+    def label_and_measure(
+        self, blocks: Blocks[Block], n_features: int, n_clusters: int
+    ) -> tuple[Blocks[LabelColumns], ClusterDispersion]:
+        """Give the default columns for rows of at most `n_features`, and measure the clusters that they make."""
+        blocks = blocks.map(Block.materialized).persist_if_fits(8 * n_features)
+        columns = self.label_blocks(blocks, self.default_extras).persist()
+        return columns, cluster_dispersion(blocks, columns.map(itemgetter(CLUSTER)), n_clusters)
+
+
+def as_columns(labels: Array) -> LabelColumns:
+    """A block's clusters as its only column."""
+    return {CLUSTER: labels}
 
 
 def ids_by_size(mass: Array) -> Array:

@@ -88,7 +88,7 @@ def _orthonormal(lines: Array) -> Array:
 
 def _sums(block: Block, lines: Array, contrast: Contrast) -> Array:
     sums = np.zeros((len(lines), lines.shape[1] + 1))
-    for span, tile in block.tiles():
+    for span, tile in block.chunks():
         bent, slope = contrast(lines.astype(tile.dtype) @ tile.T)
         if block.weights is not None:
             bent, slope = bent * block.weights[span], slope * block.weights[span]

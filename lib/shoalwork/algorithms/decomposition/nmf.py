@@ -160,7 +160,7 @@ def squared_error(blocks: Blocks[Block], nmf: NmfTransform) -> float:
 
 
 def _squared_error(block: Block, nmf: NmfTransform) -> float:
-    misses = (tile - nmf.apply(tile) @ nmf.components.astype(tile.dtype) for _, tile in block.tiles())
+    misses = (tile - nmf.apply(tile) @ nmf.components.astype(tile.dtype) for _, tile in block.chunks())
     return sum(float(np.vdot(miss, miss)) for miss in misses)
 
 
@@ -222,7 +222,7 @@ def _improve_amounts(state: tuple[Block, Array | None], nmf: NmfTransform) -> tu
 def _grams_of(block: Block, nmf: NmfTransform) -> _Grams:
     tiles = (
         _grams(tile, nmf.coefficients(tile), None if block.weights is None else block.weights[span])
-        for span, tile in block.tiles()
+        for span, tile in block.chunks()
     )
     return reduce(_Grams.merge, tiles)
 

@@ -19,6 +19,9 @@ class Projection(Step):
     mean: Array
     matrix: Array
 
+    is_linear = True
+    is_batch_invariant = True
+
     def after(self, earlier: Step) -> tuple[Step, ...]:
         if isinstance(earlier, Scaling):
             return (_ScaledProduct(earlier.then_subtract(self.mean), self.matrix),)

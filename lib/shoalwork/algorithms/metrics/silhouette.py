@@ -15,6 +15,7 @@ from shoalwork.engine.threads import serial_blas
 from shoalwork.kernels import pairwise_sums
 from shoalwork.kernels.arrays import Array
 
+_KERNEL_KINDS = {"cosine": pairwise_sums.COSINE, "haversine": pairwise_sums.ARC}
 _MOST_SUMS = 2**19
 _MOST_QUERY_VALUES = 2**21
 # The sample is also what each row is compared with, which at most doubles the error of a plain mean.
@@ -51,8 +52,7 @@ def silhouettes_in_parts(
         queries = _Members(*map(np.concatenate, zip(*parts, strict=True)))
         with serial_blas():
             sums = members.zip(members.broadcast(queries.points)).map(_sums, n_clusters, metric).reduce(np.add)
-        if metric.name == "cosine":  # a row of zeros is at distance 1 from every row but itself
-            sums[np.arange(len(sums)), queries.clusters] -= queries.weights * ~queries.points.any(axis=1)
+        sums[np.arange(len(sums)), queries.clusters] -= queries.weights * metric.self_distances(queries.points)
         yield queries.positions, silhouettes_from(sums, queries.clusters, queries.weights, mass)
 
 
@@ -91,8 +91,7 @@ def estimate_silhouettes(
 
 
 def add_sums(queries: Array, targets: Array, weights: Array, groups: Array, metric: Metric, sums: Array) -> None:
-    kinds = {"cosine": pairwise_sums.COSINE, "haversine": pairwise_sums.ARC}
-    kind = kinds.get(metric.name, pairwise_sums.EUCLIDEAN if metric.power == 2 else pairwise_sums.MINKOWSKI)
+    kind = _KERNEL_KINDS.get(metric.name, pairwise_sums.EUCLIDEAN if metric.power == 2 else pairwise_sums.MINKOWSKI)
     pairwise_sums.add_distance_sums(queries, targets, weights, groups, kind, metric.power, sums)
 
 

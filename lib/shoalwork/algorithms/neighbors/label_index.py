@@ -1,5 +1,6 @@
 """Labelled points, such as DBSCAN's core points, from the nearest of which any row takes its label."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
@@ -7,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoalwork.algorithms.cluster.labels import NOISE
-from shoalwork.algorithms.metrics.directions import without_zero_rows, zero_rows
+from shoalwork.algorithms.cluster.labels import NOISE, LabelColumns, Labeller, as_columns
+from shoalwork.algorithms.metrics.zero_rows import without_zero_rows, zero_rows
 from shoalwork.algorithms.neighbors.regions import Radius, Region, partition_into_regions, restore_row_order
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
@@ -33,7 +34,9 @@ class Shard(NamedTuple):
 
 
 @dataclass(frozen=True)
-class NearestLabelIndex:
+class NearestLabelIndex(Labeller):
+    """Gives each row the label of its nearest labelled point, or `NOISE` if that is too far."""
+
     shards: Blocks[Shard]
     boxes: Array
     counts: Array
@@ -78,7 +81,7 @@ class NearestLabelIndex:
             shard = Shard.of(np.concatenate(points), np.concatenate(labels), self.radius)
         return LocalLabelIndex(shard, self.radius, self.label_radii)
 
-    def label_blocks(self, points: Blocks[Block]) -> Blocks[Array]:
+    def label_blocks(self, points: Blocks[Block], extras: Sequence[str] = ()) -> Blocks[LabelColumns]:
         if self.local_index:
             return points.zip(points.broadcast(self.local_index)).map(_label_block)
         # Regrouped by space, the rows of one task need only a few shards.
@@ -88,7 +91,7 @@ class NearestLabelIndex:
         partners = self.radius.boxes_in_range(np.array(regions.map(Region.box).collect()), self.boxes)
         sizes = (16 * self.boxes.shape[2] * self.counts).tolist()
         found = fold_partners(regions.map(_begin, self.radius), shards, partners, sizes, _improve, self.radius)
-        return restore_row_order(found.map(_labels), points.sizes, NOISE).map(itemgetter(0))
+        return restore_row_order(found.map(_labels), points.sizes, NOISE).map(itemgetter(0)).map(as_columns)
 
 
 @dataclass(frozen=True)
@@ -115,8 +118,8 @@ class LocalLabelIndex(SizedByFields):
         return labels
 
 
-def _label_block(pair: tuple[Block, LocalLabelIndex]) -> Array:
-    return pair[1](pair[0].values)
+def _label_block(pair: tuple[Block, LocalLabelIndex]) -> LabelColumns:
+    return as_columns(pair[1](pair[0].values))
 
 
 def _begin(region: Region, radius: Radius) -> tuple[Region, Nearest]:

@@ -1,5 +1,6 @@
 """Taming columns in which a few wild rows hold most of the variance."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,8 @@ class AsinhTransform(Step):
     centre: Array
     spread: Array
 
+    is_batch_invariant = True
+
     def apply(self, rows: Array) -> Array:
         result = rows.copy(order="K")
         for column, centre, spread in zip(self.columns, self.centre, self.spread, strict=True):
@@ -30,6 +33,12 @@ class AsinhTransform(Step):
             moved /= spread
             result[:, column] = np.arcsinh(moved, out=moved)
         return result
+
+
+def asinh_among(steps: Sequence[Step]) -> AsinhTransform:
+    """The asinh transform among a model's steps, or else one of no columns."""
+    nothing = AsinhTransform(np.empty(0, np.intp), np.empty(0), np.empty(0))
+    return next((step for step in steps if isinstance(step, AsinhTransform)), nothing)
 
 
 def fit_asinh(blocks: Blocks[Block], stats: ColumnStats, eligible: Array) -> AsinhTransform | None:
@@ -71,7 +80,7 @@ def _only(block: Block, columns: Array) -> Block:
 def _tails(block: Block, mean: Array, cut: Array) -> tuple[Array, list[Array]]:
     """How far the squared deviations exceed `cut` squared, and enough distinct values to tell if they are few."""
     weights = block.weights_or_ones()
-    excess = np.sum([weights[span] @ np.fmax((rows - mean) ** 2 - cut**2, 0) for span, rows in block.tiles()], axis=0)
+    excess = np.sum([weights[span] @ np.fmax((rows - mean) ** 2 - cut**2, 0) for span, rows in block.chunks()], axis=0)
     distinct = []
     for values in block.stored.T:
         some = _some_distinct(values[:1024])

@@ -15,6 +15,8 @@ class CyclicEncoding(Step):
     columns: Array
     periods: Array
 
+    is_batch_invariant = True
+
     @property
     def radii(self) -> Array:
         return np.asarray(self.periods / (2 * np.pi))

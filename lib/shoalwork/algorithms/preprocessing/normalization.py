@@ -15,15 +15,11 @@ class Normalization(Step):
 
     norm: str
 
+    is_cheap = True
+    is_batch_invariant = True
+
     def apply(self, rows: Array) -> Array:
         return unit_rows(rows, NORMS.index(self.norm))
-
-
-@dataclass(frozen=True)
-class OnSphere(Normalization):
-    """The last step before spherical k-means, whose clusters are then scored by the cosine."""
-
-    norm: str = "l2"
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,8 @@ class Binarization(Step):
     """One above `threshold` and zero up to it. A gap stays."""
 
     threshold: float
+
+    is_batch_invariant = True
 
     def apply(self, rows: Array) -> Array:
         ones: Array = np.greater(rows, self.threshold).astype(rows.dtype)

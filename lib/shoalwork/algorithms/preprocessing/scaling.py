@@ -23,6 +23,10 @@ class Scaling(Step):
     factor: Array
     fill: Array
 
+    is_linear = True
+    is_cheap = True
+    is_batch_invariant = True
+
     @classmethod
     def keeping_missing(cls, origin: Array, factor: Array) -> Scaling:
         return cls(np.asarray(origin, np.float64), np.asarray(factor, np.float64), np.full(len(origin), np.nan))
@@ -44,6 +48,13 @@ class Scaling(Step):
     def packed(self) -> Array:
         """As the kernels take it."""
         return np.array((self.origin, self.factor, self.fill), np.float64)
+
+    @property
+    def is_identity(self) -> bool:
+        return bool(not self.origin.any() and (self.factor == 1).all())
+
+    def transform_moments(self, mean: Array, sum_squares: Array) -> tuple[Array, float]:
+        return (mean - self.origin) * self.factor, float(sum_squares @ self.factor**2)
 
     def apply(self, rows: Array) -> Array:
         scale_columns(

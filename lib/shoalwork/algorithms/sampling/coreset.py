@@ -173,7 +173,7 @@ def _put(whole: Array, places: Array, piece: Array) -> None:
 def _draw(block: Block, reference: CoresetReference, n_draws: float, key: int) -> tuple[Array, ...]:
     centres = pack_centres(reference.centres) if len(reference.centres) > 1 else None
     per_distance, picks = 0.5 / reference.inertia if reference.inertia > 0 else 0.0, []
-    for span, rows in block.tiles():
+    for span, rows in block.chunks():
         distances = assign(rows, centres).distances if centres else squared_distances(rows, reference.centres)[0]
         weights = block.weights_in(span)
         kept, *rest = draw_rows(

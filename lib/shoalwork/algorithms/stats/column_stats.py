@@ -85,7 +85,7 @@ def check_weight_range(stats: ColumnStats) -> ColumnStats:
 
 def block_stats(block: Block) -> ColumnStats:
     if block.steps:
-        return reduce(ColumnStats.merge, starmap(_stats, block.weighted_tiles()))
+        return reduce(ColumnStats.merge, starmap(_stats, block.weighted_chunks()))
     return _stats(block.stored, block.weights)
 
 

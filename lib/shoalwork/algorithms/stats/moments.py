@@ -61,7 +61,7 @@ def _moments_of(block: Block, dtype: Any) -> Moments:
         block, scaling = replace(block, steps=block.steps[:-1]), last.then_subtract(origin)
     else:
         scaling = shifting(origin)
-    whole = cross_products(block.weighted_tiles(), scaling.packed, dtype)
+    whole = cross_products(block.weighted_chunks(), scaling.packed, dtype)
     products, sums = whole[:-1, :-1], whole[-1, :-1]
     mass = float(len(block) if block.weights is None else block.weights.sum())
     offset = sums / (mass or 1.0)

@@ -7,19 +7,20 @@ from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TypeGuard, get_args
+from typing import Any, get_args
 
 import msgspec
 from msgspec import inspect
 
 from shoalwork.errors import InputError, suggestion
+from shoalwork.job.methods.kmeans import names_file
+from shoalwork.job.methods.options import flag
 from shoalwork.tables.literals import literal
 
 _ALIASES = {"k": "clusters", "n_clusters": "clusters", "inputs": "input"}
-NAMED_STARTS = ("search", "k-means++", "random", "farthest", "k-means||")
 
 
-class Option(msgspec.Struct):
+class OptionInfo(msgspec.Struct):
     name: str
     help: str
     placeholder: str
@@ -29,11 +30,7 @@ class Option(msgspec.Struct):
     is_mapping: bool
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def options_of(kind: type[msgspec.Struct]) -> list[Option]:
+def options_of(kind: type[msgspec.Struct]) -> list[OptionInfo]:
     options = []
     for field in msgspec.structs.fields(kind):
         annotation, meta = get_args(field.type)[0], get_args(field.type)[-1]
@@ -43,7 +40,7 @@ def options_of(kind: type[msgspec.Struct]) -> list[Option]:
         is_mapping = all(isinstance(part, inspect.DictType) for part in types)
         choices = tuple(value for part in types for value in getattr(part, "values", ()))
         options.append(
-            Option(field.name, meta.description, meta.title, choices, annotation is bool, is_list, is_mapping)
+            OptionInfo(field.name, meta.description, meta.title, choices, annotation is bool, is_list, is_mapping)
         )
     return options
 
@@ -94,11 +91,6 @@ def with_job_file(inputs: list[Any], given: Mapping[str, Any]) -> tuple[list[Any
     if "param" in keys and "param" in given:
         given["param"] = _as_mapping("param", keys["param"]) | _as_mapping("param", given["param"])
     return inputs[1:] or listed, keys | given
-
-
-def names_file(init: Any) -> TypeGuard[str]:
-    """Whether the option `init` is a path, and not the name of a way to start."""
-    return isinstance(init, str) and init not in NAMED_STARTS
 
 
 def absolute(path: str) -> str:

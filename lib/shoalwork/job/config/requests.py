@@ -46,5 +46,5 @@ def column_request(settings: Settings, reading: ReadOptions, query: QueryText | 
         keep=settings.keep,
         missing_values=missing_values,
         spared_codes=query.numbers if query else (),
-        on_globe=settings.metric == "haversine",
+        on_globe=settings.distance.is_geographic,
     )

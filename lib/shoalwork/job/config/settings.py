@@ -1,17 +1,27 @@
-"""Every option of a job, once: the command line, job files and `sw.run` all derive from these classes."""
+"""Every option of a job, once: the command line, job files and `sw.run` all derive from these classes.
 
-from typing import Annotated, Literal
+The options that only some methods take are declared in those methods' records, in `job.methods`.
+"""
 
-from msgspec import Meta, Struct
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-Count = Annotated[int, Meta(ge=1)]
-Finite = Annotated[float, Meta(ge=-1e308, le=1e308)]
+from msgspec import Meta, Struct, defstruct
+
+from shoalwork.job.methods import CLUSTERERS, METHODS, MINKOWSKI_P, REDUCERS, SCALERS
+from shoalwork.job.methods.options import Count
+from shoalwork.job.methods.record import Method, Option
+
+if TYPE_CHECKING:
+    from shoalwork.algorithms.metrics.distance import Metric
+
+    ScalerName = str
+    ReducerName = str
+    AlgorithmName = str
+else:
+    ScalerName, ReducerName, AlgorithmName = Literal[*SCALERS], Literal[*REDUCERS, "none"], Literal[*CLUSTERERS]
+MetricName = Literal["euclidean", "cosine", "manhattan", "chebyshev", "minkowski", "haversine"]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 Names = list[str] | None
-Scale = Literal["auto", "standard", "minmax", "maxabs", "robust", "l1", "l2", "max", "binarize", "none"]
-Algorithm = Literal["kmeans", "minibatch", "dask-ml", "dbscan", "hdbscan", "agglomerative"]
-MetricName = Literal["euclidean", "cosine", "manhattan", "chebyshev", "minkowski", "haversine"]
-Reducer = Literal["pca", "nmf", "factor", "ica", "lle", "none"]
 
 MACHINE_OPTIONS = (
     "cluster",
@@ -83,8 +93,8 @@ class Common(Reading, kw_only=True):
     performance_report: Annotated[bool | str, described("save Dask's, in --out or as FILE.html", "FILE")] = False
 
 
-class Settings(Common, kw_only=True):
-    """None means that the option was not given."""
+class _RunOptions(Common, kw_only=True):
+    """The options of `run` that do not depend on the method. None means that an option was not given."""
 
     columns: Annotated[Names, described("names or globs of the features (default: numbers and embeddings)")] = None
     exclude: Annotated[Names, described("names or globs of columns that are not features")] = None
@@ -97,42 +107,48 @@ class Settings(Common, kw_only=True):
     ] = None
     weight: Annotated[str | None, described("a column of row weights", "COLUMN")] = None
 
-    scale: Annotated[Scale | None, described("default: auto, which is standard after compressing wild columns")] = None
-    feature_range: Annotated[tuple[Finite, Finite] | None, described("of minmax (default: 0,1)", "LOW,HIGH")] = None
-    threshold: Annotated[Finite | None, described("of binarize (default: 0)", "X")] = None
-    reduce: Annotated[Reducer | None, described("default: pca with --components or over 10 features")] = None
-    components: Annotated[int | float | None, described("a count, or PCA's share of variance (default: 0.95)", "N")] = (
+    scale: Annotated[ScalerName | None, described("default: auto, which is standard after compressing heavy tails")] = (
         None
     )
-    whiten: Annotated[bool, described("give every principal component unit variance")] = False
-    n_neighbors: Annotated[Count | None, described("of lle (default: 12)", "N")] = None
-
-    algorithm: Annotated[Algorithm, described("default: kmeans")] = "kmeans"
-    clusters: Annotated[
-        int | str | None, described("a count, a range such as 2..30, or auto (default: auto, 2..20)", "K")
-    ] = None
+    reduce: Annotated[ReducerName | None, described("default: pca with --components or over 10 features")] = None
+    algorithm: Annotated[AlgorithmName, described("default: kmeans")] = "kmeans"
     metric: Annotated[MetricName, described("default: euclidean")] = "euclidean"
-    p: Annotated[Annotated[float, Meta(ge=1, le=1e3)] | None, described("the power of minkowski (default: 2)", "X")] = (
-        None
-    )
-    init: Annotated[
-        str | list[list[float]] | None,
-        described("search (default), k-means++, random, farthest, or a table of centres in the input's units", "START"),
-    ] = None
-    n_init: Annotated[Count | None, described("independent restarts, of which the best is kept", "N")] = None
-    max_iter: Annotated[Count | None, described("the most passes over all rows", "N")] = None
-    tol: Annotated[Annotated[float, Meta(ge=0)] | None, described("the tolerance at which iteration stops", "X")] = None
-    batch_size: Annotated[Count | None, described("rows in a mini-batch (default: 4096)", "N")] = None
-    eps: Annotated[float | str | None, described("dbscan's radius, such as 0.3 or 25km (default: chosen)", "X")] = None
-    min_samples: Annotated[
-        Count | Annotated[float, Meta(gt=0, le=1e300)] | None,
-        described("rows that make a neighbourhood dense (default: chosen)", "N"),
-    ] = None
-    min_cluster_size: Annotated[Count | None, described("hdbscan's smallest cluster (default: 1% of rows)", "N")] = None
-    linkage: Annotated[Literal["ward", "single", "complete", "average"] | None, described("default: ward")] = None
-    distance_threshold: Annotated[float | str | None, described("cut the hierarchy here, instead of at -k", "X")] = None
-    sample: Annotated[
-        int | str | None, described("rows that a density or hierarchical method is fitted on", "N|all")
-    ] = None
     seed: Annotated[Seed, described("default: 0", "N")] = 0
     no_report: Annotated[bool, described("write no report.html")] = False
+
+    @property
+    def distance(self) -> Metric:
+        """The metric that `metric` and `p` name."""
+        from shoalwork.algorithms.metrics.distance import Metric  # it loads NumPy, which --help does without
+
+        return Metric.named(self.metric, MINKOWSKI_P.given(self) or 2.0, degrees=True)
+
+
+def _method_fields() -> list[tuple[str, Any, Any]]:
+    """A field for each option in the methods' records."""
+    takers: dict[Option, list[Method]] = {}
+    for method in (method for methods in METHODS.values() for method in methods.values()):
+        for option in method.defaults:
+            takers.setdefault(option, []).append(method)
+    fields = []
+    for option, methods in takers.items():
+        type_, unset = (bool, False) if option.type is bool else (option.type | None, None)
+        help_ = described(f"{option.help} ({_defaults_text(option, methods)})", option.placeholder)
+        fields.append((option.name, Annotated[type_, help_], unset))
+    return fields
+
+
+def _defaults_text(option: Option, methods: list[Method]) -> str:
+    """The methods that take `option`, with their defaults, as in "kmeans, nmf: 300; minibatch: 100"."""
+    names_by_default: dict[str, list[str]] = {}
+    for method in methods:
+        default = method.defaults[option]
+        shown = ",".join(f"{end:g}" for end in default) if isinstance(default, tuple) else default
+        names_by_default.setdefault("" if default is None or default is False else f": {shown}", []).append(method.name)
+    return "; ".join(", ".join(names) + default for default, names in names_by_default.items())
+
+
+if TYPE_CHECKING:
+    Settings = _RunOptions  # a method's options are read through its record
+else:
+    Settings = defstruct("Settings", _method_fields(), bases=(_RunOptions,), kw_only=True, module=__name__)

@@ -1,24 +1,19 @@
 """What a job has learnt: how to encode rows, the steps to apply, and how to label the outcome."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from shoalwork.algorithms.metrics.distance import Metric
-from shoalwork.algorithms.preprocessing.normalization import OnSphere
+from shoalwork.algorithms.cluster.labels import Labeller
+from shoalwork.algorithms.metrics.distance import EUCLIDEAN, Metric
 from shoalwork.engine.block import Block, Step
-from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory_backend import from_numpy
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.features.encoding import Encoding
 from shoalwork.tables.options import TableFormat
 from shoalwork.tables.sources.frames import frame_batches, frame_block, is_dask_frame
-
-
-class Labeller(Protocol):
-    def label_blocks(self, blocks: Blocks[Block], /) -> Blocks[Array]: ...
 
 
 @dataclass(frozen=True)
@@ -42,11 +37,10 @@ class Model:
     @property
     def metric(self) -> Metric:
         """How distances are measured after the steps."""
-        last = self.steps[-1]
-        return last if isinstance(last, Metric) else Metric("cosine" if isinstance(last, OnSphere) else "euclidean")
+        return last if isinstance(last := self.steps[-1], Metric) else EUCLIDEAN
 
     def label(self, raw: Block) -> Array:
-        return np.concatenate(self.labeller.label_blocks(from_numpy(raw.stored).then(*self.steps)).collect())
+        return np.concatenate(self.labeller.predict_blocks(from_numpy(raw.stored).then(*self.steps)).collect())
 
     def predict(self, frame: Any, missing: str | None = None) -> Any:
         """The cluster of each row of a pandas or Dask frame, as a series of the same kind."""

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from shoalwork.engine.retrying import retried
+from shoalwork.job.methods import METHODS
 from shoalwork.job.model.tags import (
     COLUMN_FORMAT_FIELDS,
     CYCLE_FIELDS,
@@ -24,7 +25,8 @@ from shoalwork.tables.options import TableFormat
 
 type Record = dict[str, Any]
 
-TAGS = {tag.name: tag for tag in SHARED_TAGS}
+_METHOD_TAGS = [tag for methods in METHODS.values() for method in methods.values() for tag in method.tags]
+TAGS = {tag.name: tag for tag in (*SHARED_TAGS, *_METHOD_TAGS)}
 """The only classes that a file can name."""
 
 

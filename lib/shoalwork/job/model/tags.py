@@ -45,8 +45,8 @@ SHARED_TAGS = (
         "decomposition.lle:LleTransform",
         unchanged("points", "coordinates", "reg") | {"neighbours": "n_neighbors"},
     ),
-    Tag("Space", "metrics.distance:Metric", {"metric": "name"} | unchanged("p", "degrees")),
-    Tag("OnSphere", "preprocessing.normalization:OnSphere", unchanged("norm")),
+    Tag("Space", "metrics.distance:Metric", {"metric": "name"} | unchanged("p", "degrees"), factory="named"),
+    Tag("OnSphere", "metrics.distance:NativePrecisionCosine", {}),
     Tag("Centres", "cluster.kmeans.centres:NearestCentre", {"points": "centres", "numbers": "cluster_ids"}),
     LABEL_INDEX,
     Tag(  # in checkpoints only

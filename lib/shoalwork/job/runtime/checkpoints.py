@@ -12,8 +12,9 @@ import msgspec
 from shoalwork import __version__
 from shoalwork.engine.filesystem import is_remote
 from shoalwork.engine.progress import Progress
-from shoalwork.job.config.parsing import names_file
 from shoalwork.job.config.settings import MACHINE_OPTIONS, Settings
+from shoalwork.job.methods.kmeans import INIT, names_file
+from shoalwork.job.methods.options import CLUSTERS
 from shoalwork.job.model.records import load_arrays, save_arrays, step_from, step_record
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.sources.inputs import Inputs
@@ -21,17 +22,15 @@ from shoalwork.tables.sources.inputs import Inputs
 
 def fingerprint_of(sources: Inputs, settings: Settings) -> str | None:
     """None if an input is a frame, of which nothing says whether it has changed."""
-    starts = [Inputs([settings.init])] if names_file(settings.init) else []
+    starts = [Inputs([init])] if names_file(init := INIT.given(settings)) else []
     if None in (stamps := [own.stamps for own in (sources, *starts)]):
         return None
     options = {
         name: value
         for name, value in msgspec.structs.asdict(settings).items()
         if name not in (*MACHINE_OPTIONS, "out", "init")
-    } | {"clusters": str(settings.clusters)}  # the command gives "9" where Python gives 9
-    return hashlib.sha256(
-        json.dumps([__version__, stamps, options, starts == [] and settings.init]).encode()
-    ).hexdigest()
+    } | {"clusters": str(CLUSTERS.given(settings))}  # the command gives "9" where Python gives 9
+    return hashlib.sha256(json.dumps([__version__, stamps, options, starts == [] and init]).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,15 @@
 """Telling the user how the columns were read."""
 
+from typing import TYPE_CHECKING
+
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import counted, listing
-from shoalwork.job.stages.read import FeatureTable
 from shoalwork.tables.arrow.types import Kind
 from shoalwork.tables.features.feature import Feature
 from shoalwork.tables.table import Table
+
+if TYPE_CHECKING:
+    from shoalwork.job.stages.read import FeatureTable
 
 
 def describe(rows: FeatureTable, progress: Progress) -> None:

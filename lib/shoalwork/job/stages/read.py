@@ -1,4 +1,4 @@
-"""The first stage: choose the features, read them, and learn each column's moments."""
+"""The read stage: open the input, choose the features, read them, and find each column's statistics."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,15 +10,23 @@ import numpy as np
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.errors import InputError, listing
+from shoalwork.job.config.requests import column_request
+from shoalwork.job.config.settings import Settings
+from shoalwork.job.methods import CLUSTERERS
 from shoalwork.job.runtime.checkpoints import Checkpoint, Checkpoints
+from shoalwork.job.stages.context import Job
+from shoalwork.job.stages.describe import describe
+from shoalwork.job.stages.hints import feature_hints
+from shoalwork.job.stages.query import queried
 from shoalwork.tables.features.blocks import block_row_limit, feature_blocks, matrix_dtype
 from shoalwork.tables.features.encoding import Encoding
 from shoalwork.tables.options import TableFormat
 from shoalwork.tables.roles.judging import CONSTANT, EMPTY
-from shoalwork.tables.roles.selection import Selection
+from shoalwork.tables.roles.selection import Selection, select
 from shoalwork.tables.sources.files import staged_file
 from shoalwork.tables.sources.inputs import Inputs
 from shoalwork.tables.sources.partitions import with_typed_keys
+from shoalwork.tables.sql.query_text import QueryText
 from shoalwork.tables.table import Table
 
 if TYPE_CHECKING:
@@ -43,11 +51,29 @@ class FeatureTable:
         return {feature.name: gaps for feature, span in counts if (gaps := int(self.stats.n_missing[span].max()))}
 
 
-def read_features(table: Table, selection: Selection, missing: str, in_trees: bool = False) -> FeatureTable:
+def read(job: Job[Settings], sources: Inputs, query: QueryText | None) -> FeatureTable:
+    """Read the features of `sources`, after the `--sql` query if there is one, and tell the user what they are."""
+    settings, scratch, progress = job.settings, job.staging.scratch, job.progress
+    missing, for_trees = str(settings.missing), CLUSTERERS[settings.algorithm].uses_trees
+    with progress.stage("read"):
+        if saved := job.checkpoints.load("read"):
+            features = _resume_features(saved, sources, scratch, missing, for_trees)
+        else:
+            table = queried(sources.open(scratch), query, settings, sources.options, scratch, progress)
+            selection = select(table, column_request(settings, sources.options, query))
+            features = read_features(table, selection, missing, for_trees)
+            _checkpoint_features(features, job.checkpoints)
+    describe(features, progress)
+    for hint in feature_hints(features.selection, settings):
+        progress.warn(hint)
+    return features
+
+
+def read_features(table: Table, selection: Selection, missing: str, for_trees: bool = False) -> FeatureTable:
     while True:
         selection.require_features()
         encoding = Encoding(selection.features, missing, selection.weight)
-        rows = read_encoded(table, selection, encoding, matrix_dtype(table, encoding), in_trees)
+        rows = read_encoded(table, selection, encoding, matrix_dtype(table, encoding), for_trees)
         if not (useless := _useless(rows)):
             return rows
         # Footers usually show these beforehand. Which rows count depends on the features, so read again.
@@ -60,10 +86,10 @@ def read_encoded(
     selection: Selection,
     encoding: Encoding,
     dtype: np.dtype[Any],
-    in_trees: bool,
+    for_trees: bool,
     stats: ColumnStats | None = None,
 ) -> FeatureTable:
-    raw = feature_blocks(table, encoding, dtype, most_rows := block_row_limit(encoding, in_trees))
+    raw = feature_blocks(table, encoding, dtype, most_rows := block_row_limit(encoding, for_trees))
     row_bytes = encoding.n_columns * dtype.itemsize + 9
     raw = raw.persist_if_fits(row_bytes, spare=row_bytes)
     # Only now, so that Numba loads while the workers decode.
@@ -72,7 +98,7 @@ def read_encoded(
     return FeatureTable(table, selection, encoding, dtype, raw, stats or column_stats(raw), most_rows)
 
 
-def checkpoint_features(rows: FeatureTable, checkpoints: Checkpoints) -> None:
+def _checkpoint_features(rows: FeatureTable, checkpoints: Checkpoints) -> None:
     files = [
         {
             "staged": None if file.stamp else file.place.name,
@@ -87,9 +113,7 @@ def checkpoint_features(rows: FeatureTable, checkpoints: Checkpoints) -> None:
     checkpoints.save("read", facts, {}, [rows.stats])
 
 
-def resume_features(
-    saved: Checkpoint, sources: Inputs, scratch: Path, missing: str, in_trees: bool = False
-) -> FeatureTable:
+def _resume_features(saved: Checkpoint, sources: Inputs, scratch: Path, missing: str, for_trees: bool) -> FeatureTable:
     listed = {file.name: file for file in sources.files}
     files = [
         replace(
@@ -104,7 +128,7 @@ def resume_features(
     table = Table(with_typed_keys(files), (), msgspec.convert(saved.facts["format"], TableFormat), scratch=scratch)
     selection = msgspec.convert(saved.facts["selection"], Selection)
     encoding = Encoding(selection.features, missing, selection.weight)
-    return read_encoded(table, selection, encoding, matrix_dtype(table, encoding), in_trees, saved.steps[0])
+    return read_encoded(table, selection, encoding, matrix_dtype(table, encoding), for_trees, saved.steps[0])
 
 
 def _useless(rows: FeatureTable) -> dict[str, str]:

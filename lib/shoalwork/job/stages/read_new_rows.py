@@ -1,15 +1,16 @@
-"""Reading the rows that `predict` is given, as the model read its own."""
+"""The read stage of `predict`: read new rows in the way that the model read its own."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import listing
 from shoalwork.job.config.settings import Common
 from shoalwork.job.model.model import Model
+from shoalwork.job.stages.context import Job
+from shoalwork.job.stages.describe import describe
 from shoalwork.job.stages.query import queried, query_for_new_rows
 from shoalwork.job.stages.read import FeatureTable, read_encoded
 from shoalwork.tables.features.blocks import matrix_dtype, require_encodable
@@ -24,10 +25,17 @@ from shoalwork.tables.table import Table
 _LEAST_UNSEEN_SHARE = 0.01
 
 
-def read_new_rows(
+def read_new_rows(job: Job[Common], sources: Inputs, model: Model) -> tuple[FeatureTable, str | None]:
+    """Read the model's features from `sources`. Return them, and the query that was run, if one was."""
+    with job.progress.stage("read"):
+        features, sql = _read(sources, model, job.settings, job.staging.scratch, job.progress)
+    describe(features, job.progress)
+    return features, sql
+
+
+def _read(
     sources: Inputs, model: Model, options: Common, scratch: Path, progress: Progress
 ) -> tuple[FeatureTable, str | None]:
-    """Also return the query that was run, if one was."""
     encoding, reading = replace(model.encoding, missing=options.missing or model.encoding.missing), sources.options
     table = sources.open(scratch, list(dict.fromkeys((*encoding.inputs, *model.kept, *reading.learnt.columns))))
     query = query_for_new_rows(table, options, model.sql, encoding.inputs, progress)
@@ -52,7 +60,7 @@ def read_new_rows(
     left_out = {name: "not in the model" for name in table.columns if name not in inputs}
     selection = Selection(encoding.features, left_out, inputs, None, tuple(kept))
     dtype = np.promote_types(matrix_dtype(table, encoding), model.dtype)
-    rows = read_encoded(table, selection, encoding, dtype, in_trees=isinstance(model.steps[-1], Metric))
+    rows = read_encoded(table, selection, encoding, dtype, for_trees=model.steps[-1].yields_float64)
     if options.missing != "impute":
         encoding.require_present(rows.stats.n_missing == table.n_rows, table.n_rows)
     _warn_of_unseen_categories(rows, progress)

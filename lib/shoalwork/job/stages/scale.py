@@ -1,4 +1,4 @@
-"""The scaling stage: make the columns comparable, and fill each gap with its column's mean as scaled."""
+"""The scale stage: make the columns comparable, and impute each missing value with its column's mean."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,16 +8,7 @@ import pyarrow as pa
 
 from shoalwork.algorithms.preprocessing.asinh import fit_asinh
 from shoalwork.algorithms.preprocessing.cyclic import cyclic_encoding_of
-from shoalwork.algorithms.preprocessing.normalization import Binarization, Normalization
-from shoalwork.algorithms.preprocessing.scaling import (
-    Scaling,
-    handle_zeros_in_scale,
-    max_abs_scaling,
-    median_and_spread,
-    min_max_scaling,
-    shifting,
-    standard_scaling,
-)
+from shoalwork.algorithms.preprocessing.scaling import Scaling, handle_zeros_in_scale, shifting
 from shoalwork.algorithms.stats.column_stats import ColumnStats, column_stats
 from shoalwork.algorithms.stats.ranges import Ranges, column_ranges
 from shoalwork.engine.block import Block, Step
@@ -25,85 +16,97 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError, listing, suggestion
 from shoalwork.job.config.settings import Settings
+from shoalwork.job.methods import SCALERS
+from shoalwork.job.methods.record import Options, Scaler
+from shoalwork.job.stages.context import Job
+from shoalwork.job.stages.preprocessing import Preprocessing
 from shoalwork.job.stages.read import FeatureTable
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.norms import NORMS
 from shoalwork.tables.features.feature import Feature
 from shoalwork.tables.names import matching
 
 
-def scaling_steps(rows: FeatureTable, settings: Settings, progress: Progress) -> tuple[list[Step], dict[str, Any]]:
-    """The steps, and their entries for the summary."""
-    steps: list[Step] = []
+def scale(job: Job[Settings], features: FeatureTable) -> Preprocessing:
+    """Fit the steps that `--scale`, `--cyclic` and `--importance` ask for."""
+    with job.progress.stage("scale"):
+        if not (preprocessing := Preprocessing.resume(job.checkpoints, "scale")):
+            preprocessing = _fit(features, job.settings, job.progress)
+            preprocessing.save(job.checkpoints, "scale")
+    return preprocessing
+
+
+def _fit(table: FeatureTable, settings: Settings, progress: Progress) -> Preprocessing:
+    scaler, encoding, features = SCALERS[str(settings.scale)], table.encoding, table.encoding.features
+    options = scaler.options(settings)
+    steps: list[Step] = [scaler.before(options)] if scaler.before else []
     facts: dict[str, Any] = {}
-    if settings.scale == "binarize":
-        steps.append(Binarization(settings.threshold or 0.0))
-    elif settings.scale == "auto":
-        eligible = rows.encoding.per_column(_may_compress(rows, feature) for feature in rows.encoding.features)
-        if asinh := fit_asinh(rows.raw, rows.stats, eligible):
+    if scaler.compresses:
+        eligible = encoding.per_column(_may_compress(table, feature) for feature in features)
+        if asinh := fit_asinh(table.raw, table.stats, eligible):
             steps.append(asinh)
-            facts["compressed"] = [rows.encoding.column_names[column] for column in asinh.columns]
+            facts["compressed"] = [encoding.column_names[column] for column in asinh.columns]
             progress.note(f"Compressed, as 1% of rows hold over half the variance: {listing(facts['compressed'], 20)}")
-    features = rows.encoding.features
-    if cyclic := cyclic_encoding_of(rows.encoding.per_column(own.cycle.period if own.cycle else 0 for own in features)):
+    feature_of_column = encoding.per_column(range(len(features)))
+    periods = encoding.per_column(feature.cycle.period if feature.cycle else 0 for feature in features)
+    if cyclic := cyclic_encoding_of(periods):
         steps.append(cyclic)
-    blocks = rows.raw.then(*steps)
-    stats = column_stats(blocks) if steps else rows.stats
-    owners = rows.encoding.per_column(range(len(features)))
-    owners = np.append(owners, owners[cyclic.columns]) if cyclic else owners
-    scaling = _joined(_linear(blocks, stats, settings), features, owners, stats, settings)
-    stretches = np.sqrt(_importances(features, settings))[owners]
-    if settings.scale not in NORMS:
-        return [*steps, scaling.stretched(stretches).imputing(stats.mean)], facts
-    steps += [scaling.imputing(stats.mean), Normalization(settings.scale)]
-    return [*steps, shifting(np.zeros(len(owners))).stretched(stretches)] if settings.importance else steps, facts
+        feature_of_column = np.append(feature_of_column, feature_of_column[cyclic.columns])
+    blocks = table.raw.then(*steps)
+    stats = column_stats(blocks) if steps else table.stats
+    scaling = _column_scaling(scaler, options, blocks, stats)
+    scaling = _shared_within_features(scaling, scaler, options, features, feature_of_column, stats)
+    factors = np.sqrt(_importances(features, settings))[feature_of_column]
+    if scaler.after:
+        steps += [scaling.imputing(stats.mean), scaler.after()]
+        steps += [shifting(np.zeros(len(factors))).stretched(factors)] if settings.importance else []
+    else:
+        steps.append(scaling.stretched(factors).imputing(stats.mean))
+    return Preprocessing(tuple(steps), encoding.n_scaled_columns, facts)
 
 
-def _may_compress(rows: FeatureTable, feature: Feature) -> bool:
-    types = rows.table.columns[feature.name].types
-    eight_bit = all(
+def _may_compress(table: FeatureTable, feature: Feature) -> bool:
+    types = table.table.columns[feature.name].types
+    is_eight_bit = all(
         (pa.types.is_integer(type_) or pa.types.is_boolean(type_)) and type_.bit_width <= 8 for type_ in types
     )
-    return feature.kind in ("number", "time") and not eight_bit
+    return feature.kind in ("number", "time") and not is_eight_bit
 
 
-def _linear(blocks: Blocks[Block], stats: ColumnStats, settings: Settings) -> Scaling:
-    if settings.scale == "minmax":
-        return min_max_scaling(column_ranges(blocks), *(settings.feature_range or ()))
-    if settings.scale == "maxabs":
-        return max_abs_scaling(column_ranges(blocks))
-    if settings.scale == "robust":
-        median, spread = median_and_spread(blocks, stats, 0.25, 0.75)
-        return Scaling.keeping_missing(median, 1 / spread)
-    return standard_scaling(stats) if settings.scale in ("auto", "standard") else shifting(np.zeros(len(stats.mean)))
+def _column_scaling(scaler: Scaler, options: Options, blocks: Blocks[Block], stats: ColumnStats) -> Scaling:
+    if scaler.fit_range:
+        return scaler.fit_range(column_ranges(blocks), options)
+    return scaler.fit_spread(blocks, stats) if scaler.fit_spread else shifting(np.zeros(len(stats.mean)))
 
 
-def _joined(
-    scaling: Scaling, features: Sequence[Feature], owners: Array, stats: ColumnStats, settings: Settings
+def _shared_within_features(
+    scaling: Scaling,
+    scaler: Scaler,
+    options: Options,
+    features: Sequence[Feature],
+    feature_of_column: Array,
+    stats: ColumnStats,
 ) -> Scaling:
-    """Give one scale to the columns of a feature whose shape matters. `owners` has each column's feature.
+    """Give one scale to all the columns of a feature whose shape matters.
 
     A category or a cycle gets a total variance of 1, so that it counts as much as one column of numbers. An embedding
     gets a mean variance of 1.
     """
     origin, factor = scaling.origin.copy(), scaling.factor.copy()
-    by_variance = settings.scale in ("auto", "standard", "robust")
-    for position, feature in enumerate(features):
-        is_embedding = feature.kind == "vector" and settings.scale == "auto"
-        if by_variance and (is_embedding or feature.kind in ("category", "cycle")):
-            variance = stats.variance[own := owners == position].sum() / (feature.n_columns if is_embedding else 1)
-            origin[own], factor[own] = stats.mean[own], 1 / handle_zeros_in_scale(np.sqrt(variance))
-        elif feature.cycle and settings.scale in ("minmax", "maxabs"):
-            radius, own = feature.cycle.period / (2 * np.pi), owners == position
-            whole = Ranges(np.full(2, -radius), np.full(2, radius))
-            circle = (
-                min_max_scaling(whole, *settings.feature_range) if settings.feature_range else max_abs_scaling(whole)
-            )
-            origin[own], factor[own] = circle.origin, circle.factor
+    for index, feature in enumerate(features):
+        is_embedding = feature.kind == "vector" and scaler.keeps_embeddings
+        if scaler.fit_spread and (is_embedding or feature.kind in ("category", "cycle")):
+            columns = feature_of_column == index
+            variance = stats.variance[columns].sum() / (feature.n_columns if is_embedding else 1)
+            origin[columns], factor[columns] = stats.mean[columns], 1 / handle_zeros_in_scale(np.sqrt(variance))
+        elif scaler.fit_range and feature.cycle:
+            radius, columns = feature.cycle.period / (2 * np.pi), feature_of_column == index
+            circle = scaler.fit_range(Ranges(np.full(2, -radius), np.full(2, radius)), options)
+            origin[columns], factor[columns] = circle.origin, circle.factor
     return Scaling.keeping_missing(origin, factor)
 
 
 def _importances(features: Sequence[Feature], settings: Settings) -> Array:
+    """Each feature's factor from `--importance`."""
     importances = np.ones(len(features))
     names = [name for feature in features for name in (feature.name, feature.label) if name]
     for pattern, importance in (settings.importance or {}).items():

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from shoalwork.algorithms.cluster.dbscan.stability import Trial, most_stable_radius
-from shoalwork.algorithms.lengths import EARTH_METRES
-from shoalwork.algorithms.metrics.directions import snapped
 from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.neighbors.k_distances import nearest_distances, neighbourhood_weights
 from shoalwork.algorithms.neighbors.lattice import Lattice, find_lattice, weighted_median
@@ -56,7 +54,7 @@ def choose_dbscan_params(
     if min_samples:
         size = min(size, max(1024, math.ceil(max(_MOST_NEIGHBOURS, dimension + 1) * stats.total_weight / min_samples)))
     sample = uniform_sample(points, n_rows if n_rows <= 1.5 * size else size, seed, n_rows)
-    rows = snapped(sample.rows) if metric.by_direction else sample.rows
+    rows = metric.snap(sample.rows)
     count, usual = len(rows), default_min_samples(dimension, len(rows))
     # In rows from here on. Rounding the weights leaves no trace of their unit.
     weights = (sample.weights / sample.weights.mean()).astype(np.float32).astype(np.float64)
@@ -76,9 +74,8 @@ def choose_dbscan_params(
         length = coarser.radius
         wanted = max(wanted, round(coarser.min_samples * n_rows / count))
     eps, knee = metric.from_embedded(np.array([length, knee * factor]))
-    unit = EARTH_METRES if metric.degrees and metric.name == "haversine" else 1.0
     min_samples = min_samples or weight_of(round(wanted), stats)
-    return EpsChoice(float(f"{eps * unit:.3g}") / unit, min_samples, float(knee), metric.from_embedded(curve * factor))
+    return EpsChoice(metric.round_distance(eps), min_samples, float(knee), metric.from_embedded(curve * factor))
 
 
 def _coarser(

@@ -66,7 +66,7 @@ def fit_dbscan(
 ) -> DbscanResult:
     metric = params.metric
     radius, n_features = (
-        Radius(metric.power, metric.to_embedded(plan.eps), metric.by_direction),
+        Radius(metric.power, metric.to_embedded(plan.eps), metric.zero_is_noise),
         metric.n_coordinates(dimension),
     )
     if plan.sample == stats.n_rows:

@@ -39,7 +39,7 @@ def sampled_dbscan(
     joining, claiming = (_widened(cores.rows, radius, expected, n) for n in (_NEIGHBOURS_TO_JOIN, _NEIGHBOURS_TO_CLAIM))
     joined = exact_dbscan(from_numpy(cores.rows), cores.rows.shape[1], joining, 1, by_size=False)
     groups = np.concatenate(joined.labels_and_cores.map(itemgetter(0)).collect())
-    labels = NearestLabelIndex.of(cores.rows, groups, claiming).label_blocks(points).persist_if_fits(4)
+    labels = NearestLabelIndex.of(cores.rows, groups, claiming).predict_blocks(points).persist_if_fits(4)
     numbers = ids_by_size(cluster_mass(points, labels, joined.n_clusters))
     found = labels.zip(labels.from_values(points.starts)).map(_with_core_flags, numbers, cores.positions)
     note = (

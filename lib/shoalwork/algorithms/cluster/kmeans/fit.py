@@ -7,10 +7,10 @@ import numpy as np
 
 from shoalwork.algorithms.cluster.kmeans.centres import KMeansResult
 from shoalwork.algorithms.cluster.kmeans.init import INITS
-from shoalwork.algorithms.cluster.kmeans.lloyd import lloyd, lloyd_pass, on_sphere
+from shoalwork.algorithms.cluster.kmeans.lloyd import lloyd, lloyd_pass
 from shoalwork.algorithms.cluster.kmeans.minibatch import RunningCentres, run_batches
 from shoalwork.algorithms.cluster.kmeans.search import coreset_size, search, search_coreset
-from shoalwork.algorithms.metrics.directions import distinct_directions
+from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.sampling.coreset import CoresetReference, draw_coreset
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
@@ -30,7 +30,7 @@ class KMeansParams:
     n_init: int
     max_iter: int
     tol: float
-    spherical: bool
+    metric: Metric
     seed: int
 
 
@@ -53,8 +53,8 @@ def fit_kmeans(
     runs = [_fit_once(blocks, reference, params, batches, child) for child in rng.spawn(params.n_init)]
     best = runs[0]
     if len(runs) > 1:
-        best = min(runs, key=lambda run: lloyd_pass(blocks, run.centres, params.spherical).inertia)
-    return replace(best, centres=distinct_directions(best.centres)) if params.spherical else best
+        best = min(runs, key=lambda run: lloyd_pass(blocks, run.centres, params.metric).inertia)
+    return replace(best, centres=params.metric.distinct_centres(best.centres))
 
 
 def check_cluster_count(n_clusters: int, n_rows: int) -> None:
@@ -80,7 +80,7 @@ def initial_centres(
         n_draws = max(n_draws or max(_START_ROWS, _START_ROWS_PER_CENTRE * params.n_clusters), 3 * params.n_clusters)
         sample = draw_coreset(blocks, reference, math.inf if blocks.n_rows <= 2 * n_draws else n_draws, rng)
         if params.init == "search":
-            return search_coreset(sample, rng, None, params.n_clusters, params.spherical)[0]
+            return search_coreset(sample, rng, None, params.n_clusters, params.metric)[0]
         points = INITS[params.init](sample.rows, sample.importance_weights, params.n_clusters, rng)
     else:
         points = np.array(params.init, np.float64)
@@ -91,7 +91,7 @@ def initial_centres(
             )
         if not np.isfinite(points).all():
             raise InputError("The initial centers hold NaN or infinity. Give finite numbers.")
-    return on_sphere(points, points) if params.spherical else points
+    return params.metric.centres_from(points)
 
 
 def _fit_once(
@@ -104,7 +104,7 @@ def _fit_once(
     n_features = reference.centres.shape[1]
     if batches is None and isinstance(params.init, str) and params.init == "search":
         lloyd_stats, passes = search(
-            blocks, reference, params.n_clusters, params.spherical, params.max_iter, params.tol, rng
+            blocks, reference, params.n_clusters, params.metric, params.max_iter, params.tol, rng
         )
         n_draws = coreset_size(blocks.n_rows, n_features, params.n_clusters)
         sampled = (
@@ -116,11 +116,11 @@ def _fit_once(
     # As in scikit-learn, `tol` is a squared shift of the centres, relative to the columns' mean variance.
     least_shift = params.tol * reference.inertia / reference.mass / n_features
     if batches is None:
-        return KMeansResult(*lloyd(blocks, points, params.spherical, params.max_iter, least_shift))
+        return KMeansResult(*lloyd(blocks, points, params.metric, params.max_iter, least_shift))
     centres, steps = run_batches(
         blocks,
         reference,
-        RunningCentres(points, np.zeros(len(points)), params.spherical),
+        RunningCentres(points, np.zeros(len(points)), params.metric),
         batch_size=batches.batch_size,
         epochs=params.max_iter,
         patience=batches.max_no_improvement,

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.progress import watching
@@ -23,11 +24,11 @@ class LloydStats(SizedByFields):
     centres: Array
     residual_sums: Array
     totals: Array
-    spherical: bool
+    metric: Metric
 
     @classmethod
-    def of(cls, points: Array, sums: Array, spherical: bool) -> LloydStats:
-        return cls(points, sums[:, : points.shape[1]], sums[:, MASS:], spherical)
+    def of(cls, points: Array, sums: Array, metric: Metric) -> LloydStats:
+        return cls(points, sums[:, : points.shape[1]], sums[:, MASS:], metric)
 
     @property
     def mass(self) -> Array:
@@ -45,7 +46,7 @@ class LloydStats(SizedByFields):
     def means(self) -> Array:
         """The best centre for each cluster's present rows; a centre without rows stays."""
         means = self.centres + self.residual_sums / np.where(self.mass > 0, self.mass, 1.0)[:, None]
-        return on_sphere(means, self.centres) if self.spherical else means
+        return self.metric.centres_from(means, self.centres)
 
     @cached_property
     def gain(self) -> float:
@@ -58,22 +59,20 @@ class LloydStats(SizedByFields):
         return max(self.inertia - self.gain, 0.0)
 
 
-def lloyd_pass(blocks: Blocks[Block], points: Array, spherical: bool) -> LloydStats:
+def lloyd_pass(blocks: Blocks[Block], points: Array, metric: Metric) -> LloydStats:
     sums = blocks.map(_sums, pack_centres(points)).reduce(np.add)
-    lloyd_stats = LloydStats.of(points, sums, spherical)
+    lloyd_stats = LloydStats.of(points, sums, metric)
     if progress := watching():
         progress.inertias.append(lloyd_stats.inertia / (lloyd_stats.mass.sum() or 1.0))
     return lloyd_stats
 
 
-def lloyd(
-    blocks: Blocks[Block], points: Array, spherical: bool, max_iter: int, least_shift: float
-) -> tuple[Array, int]:
+def lloyd(blocks: Blocks[Block], points: Array, metric: Metric, max_iter: int, least_shift: float) -> tuple[Array, int]:
     """Iterate as scikit-learn does, until the centres' squared shift is at most `least_shift`."""
     iterations, mass = 0, np.empty(0)
     while iterations < max_iter:
         iterations += 1
-        lloyd_stats = relocate_empty_clusters(blocks, lloyd_pass(blocks, points, spherical))
+        lloyd_stats = relocate_empty_clusters(blocks, lloyd_pass(blocks, points, metric))
         shift = np.sum((lloyd_stats.means - points) ** 2)
         # Once no row changes cluster, only rounding moves the centres.
         settled = np.array_equal(mass, lloyd_stats.mass) and shift <= 1e-26 * np.sum(points**2)
@@ -96,23 +95,14 @@ def overrelaxed_lloyd(
         # At first, and once rows stop changing cluster, the means themselves are the place to be.
         stride = 1.0 if mass.tobytes() == lloyd_stats.mass.tobytes() else _OVERSHOOT
         points, mass = lloyd_stats.centres + stride * (lloyd_stats.means - lloyd_stats.centres), lloyd_stats.mass
-        lloyd_stats = lloyd_pass(
-            blocks, on_sphere(points, lloyd_stats.means) if lloyd_stats.spherical else points, lloyd_stats.spherical
-        )
+        lloyd_stats = lloyd_pass(blocks, lloyd_stats.metric.centres_from(points, lloyd_stats.means), lloyd_stats.metric)
         done += 1
     return lloyd_stats, done
 
 
-def on_sphere(points: Array, otherwise: Array) -> Array:
-    """Scale `points` to unit length, taking `otherwise` for those with no direction."""
-    lengths = np.linalg.norm(points, axis=1, keepdims=True)
-    unit: Array = np.divide(points, lengths, out=otherwise.astype(np.float64), where=lengths > 0)
-    return unit
-
-
 def _sums(block: Block, centres: PackedCentres) -> Array:
     sums = centres.zero_sums()
-    for rows, weights in block.weighted_tiles() if block.steps else [(block.stored, block.weights)]:
+    for rows, weights in block.weighted_chunks() if block.steps else [(block.stored, block.weights)]:
         add_rows(rows, weights, centres, sums)
     return sums
 
@@ -129,7 +119,7 @@ def relocate_empty_clusters(blocks: Blocks[Block], lloyd_stats: LloydStats) -> L
         for target, signed in ((donor, -weight), (cluster, weight)):
             offsets[target] += signed * (row - lloyd_stats.centres[target])
             totals[target, MASS] += signed
-    return LloydStats(lloyd_stats.centres, offsets, totals, lloyd_stats.spherical)
+    return LloydStats(lloyd_stats.centres, offsets, totals, lloyd_stats.metric)
 
 
 def _farthest(block: Block, centres: PackedCentres, count: int) -> list[tuple[float, int, float, Array]]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shoalwork.algorithms.cluster.kmeans.lloyd import LloydStats, lloyd_pass, on_sphere
+from shoalwork.algorithms.cluster.kmeans.lloyd import LloydStats, lloyd_pass
+from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.sampling.coreset import CoresetReference, draw_coreset
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
@@ -21,12 +22,12 @@ _LEAST_GAIN = 1e-3
 class RunningCentres:
     centres: Array
     mass: Array
-    spherical: bool
+    metric: Metric
 
     def after(self, batch: LloydStats) -> RunningCentres:
         mass = self.mass + batch.mass
         points = self.centres + batch.residual_sums / np.where(mass > 0, mass, 1.0)[:, None]
-        return RunningCentres(on_sphere(points, self.centres) if self.spherical else points, mass, self.spherical)
+        return RunningCentres(self.metric.centres_from(points, self.centres), mass, self.metric)
 
 
 def run_batches(
@@ -46,7 +47,7 @@ def run_batches(
     smoothed = lowest = math.inf
     steps = stale = 0
     for rows, weights in _shuffled_batches(blocks, reference, size, rng):
-        batch = lloyd_pass(from_numpy(rows, weights), centres.centres, centres.spherical)
+        batch = lloyd_pass(from_numpy(rows, weights), centres.centres, centres.metric)
         centres, error = centres.after(batch), batch.inertia / batch.mass.sum()
         steps += 1
         # A plain mean at first, so that the first batch's luck does not linger.

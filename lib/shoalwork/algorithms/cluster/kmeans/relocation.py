@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shoalwork.algorithms.cluster.kmeans.lloyd import LloydStats, lloyd_pass, on_sphere, overrelaxed_lloyd
+from shoalwork.algorithms.cluster.kmeans.lloyd import LloydStats, lloyd_pass, overrelaxed_lloyd
+from shoalwork.algorithms.metrics.distance import EUCLIDEAN, Metric
 from shoalwork.algorithms.stats.column_stats import divide_or_zero
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
@@ -63,9 +64,9 @@ def relocate(
         chosen = np.argsort(-merit)[: min(max(min_moves, paying), np.count_nonzero(merit))]
         if not len(chosen):
             break
-        grown, first = _settle(blocks, splits.made(best.means, chosen), best.spherical, _PASSES_AFTER_ADDING)
+        grown, first = _settle(blocks, splits.made(best.means, chosen), best.metric, _PASSES_AFTER_ADDING)
         settling = min(_PASSES_AFTER_REMOVING, max(2, passes // 8))
-        shrunk, second = _settle(blocks, _remove(grown, len(chosen)), best.spherical, settling)
+        shrunk, second = _settle(blocks, _remove(grown, len(chosen)), best.metric, settling)
         if shrunk.next_inertia > best.next_inertia * (1 - _GREAT_GAIN):
             passes -= first + second + 2
         if shrunk.next_inertia > best.next_inertia * (1 - 3 * _LEAST_GAIN):
@@ -98,8 +99,8 @@ def cheapest_merges(points: Array, mass: Array, clusters: Array) -> tuple[Array,
     return partners, costs
 
 
-def _settle(blocks: Blocks[Block], points: Array, spherical: bool, passes: int) -> tuple[LloydStats, int]:
-    start = lloyd_pass(blocks, on_sphere(points, points) if spherical else points, spherical)
+def _settle(blocks: Blocks[Block], points: Array, metric: Metric, passes: int) -> tuple[LloydStats, int]:
+    start = lloyd_pass(blocks, metric.centres_from(points), metric)
     lloyd_stats, done = overrelaxed_lloyd(blocks, start, passes - 1, _LEAST_GAIN)
     return lloyd_stats, done + 1
 
@@ -108,7 +109,7 @@ def _trial_splits(blocks: Blocks[Block], lloyd_stats: LloydStats, rng: np.random
     centres = lloyd_stats.means
     parts = blocks.map(_assigned, pack_centres(centres)).collect()
     assigned = blocks.zip(blocks.from_values(parts))
-    whole = LloydStats.of(centres, np.sum([sums for _, sums in parts], axis=0), False)
+    whole = LloydStats.of(centres, np.sum([sums for _, sums in parts], axis=0), EUCLIDEAN)
     axes, cuts = _outlying_offsets(iter_blocks(assigned), centres, rng), np.zeros(len(centres))
     for _ in range(_SPLIT_ROUNDS):
         sums = assigned.map(_halves, centres, axes, cuts).reduce(np.add)

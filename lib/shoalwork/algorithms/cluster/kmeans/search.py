@@ -9,12 +9,12 @@ from shoalwork.algorithms.cluster.kmeans.init import batched_k_means_plus_plus
 from shoalwork.algorithms.cluster.kmeans.lloyd import (
     LloydStats,
     lloyd_pass,
-    on_sphere,
     overrelaxed_lloyd,
     relocate_empty_clusters,
 )
 from shoalwork.algorithms.cluster.kmeans.relocation import relocate
 from shoalwork.algorithms.cluster.kmeans.subspace import centres_in_full_space, project_to_subspace
+from shoalwork.algorithms.metrics.distance import EUCLIDEAN, Metric
 from shoalwork.algorithms.sampling.coreset import Coreset, CoresetReference, row_nanoseconds, run_on_coreset
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
@@ -63,7 +63,7 @@ def search(
     blocks: Blocks[Block],
     reference: CoresetReference,
     n_clusters: int,
-    spherical: bool,
+    metric: Metric,
     max_iter: int,
     tol: float,
     rng: np.random.Generator,
@@ -71,14 +71,14 @@ def search(
     """Return the last tally over all rows, whose means are the centres, and the number of such passes."""
     n_draws = coreset_size(blocks.n_rows, reference.centres.shape[1], n_clusters)
     if n_draws == math.inf:
-        arguments = n_clusters, spherical, max_iter, tol
+        arguments = n_clusters, metric, max_iter, tol
         return run_on_coreset(blocks, reference, n_draws, rng, _search_whole, *arguments, takes_sparse=True)
     points = None
     for _ in range(_RESAMPLES):
         points, expected = run_on_coreset(
-            blocks, reference, n_draws, rng, search_coreset, points, n_clusters, spherical, takes_sparse=True
+            blocks, reference, n_draws, rng, search_coreset, points, n_clusters, metric, takes_sparse=True
         )
-        lloyd_stats = lloyd_pass(blocks, points, spherical)
+        lloyd_stats = lloyd_pass(blocks, points, metric)
         if lloyd_stats.inertia <= _UNREPRESENTATIVE * expected:
             break
         # The sample missed rows that matter; distance from these centres will single them out.
@@ -88,11 +88,11 @@ def search(
 
 
 def _search_whole(
-    sample: Coreset, rng: np.random.Generator, n_clusters: int, spherical: bool, max_iter: int, tol: float
+    sample: Coreset, rng: np.random.Generator, n_clusters: int, metric: Metric, max_iter: int, tol: float
 ) -> tuple[LloydStats, int]:
-    points, _ = search_coreset(sample, rng, None, n_clusters, spherical)
+    points, _ = search_coreset(sample, rng, None, n_clusters, metric)
     blocks = sample.as_blocks(n_clusters)
-    return _finish(blocks, lloyd_pass(blocks, points, spherical), max_iter, tol)
+    return _finish(blocks, lloyd_pass(blocks, points, metric), max_iter, tol)
 
 
 def _finish(blocks: Blocks[Block], lloyd_stats: LloydStats, max_iter: int, tol: float) -> tuple[LloydStats, int]:
@@ -101,7 +101,7 @@ def _finish(blocks: Blocks[Block], lloyd_stats: LloydStats, max_iter: int, tol: 
     # With few rows for each of many centres, a centre can lose them all.
     while not lloyd_stats.mass.all() and lloyd_stats.next_inertia > 0 and passes + 1 < max_iter:
         refilled, passes = (
-            lloyd_pass(blocks, relocate_empty_clusters(blocks, lloyd_stats).means, lloyd_stats.spherical),
+            lloyd_pass(blocks, relocate_empty_clusters(blocks, lloyd_stats).means, lloyd_stats.metric),
             passes + 1,
         )
         if refilled.inertia >= lloyd_stats.inertia:
@@ -111,32 +111,32 @@ def _finish(blocks: Blocks[Block], lloyd_stats: LloydStats, max_iter: int, tol: 
 
 
 def search_coreset(
-    sample: Coreset, rng: np.random.Generator, points: Array | None, n_clusters: int, spherical: bool
+    sample: Coreset, rng: np.random.Generator, points: Array | None, n_clusters: int, metric: Metric
 ) -> tuple[Array, float]:
     """Place the centres, from `points` if there are any. Also return the sample's estimate of their inertia."""
     if points is None and (flat := project_to_subspace(sample, n_clusters, rng)):
-        rough, _ = search_coreset(flat, rng, None, n_clusters, False)
+        rough, _ = search_coreset(flat, rng, None, n_clusters, EUCLIDEAN)
         points = centres_in_full_space(sample, flat, rough)
         if len(points) == n_clusters:
-            return _anneal(sample, on_sphere(points, points) if spherical else points, spherical, epochs=2)
+            return _anneal(sample, metric.centres_from(points), metric, epochs=2)
     enough = max(_EXPLORING_ROWS + _EXPLORING_ROWS_PER_CENTRE * n_clusters, sample.n_rows / 5)
     affordable = _EXPLORING_PASS_NANOSECONDS / sample.row_cost(n_clusters)
     explored = sample.thinned(max(_FEWEST_ROWS_PER_CENTRE * n_clusters, min(enough, affordable)))
     # With few centres, rival optima differ too widely for one relocation to cross between them.
     restarts = max(1, min(sample.n_rows // _ROWS_PER_RESTART, _RESTART_CENTRES // n_clusters))
-    lloyd_stats = _explore(explored, points, n_clusters, spherical, restarts, rng)
+    lloyd_stats = _explore(explored, points, n_clusters, metric, restarts, rng)
     if explored is not sample and len(lloyd_stats.centres) < n_clusters:
-        explored, lloyd_stats = sample, _explore(sample, lloyd_stats.means, n_clusters, spherical, 1, rng)
+        explored, lloyd_stats = sample, _explore(sample, lloyd_stats.means, n_clusters, metric, 1, rng)
     if explored is sample or lloyd_stats.next_inertia == 0:
         return lloyd_stats.means, lloyd_stats.next_inertia
-    points, _ = _anneal(sample, lloyd_stats.means, spherical, epochs=3)
+    points, _ = _anneal(sample, lloyd_stats.means, metric, epochs=3)
     blocks = sample.as_blocks(n_clusters)
-    lloyd_stats = relocate(blocks, lloyd_pass(blocks, points, spherical), passes=1, rng=rng, min_moves=0)
+    lloyd_stats = relocate(blocks, lloyd_pass(blocks, points, metric), passes=1, rng=rng, min_moves=0)
     return lloyd_stats.means, lloyd_stats.next_inertia
 
 
 def _explore(
-    sample: Coreset, points: Array | None, n_clusters: int, spherical: bool, restarts: int, rng: np.random.Generator
+    sample: Coreset, points: Array | None, n_clusters: int, metric: Metric, restarts: int, rng: np.random.Generator
 ) -> LloydStats:
     blocks = sample.as_blocks(n_clusters).persist_if_fits(8 * sample.rows.shape[1])
     least_gain = 0.02 * n_clusters / sample.n_rows  # any finer convergence would only fit the sample's noise
@@ -145,14 +145,14 @@ def _explore(
     outcomes = []
     for _ in range(restarts):
         start = batched_k_means_plus_plus(blocks, points, n_clusters, rng)
-        lloyd_stats = lloyd_pass(blocks, on_sphere(start, start) if spherical else start, spherical)
+        lloyd_stats = lloyd_pass(blocks, metric.centres_from(start), metric)
         lloyd_stats, _ = overrelaxed_lloyd(blocks, lloyd_stats, 3 if restarts == 1 else 30, least_gain)
         lloyd_stats = relocate(blocks, lloyd_stats, passes // restarts, rng, min_moves=max(2, n_clusters // 4))
         outcomes.append(overrelaxed_lloyd(blocks, lloyd_stats, 20, least_gain)[0])
     return min(outcomes, key=lambda lloyd_stats: lloyd_stats.next_inertia)
 
 
-def _anneal(sample: Coreset, points: Array, spherical: bool, epochs: int) -> tuple[Array, float]:
+def _anneal(sample: Coreset, points: Array, metric: Metric, epochs: int) -> tuple[Array, float]:
     """Take shrinking steps on small batches, for `epochs` or as many more as are cheap.
 
     In many dimensions each row pulls its own centre near enough to stay with it, which stalls Lloyd's
@@ -165,7 +165,7 @@ def _anneal(sample: Coreset, points: Array, spherical: bool, epochs: int) -> tup
     inertias, velocity = [], np.zeros(points.shape)
     momentum = _MOMENTUM / (1 + points.size / batches[0].n_rows)
     for turn in range(steps := epochs * len(batches)):
-        lloyd_stats = lloyd_pass(batches[turn % len(batches)], points, spherical)
+        lloyd_stats = lloyd_pass(batches[turn % len(batches)], points, metric)
         step = _FIRST_STEP * math.cos(math.pi / 2 * turn / steps) ** 2
         # Small clusters take shorter steps, or their noisier centres would lose rows and die.
         velocity = (
@@ -173,6 +173,6 @@ def _anneal(sample: Coreset, points: Array, spherical: bool, epochs: int) -> tup
             + lloyd_stats.residual_sums / np.maximum(lloyd_stats.mass, lloyd_stats.mass.mean())[:, None]
         )
         moved = points + step * velocity
-        points = on_sphere(moved, points) if spherical else moved
+        points = metric.centres_from(moved, points)
         inertias.append(lloyd_stats.inertia)
     return points, sum(inertias[-len(batches) :])

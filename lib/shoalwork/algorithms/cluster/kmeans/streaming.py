@@ -27,19 +27,19 @@ def begin_stream(
     if isinstance(params.init, str):
         check_cluster_count(params.n_clusters, stats.n_rows)
     points = initial_centres(blocks, CoresetReference.of(stats), params, None, rng)
-    return RunningCentres(points, np.zeros(len(points)), params.spherical)
+    return RunningCentres(points, np.zeros(len(points)), params.metric)
 
 
 def continue_stream(
     centres: RunningCentres, batch: Blocks[Block], stats: ColumnStats, n_clusters: int | None, rng: np.random.Generator
 ) -> RunningCentres:
     """Take in a batch. Given `clusters`, first move or add centres for rows unlike those seen so far."""
-    lloyd_stats = lloyd_pass(batch, centres.centres, centres.spherical)
+    lloyd_stats = lloyd_pass(batch, centres.centres, centres.metric)
     if n_clusters and (len(centres.centres) < n_clusters or _cheapest_merge(centres)[0] < lloyd_stats.inertia):
         n_draws = math.inf if batch.n_rows <= 2 * _NEWCOMER_ROWS else _NEWCOMER_ROWS
         sample = draw_coreset(batch, CoresetReference.of(stats), n_draws, rng)
         centres = _make_room(centres, sample.rows, sample.importance_weights, n_clusters, rng)
-        lloyd_stats = lloyd_pass(batch, centres.centres, centres.spherical)
+        lloyd_stats = lloyd_pass(batch, centres.centres, centres.metric)
     return centres.after(lloyd_stats)
 
 
@@ -71,11 +71,11 @@ def _make_room(
             continue
         # A centre is worth the rows of this batch too, or the last newcomer would be merged away at once.
         worth = mass + np.bincount(labels.astype(np.intp), weights, n_clusters)
-        cost, kept, freed = _cheapest_merge(RunningCentres(points, worth, centres.spherical))
+        cost, kept, freed = _cheapest_merge(RunningCentres(points, worth, centres.metric))
         if cost >= savings.max():
             break
         mass[kept] += mass[freed]
         if mass[kept]:
             points[kept] += (points[freed] - points[kept]) * (mass[freed] / mass[kept])
         points[freed], mass[freed] = newcomer, 0.0
-    return RunningCentres(points, mass, centres.spherical)
+    return RunningCentres(points, mass, centres.metric)

@@ -80,7 +80,7 @@ def krylov_pca(blocks: Blocks[Block], wanted: int | float, most_directions: int,
 
 def _times(block: Block, directions: Array) -> tuple[Array, float]:
     image, narrow = np.zeros(directions.shape), directions
-    for span, tile in block.tiles():
+    for span, tile in block.chunks():
         narrow = narrow.astype(tile.dtype, copy=False)
         scores = tile @ narrow
         if block.weights is not None:

@@ -1,28 +1,13 @@
-"""Rows as directions, for the cosine metric. Multiples of a row share one, and a row of zeros has none."""
+"""Rows of zeros, which have no direction and so take no part in a fit under the cosine."""
 
 from dataclasses import replace
 from functools import reduce
 
-import numpy as np
-
 from shoalwork.algorithms.stats.column_stats import ColumnStats, block_stats, check_weight_range
-from shoalwork.algorithms.stats.duplicates import first_occurrences
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
-
-SAME_DIRECTION = 2.0**-40
-"""Unit rows closer than this differ only by rounding."""
-
-
-def snapped(points: Array) -> Array:
-    """Unit rows on a grid so fine that only rounding is lost, which makes a row's multiples its copies."""
-    return np.asarray(np.round(points / SAME_DIRECTION) * SAME_DIRECTION)
-
-
-def distinct_directions(points: Array) -> Array:
-    return points.compress(first_occurrences(snapped(points)) == np.arange(len(points)), axis=0)
 
 
 def zero_rows(rows: Array) -> Array:
@@ -40,7 +25,7 @@ def without_zero_rows(block: Block) -> Block:
     return replace(block, weights=block.weights_or_ones() * valid, valid=valid)
 
 
-def directed(blocks: Blocks[Block]) -> tuple[Blocks[Block], ColumnStats]:
+def mask_zero_rows(blocks: Blocks[Block]) -> tuple[Blocks[Block], ColumnStats]:
     """The blocks and their moments without the rows of zeros, from one pass."""
     stats, found = blocks.map(_directed_stats).reduce(_merge)
     if found and not stats.n_rows:
@@ -49,7 +34,7 @@ def directed(blocks: Blocks[Block]) -> tuple[Blocks[Block], ColumnStats]:
 
 
 def _directed_stats(block: Block) -> tuple[ColumnStats, bool]:
-    tiles = (without_zero_rows(Block(rows, weights=weights)) for rows, weights in block.weighted_tiles())
+    tiles = (without_zero_rows(Block(rows, weights=weights)) for rows, weights in block.weighted_chunks())
     return reduce(_merge, ((block_stats(tile), tile.valid is not None) for tile in tiles))
 
 

@@ -1,0 +1,63 @@
+"""`--algorithm hdbscan`."""
+
+from typing import TYPE_CHECKING
+
+from shoalwork.job.methods.options import (
+    MIN_SAMPLES,
+    SAMPLE,
+    Count,
+    check_min_samples,
+    sample_size,
+    shown_sample,
+    standard_sample,
+)
+from shoalwork.job.methods.record import Clusterer, Option, Options
+from shoalwork.report.advice import Advice
+
+if TYPE_CHECKING:
+    from shoalwork.job.config.settings import Settings
+    from shoalwork.job.stages.cluster import ClusterInput, ClusterResult
+
+MIN_CLUSTER_SIZE = Option("min_cluster_size", Count, "the smallest cluster; 1% of the rows by default", "N")
+
+
+def _validate(options: Options, settings: Settings) -> Options:
+    check_min_samples(options["min_samples"], is_weighted=False)
+    return {"sample": standard_sample(options["sample"])}
+
+
+def _fit(job: ClusterInput) -> ClusterResult:
+    from shoalwork.algorithms.cluster.hdbscan import HdbscanParams, fit_hdbscan
+    from shoalwork.job.stages.cluster import ClusterResult
+
+    options, (points, stats) = job.options, job.points()
+    params = HdbscanParams(
+        options["min_cluster_size"], options["min_samples"], sample_size(options["sample"]), job.seed
+    )
+    fit = fit_hdbscan(points, stats.n_rows, job.metric, job.n_features, params)
+    chosen = fit.chosen | {"sample": shown_sample(fit.chosen["sample"], stats.n_rows)}
+    job.progress.note("min_cluster_size is {min_cluster_size:,} and min_samples is {min_samples:,}.".format(**chosen))
+    if fit.on_lattice:
+        job.progress.note("The values lie on a lattice, so rows that are one step apart stay together.")
+        del chosen["min_samples"]  # giving it turns the lattice check off, so it would not repeat this run
+    return ClusterResult.measuring(
+        fit.label_index, points, fit.labels, fit.n_clusters, chosen=chosen, approximations=fit.approximations
+    )
+
+
+HDBSCAN = Clusterer(
+    name="hdbscan",
+    defaults={MIN_CLUSTER_SIZE: None, MIN_SAMPLES: None, SAMPLE: None},
+    validate=_validate,
+    fit=_fit,
+    metrics=("euclidean", "cosine", "haversine"),
+    takes_weights=False,
+    uses_trees=True,
+    default_missing="skip",
+    advice=Advice(
+        tiny_clusters="Raise --min-cluster-size.",
+        mostly_noise="Lower --min-cluster-size or --min-samples.",
+        one_large_cluster="lower --min-cluster-size",
+        finds_any_shape=True,
+    ),
+)

@@ -1,0 +1,101 @@
+"""The score stage: measure the clusters, and write `clusters.csv`, `details.npz` and `summary.json`."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from shoalwork import __version__
+from shoalwork.engine.progress import Progress
+from shoalwork.engine.retrying import retried
+from shoalwork.errors import without_credentials
+from shoalwork.job.config.parsing import absolute
+from shoalwork.job.config.settings import Common, Settings
+from shoalwork.job.methods import CLUSTERERS
+from shoalwork.job.model.records import save_arrays
+from shoalwork.job.runtime.folder import DETAILS
+from shoalwork.job.runtime.publishing import SUMMARY
+from shoalwork.job.stages.cluster import ClusterResult
+from shoalwork.job.stages.context import Job
+from shoalwork.job.stages.describe import special_uses
+from shoalwork.job.stages.read import FeatureTable
+from shoalwork.report.clusters import (
+    cluster_records,
+    imbalance_warning,
+    overall_scores,
+    with_traits,
+    write_clusters_csv,
+)
+from shoalwork.report.data import ReportData
+from shoalwork.report.details import Details, details_of
+from shoalwork.tables.options import ColumnFormat
+
+FORMAT = 1
+
+
+def score(
+    job: Job[Common], features: FeatureTable, clusters: ClusterResult, data: ReportData
+) -> tuple[dict[str, Any], Details]:
+    """Write the table of clusters and the figures' arrays. Return the summary, still unwritten, and the arrays."""
+    with job.progress.stage("score"):
+        if isinstance(job.settings, Settings):
+            advice = CLUSTERERS[job.settings.algorithm].advice
+            if warning := imbalance_warning(advice, data.profiles.mass):
+                job.progress.warn(warning)
+        records = cluster_records(data)
+        retried(write_clusters_csv)(job.staging.result / "clusters.csv", records, data)
+        summary = _summary(job.inputs, job.settings, features, clusters, data, job.progress)
+        summary["clusters"] = with_traits(records, data)
+        details = clusters.details | (details_of(data) if records else {})
+        save_arrays(job.staging.result / DETAILS, details)
+    return summary, details
+
+
+def write_summary(job: Job[Common], summary: dict[str, Any]) -> None:
+    """Write `summary.json`, with the time that each stage took."""
+    seconds = {stage: round(seconds, 3) for stage, seconds in job.progress.seconds.items()}
+    text = json.dumps(summary | {"seconds": seconds}, indent=1, allow_nan=False)
+    (job.staging.result / SUMMARY).write_text(text, "utf-8")
+
+
+def _summary(
+    inputs: list[Any], settings: Common, rows: FeatureTable, found: ClusterResult, data: ReportData, progress: Progress
+) -> dict[str, Any]:
+    scores, estimates = overall_scores(data)
+    named = [absolute(item) if isinstance(item, str) else f"<{type(item).__name__}>" for item in inputs]
+    resolved = (
+        msgspec.structs.asdict(settings)
+        | found.chosen
+        | {"keep": list(rows.selection.kept), "out": absolute(str(settings.out))}
+    )
+    return {
+        "format": FORMAT,
+        "written_by": f"shoalwork {__version__}",
+        "rows": rows.table.n_rows,
+        "rows_labelled": int(data.profiles.rows.sum()),
+        "features": rows.encoding.feature_names,
+        "taken_as": special_uses(rows),
+        "left_out": rows.selection.left_out,
+        "missing": rows.missing_counts,
+        "missing_values": {name: own.missing for name, own in _formats(rows).items() if own.missing},
+        "n_clusters": int((data.profiles.rows[:-1] > 0).sum()),
+        "noise_rows": int(data.profiles.rows[-1]),
+        **progress.facts,
+        **found.facts,
+        **scores,
+        "approximations": [*found.approximations, *estimates],
+        "warnings": _redacted(progress.warnings),
+        "settings": _redacted({"input": named, **resolved}),
+    }
+
+
+def _formats(rows: FeatureTable) -> dict[str, ColumnFormat]:
+    return rows.encoding.formats | rows.table.format.columns
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _redacted(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return without_credentials(value) if isinstance(value, str) else value
