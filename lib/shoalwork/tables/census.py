@@ -1,4 +1,4 @@
-"""A quick look at a table's values: all of a small table, and the first rows of a large one."""
+"""Counts of present values, and constant columns: over all of a small table, or the first rows of a large one."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -14,23 +14,29 @@ from shoalwork.tables.table import Table
 
 @dataclass(frozen=True)
 class Census:
+    """What a quick scan found out about a table's columns."""
+
     n_rows: int
+    """The number of rows that were scanned."""
     present: Counter[str]
+    """Each column's count of values that are not missing. Where the footers gave it, it covers the whole table."""
     constant: set[str]
+    """The numeric columns that have just one distinct value in the scanned rows."""
 
 
 def take_census(table: Table) -> Census:
+    """Scan as many rows as a preview does, counting each column's values and finding the constant columns."""
     # Text would be read only to count its nulls, which the footers may have done.
     texts = (
         name
         for name, column in table.columns.items()
         if column.kind in (Kind.TEXT, Kind.OTHER) and not (column.missing or column.is_partition)
     )
-    counted = {name: count for name in texts if (count := table.footer_count(name)) is not None}
-    names, n_rows, present = [name for name in table.columns if name not in counted], 0, Counter(counted)
+    footer_counts = {name: count for name in texts if (count := table.footer_count(name)) is not None}
+    names, n_rows, present = [name for name in table.columns if name not in footer_counts], 0, Counter(footer_counts)
     extremes: defaultdict[str, set[Any]] = defaultdict(set)
-    width = len(table.columns) + sum(256 for column in table.columns.values() if column.kind is Kind.VECTOR)
-    for batch in first_batches(table, names, width, 2 * width):
+    row_width = len(table.columns) + sum(256 for column in table.columns.values() if column.kind is Kind.VECTOR)
+    for batch in first_batches(table, names, row_width, 2 * row_width):
         for name, array in batch.arrays.items():
             if kind_of(array.type) is Kind.NUMBER:
                 values = as_floats(array)

@@ -1,4 +1,4 @@
-"""Columns that are read for a few rows only, to describe them."""
+"""Context columns: input columns that are read for a few rows only, to describe those rows to the user."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,40 +18,57 @@ from shoalwork.tables.table import BlockSpec, Table
 ContextValues = dict[str, list[Any]]
 
 SHOWN_CHARACTERS = 60
-_MOST_CATEGORICAL = 8
-_MOST_VALUES = 200
-_FEWEST_ROWS_PER_VALUE = 5
+_MAX_CATEGORICAL_COLUMNS = 8
+_MAX_DISTINCT_VALUES = 200
+_MIN_ROWS_PER_VALUE = 5
 
 
 def categorical_columns(table: Table, selection: Selection) -> list[str]:
-    """Categories among the features, and other text with few values. Names and free text are never among them."""
+    """Choose up to eight columns whose values can describe clusters.
+
+    They are categorical features, partition keys, and unused text with few distinct values. Names and free text are
+    never among them.
+    """
     texts = [name for name, reason in selection.left_out.items() if reason in (TEXT, UNLISTED, PARTITION, ANSWER)]
     columns = [table.columns[name] for name in texts[:64]]
-    head = table.head([own.name for own in columns if own.kind is Kind.TEXT or own.is_partition])
-    found = [feature.name for feature in selection.features if feature.kind == "category"]
+    head = table.head([column.name for column in columns if column.kind is Kind.TEXT or column.is_partition])
+    chosen = [feature.name for feature in selection.features if feature.kind == "category"]
     for name, batches in head.items():
         values = [value for batch in batches for value in python_values(batch.arrays[name])]
-        few = 0 < len(set(values)) <= min(_MOST_VALUES, len(values) / _FEWEST_ROWS_PER_VALUE)
-        if (few and hint_of(name) is not Hint.KEY) or table.columns[name].is_partition:
-            found.append(name)
-    return found[:_MOST_CATEGORICAL]
+        has_few_values = 0 < len(set(values)) <= min(_MAX_DISTINCT_VALUES, len(values) / _MIN_ROWS_PER_VALUE)
+        if (has_few_values and hint_of(name) is not Hint.KEY) or table.columns[name].is_partition:
+            chosen.append(name)
+    return chosen[:_MAX_CATEGORICAL_COLUMNS]
 
 
-def read_context(span: BlockSpec, names: Sequence[str], picks: Array) -> ContextValues:
-    """The values in the span's rows `picks`, which are in rising order. Long ones are cut to what is shown."""
-    sides: ContextValues = {name: [] for name in names}
-    done = 0
-    for batch in block_batches(span, names, 16 * len(names)) if names and len(picks) else ():
-        own = picks[slice(*np.searchsorted(picks, [done, done + batch.n_rows]))] - done
-        for name, values in sides.items():
+def read_context(spec: BlockSpec, names: Sequence[str], indices: Array) -> ContextValues:
+    """Read the columns `names` at a few rows of a block, as Python values. Long ones are cut to what is shown.
+
+    Parameters
+    ----------
+    indices : (n_indices,)
+        Row positions within the block, in increasing order.
+
+    Returns
+    -------
+    For each column, a list of `n_indices` values; None where a file lacks the column.
+    """
+    context: ContextValues = {name: [] for name in names}
+    offset = 0
+    for batch in block_batches(spec, names, 16 * len(names)) if names and len(indices) else ():
+        batch_indices = indices[slice(*np.searchsorted(indices, [offset, offset + batch.n_rows]))] - offset
+        for name, values in context.items():
             values += (
-                _shortened(batch.arrays[name].take(arrow_array(own))) if name in batch.arrays else [None] * len(own)
+                _display_values(batch.arrays[name].take(arrow_array(batch_indices)))
+                if name in batch.arrays
+                else [None] * len(batch_indices)
             )
-        done += batch.n_rows
-    return sides
+        offset += batch.n_rows
+    return context
 
 
-def _shortened(array: Any) -> list[Any]:
+def _display_values(array: Any) -> list[Any]:
+    """Convert to Python values; all but fixed-width ones become text of at most `SHOWN_CHARACTERS`."""
     if is_fixed_width(array.type):
         return python_values(array)
     if kind_of(array.type) is Kind.VECTOR:

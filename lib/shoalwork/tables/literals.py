@@ -7,7 +7,7 @@ from typing import Any
 
 
 def literal(text: str) -> Any:
-    """A number or an ISO date if `text` is plainly one; `007` and `1e5` stay text."""
+    """Parse `text` as a number or an ISO date if it plainly is one; `007` and `1e5` stay text."""
     if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text):
         return int(text)
     if re.fullmatch(r"-?(0|[1-9][0-9]*)\.[0-9]+", text):
@@ -16,8 +16,8 @@ def literal(text: str) -> Any:
 
 
 def as_time(text: str) -> date | str:
-    """The date or timestamp that `text` spells in ISO form, or else the text."""
-    if found := re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:.*)?", text):
+    """Parse `text` as an ISO date or timestamp, or return it unchanged if it is neither."""
+    if match := re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:.*)?", text):
         with suppress(ValueError):
-            return datetime.fromisoformat(text) if found[1] else date.fromisoformat(text)
+            return datetime.fromisoformat(text) if match[1] else date.fromisoformat(text)
     return text

@@ -10,21 +10,24 @@ from shoalwork.errors import InputError, listing, suggestion
 
 
 def folded(name: str) -> str:
-    """Names that differ only in letter case, spacing or the Unicode form of a letter stand for one column."""
+    """Normalise a name's case, spacing and Unicode form. Names that are then equal stand for one column."""
     return " ".join((name if name.isascii() else normalize("NFKC", name)).split()).casefold()
 
 
 def match_names(stored: Sequence[str], known: Sequence[str]) -> dict[str, str]:
-    """Map each stored name to the known one that it spells exactly or, failing that, unambiguously."""
+    """Map each stored name to the known name that it matches, or to itself if there is none.
+
+    An exact match wins. One that ignores case and spacing counts only if it is unambiguous.
+    """
     exact = set(stored) & set(known)
-    loose = [name for name in known if name not in exact]
-    counts = Counter(folded(name) for name in (*loose, *stored) if name not in exact)
-    by_folded = {folded(name): name for name in loose if counts[folded(name)] == 2}
+    unmatched = [name for name in known if name not in exact]
+    counts = Counter(folded(name) for name in (*unmatched, *stored) if name not in exact)
+    by_folded = {folded(name): name for name in unmatched if counts[folded(name)] == 2}
     return {name: name if name in exact else by_folded.get(folded(name), name) for name in stored}
 
 
 def matching(pattern: str, known: Collection[str]) -> list[str]:
-    """What a name or glob stands for. Exact spellings win over loose ones."""
+    """Return the known names that a name, a struct's name or a glob matches. Exact spellings win over loose ones."""
     return (
         [pattern] * (pattern in known)
         or [name for name in known if folded(name) == folded(pattern)]
@@ -35,7 +38,7 @@ def matching(pattern: str, known: Collection[str]) -> list[str]:
 
 
 def resolve(patterns: Iterable[str], known: Collection[str], option: str) -> list[str]:
-    """The columns that names and globs stand for, in the order asked."""
+    """Expand names and globs to columns, in the order given. One that matches none is an error about `option`."""
     chosen: dict[str, None] = {}
     for pattern in patterns:
         if not (matches := matching(pattern, known)):
@@ -46,4 +49,5 @@ def resolve(patterns: Iterable[str], known: Collection[str], option: str) -> lis
 
 
 def words_of(name: str) -> list[str]:
+    """Split a column name, in camelCase, snake_case or the like, into lower-case words. Digits are dropped."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+|#", name)]

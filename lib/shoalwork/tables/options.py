@@ -13,12 +13,13 @@ Code = float | str
 
 @dataclass(frozen=True)
 class ColumnFormat:
-    """What a column held, and how it was written."""
+    """What a column held and how it was written, so that new rows can be parsed alike."""
 
     type: ValueType
     notation: str | None = None
-    """The name of the reading that its text took, such as "comma" or "day first"."""
+    """The name of the notation in which its text was parsed, such as "comma" or "day first"."""
     missing: tuple[Code, ...] = ()
+    """The codes that stand for a missing value in it."""
 
 
 @dataclass(frozen=True)
@@ -39,24 +40,30 @@ class TableFormat:
 
 @dataclass(frozen=True)
 class MissingValues:
-    """`--missing-values`: each code with the name or glob of its columns."""
+    """The `--missing-values` option: codes that stand for a missing value, and the columns that they apply to."""
 
     entries: tuple[tuple[str, Code], ...]
+    """Pairs of (column name or glob, code)."""
 
     @classmethod
     def parse(cls, given: Iterable[str | float]) -> MissingValues:
+        """Parse entries of the form `CODE` or `COLUMN=CODE`. The entry "none" adds no code."""
         entries = [str(entry).rpartition("=") for entry in given if entry != "none"]
         return cls(tuple((pattern or "*", _as_code(value.strip())) for pattern, _, value in entries))
 
     def require_columns(self, known: Collection[str]) -> None:
+        """Raise `InputError` if an entry matches none of the `known` columns."""
         resolve((pattern for pattern, _ in self.entries), known, "--missing-values")
 
     def of(self, name: str) -> tuple[Code, ...]:
+        """Return the codes that apply to the column `name`."""
         return tuple(code for pattern, code in self.entries if matching(pattern, [name]))
 
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """The options for reading input files. What is left unset is detected, or taken from `learnt`."""
+
     delimiter: str | None = None
     quote: str | None = None
     header: int | Literal["none"] | None = None
@@ -66,6 +73,7 @@ class ReadOptions:
     sheet: tuple[str, ...] = ()
     missing_values: MissingValues | None = None
     learnt: TableFormat = field(default_factory=TableFormat)
+    """The format of the input that a model was fitted on, when new rows are read for it."""
     local_times: tuple[str, ...] = ()
     """Columns whose times count as written, and not as the same instant in UTC."""
     cells_are_typed: bool = False
@@ -75,6 +83,7 @@ class ReadOptions:
 
 
 def _as_code(text: str) -> Code:
+    """Parse a finite number; anything else stays text."""
     try:
         number = float(text)
     except ValueError:

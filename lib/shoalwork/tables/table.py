@@ -28,22 +28,46 @@ _PREFERRED_BLOCK_COUNT = 16
 _LARGEST_WHOLE_GROUP_BYTES = 2**27
 # Labelling takes some 40 bytes a row, however narrow the rows are.
 MAX_BLOCK_ROWS = 2**21
-_MOST_FILES_IN_BLOCK = 256
+_MAX_FILES_IN_BLOCK = 256
 
 
 @dataclass(frozen=True)
 class BlockSpec:
-    """The pieces of files that make one block, and the position of its first row in the table."""
+    """Which rows of which files make one block. It holds no data, so it is cheap to send to a worker."""
 
     slices: tuple[FileSlice, ...]
+    """The block's rows, in order. Small files share a block, and a large one is spread over several."""
     start: int
+    """The position of the block's first row in the whole table."""
 
     @property
     def n_rows(self) -> int:
-        return sum(piece.n_rows for piece in self.slices)
+        return sum(file_slice.n_rows for file_slice in self.slices)
 
 
 class Table:
+    """A list of Parquet files, seen as one table with one set of columns.
+
+    Making a table reads only the files' footers. Its rows are those of `files`, in order. Its columns are the union
+    of theirs, so a file may lack a column, or store it under another type or spelling.
+
+    Parameters
+    ----------
+    files
+        Parquet files. Input in any other format has been converted already.
+    spellings
+        Preferred column names. A stored name that differs from one only in case or spacing takes that spelling.
+
+    Attributes
+    ----------
+    footers
+        The Parquet metadata of each file.
+    columns
+        What is known of each column, by name. A struct's fields are columns too, named `struct.field`.
+    n_rows
+        The number of rows in all the files.
+    """
+
     def __init__(
         self,
         files: Sequence[InputFile],
@@ -55,86 +79,113 @@ class Table:
         self.scratch = scratch
         """A folder for copies of huge row groups."""
         self.is_preview = is_preview
-        """Whether its first rows are enough to judge it by."""
+        """Whether passes over its values may stop after the first rows."""
         self.format = format_ or TableFormat()
         """How its text was laid out, if it comes from text."""
         with ThreadPoolExecutor(1 if all(file.is_local for file in files) else 16) as pool:
             self.footers: list[Footer] = list(pool.map(read_footer, files))
         self.columns: dict[str, Column]
+        # Files of one schema share one dict of paths, so its `id` serves as a cache key below.
         self.columns, self._paths = unify(self.footers, spellings)
         self._extremes: dict[str, set[Any] | None] = {}
         self.n_rows = sum(sum(footer.group_rows) for footer in self.footers)
 
     def require_rows(self) -> None:
+        """Raise `InputError` if the table is empty."""
         if len(self.footers) == 1 and not self.columns:
             raise InputError(f"{self.footers[0].file.name} is empty. There is nothing to cluster.")
         if not self.n_rows:
             raise InputError(f"The input has 0 rows in {len(self.footers):,} file(s). There is nothing to cluster.")
 
-    def block_specs(self, names: Sequence[str], row_bytes: int, columns: int, most_rows: int | None) -> list[BlockSpec]:
-        """Divide the table into blocks, for reading the columns `names`.
+    def block_specs(
+        self, names: Sequence[str], row_bytes: int, n_columns: int, max_rows: int | None
+    ) -> list[BlockSpec]:
+        """Divide the table's rows into consecutive blocks, for reading the columns `names`.
 
-        The blocks follow from the row groups, and from the `row_bytes` that are made of so many `columns`. They
-        have at most `most_rows`. None is for a pass that holds no block, and splits no row group.
+        Small row groups are joined, and only very large ones are split. The boundaries do not depend on `names`, so
+        calls that differ only in that give blocks of the same rows.
+
+        Parameters
+        ----------
+        row_bytes
+            The size of one row of the matrix that will be made from a block.
+        n_columns
+            The number of input columns that the matrix is made from.
+        max_rows
+            The most rows in a block. None is for a pass that streams batches and holds no block: it splits no
+            row group.
         """
-        preferred = self.n_rows * row_bytes // _PREFERRED_BLOCK_COUNT
-        usual_rows = max(1, min(max(preferred, _SMALLEST_BLOCK_BYTES), _LARGEST_BLOCK_BYTES) // row_bytes)
-        usual_rows = min(usual_rows, most_rows or usual_rows)
-        scratch_rows = group_rows(max(columns, row_bytes // 8) if most_rows else columns)
-        part_rows = most_rows and max(1, min(most_rows, _LARGEST_WHOLE_GROUP_BYTES // row_bytes))
-        spans: list[BlockSpec] = []
-        pieces: list[FileSlice] = []
+        preferred_bytes = self.n_rows * row_bytes // _PREFERRED_BLOCK_COUNT
+        target_rows = max(1, min(max(preferred_bytes, _SMALLEST_BLOCK_BYTES), _LARGEST_BLOCK_BYTES) // row_bytes)
+        target_rows = min(target_rows, max_rows or target_rows)
+        scratch_rows = group_rows(max(n_columns, row_bytes // 8) if max_rows else n_columns)
+        max_part_rows = max_rows and max(1, min(max_rows, _LARGEST_WHOLE_GROUP_BYTES // row_bytes))
+        specs: list[BlockSpec] = []
+        slices: list[FileSlice] = []
         start = n_rows = 0
-        for piece in self._group_pieces(names, scratch_rows, part_rows):
-            if pieces and (n_rows + piece.n_rows > usual_rows or len(pieces) == _MOST_FILES_IN_BLOCK):
-                spans.append(BlockSpec(tuple(pieces), start))
-                pieces, start, n_rows = [], start + n_rows, 0
-            n_rows += piece.n_rows
-            if pieces and pieces[-1].file is piece.file and not (piece.is_part or pieces[-1].is_part):
-                last = pieces.pop()
-                groups = last.groups + piece.groups[piece.groups[0] == last.groups[-1] :]
-                piece = FileSlice(last.file, last.paths, groups, last.skip, last.n_rows + piece.n_rows, last.first_row)
-            pieces.append(piece)
-        return [*spans, BlockSpec(tuple(pieces), start)]
+        for file_slice in self._row_group_slices(names, scratch_rows, max_part_rows):
+            if slices and (n_rows + file_slice.n_rows > target_rows or len(slices) == _MAX_FILES_IN_BLOCK):
+                specs.append(BlockSpec(tuple(slices), start))
+                slices, start, n_rows = [], start + n_rows, 0
+            n_rows += file_slice.n_rows
+            if slices and slices[-1].file is file_slice.file and not (file_slice.is_part or slices[-1].is_part):
+                # Extend the previous slice of this file. The two may share a row group, which is listed once.
+                last = slices.pop()
+                groups = last.groups + file_slice.groups[file_slice.groups[0] == last.groups[-1] :]
+                file_slice = FileSlice(
+                    last.file, last.paths, groups, last.skip, last.n_rows + file_slice.n_rows, last.first_row
+                )
+            slices.append(file_slice)
+        return [*specs, BlockSpec(tuple(slices), start)]
 
     def pieces(self, names: Sequence[str]) -> Iterator[FileSlice]:
-        """Each file's rows, for reading the columns `names`."""
-        for footer, paths in self._files_with(names):
+        """Yield one slice of all the rows of each file that has any, for reading the columns `names`."""
+        for footer, paths in self._footers_and_paths(names):
             if n_rows := sum(footer.group_rows):
-                yield _piece(footer, paths, 0, n_rows)
+                yield _make_slice(footer, paths, 0, n_rows)
 
     @retried
     def head(self, names: Sequence[str]) -> dict[str, list[Batch]]:
-        """The first thousand or so values of each of `names`, however far down they are, in batches of one column."""
-        return first_values(self._group_pieces(names, self.n_rows, None), names) if names else {}
+        """Read the first thousand or so values of each column in `names`, however many nulls come before them.
+
+        Each column gets its own list of batches, which hold only that column.
+        """
+        return first_values(self._row_group_slices(names, self.n_rows, None), names) if names else {}
 
     def first_row_bytes(self, names: Sequence[str]) -> int:
-        """What a row of the columns `names` takes once decoded, on average in the first row group."""
-        for footer, paths in self._files_with(names):
+        """Estimate the decoded size of a row of the columns `names`, from the metadata of the first row group."""
+        for footer, paths in self._footers_and_paths(names):
             for group, n_rows in enumerate(footer.group_rows):
                 if n_rows:
-                    return chunks_of(footer.metadata, list(map(".".join, paths.values()))).least_bytes(group) // n_rows
+                    return (
+                        chunks_of(footer.metadata, list(map(".".join, paths.values()))).min_decoded_bytes(group)
+                        // n_rows
+                    )
         return 0
 
     def footer_extremes(self, name: str) -> set[Any] | None:
-        """The least and the greatest number of every row group; None if a footer does not say."""
+        """Return the set of every row group's minimum and maximum; None if any is unrecorded or is not a number."""
         if name not in self._extremes:
-            groups = [own for own in self.footer_statistics(name) if own is None or own.num_values]
+            statistics = [stats for stats in self.footer_statistics(name) if stats is None or stats.num_values]
             try:
-                known = all(own is not None and own.has_min_max and isinstance(own.min, Number) for own in groups)
+                is_known = all(
+                    stats is not None and stats.has_min_max and isinstance(stats.min, Number) for stats in statistics
+                )
             except NotImplementedError:  # older PyArrow, for decimals that are stored as integers
-                known = False
-            self._extremes[name] = {end for own in groups for end in (own.min, own.max)} if known else None
+                is_known = False
+            self._extremes[name] = (
+                {extreme for stats in statistics for extreme in (stats.min, stats.max)} if is_known else None
+            )
         return self._extremes[name]
 
     def footer_count(self, name: str) -> int | None:
-        """How many values are not null; None if a footer does not say."""
-        groups = list(self.footer_statistics(name))
-        known = groups and all(own and own.has_null_count for own in groups)
-        return sum(own.num_values for own in groups) if known else None
+        """Count the column's non-null values from the footers; None if a footer does not say."""
+        statistics = list(self.footer_statistics(name))
+        is_known = statistics and all(stats and stats.has_null_count for stats in statistics)
+        return sum(stats.num_values for stats in statistics) if is_known else None
 
     def footer_statistics(self, name: str) -> Iterator[Any]:
-        """The column's statistics in each row group of the files that have it; None where there are none."""
+        """Yield the column's Parquet statistics for each row group of the files that have it; None where absent."""
         for footer, paths, indexes in zip(self.footers, self._paths, self._chunk_indexes, strict=True):
             if name in paths:
                 index = indexes.get(".".join(paths[name]))
@@ -148,27 +199,32 @@ class Table:
                 by_layout[id(paths)] = chunk_indexes(footer)
         return [by_layout[id(paths)] for paths in self._paths]
 
-    def _files_with(self, names: Sequence[str]) -> Iterator[tuple[Footer, dict[str, FieldPath]]]:
+    def _footers_and_paths(self, names: Sequence[str]) -> Iterator[tuple[Footer, dict[str, FieldPath]]]:
+        """Yield every file's footer, with the paths of those columns in `names` that it has."""
         wanted: dict[int, dict[str, FieldPath]] = {}
         for footer, paths in zip(self.footers, self._paths, strict=True):
             if id(paths) not in wanted:
                 wanted[id(paths)] = {name: paths[name] for name in names if name in paths}
             yield footer, wanted[id(paths)]
 
-    def _group_pieces(self, names: Sequence[str], scratch_rows: int, most_rows: int | None) -> Iterator[FileSlice]:
-        """A scratch file counts as groups of `scratch_rows`, because its real ones depend on unused columns."""
-        for footer, paths in self._files_with(names):
-            total, is_ours = sum(footer.group_rows), is_scratch(footer.schema)
-            starts = range(0, total, max(1, scratch_rows)) if is_ours else footer.group_starts
-            for start, end in pairwise([*starts, total]):
+    def _row_group_slices(self, names: Sequence[str], scratch_rows: int, max_rows: int | None) -> Iterator[FileSlice]:
+        """Yield a slice for each row group, or even parts of it if it has more than `max_rows` rows.
+
+        A scratch file counts as groups of `scratch_rows`, because its real ones depend on unused columns.
+        """
+        for footer, paths in self._footers_and_paths(names):
+            file_rows, is_scratch_file = sum(footer.group_rows), is_scratch(footer.schema)
+            starts = range(0, file_rows, max(1, scratch_rows)) if is_scratch_file else footer.group_starts
+            for start, end in pairwise([*starts, file_rows]):
                 n_rows = end - start
-                parts = -(-n_rows // (most_rows or max(n_rows, 1)))
-                for part in range(parts):
-                    first, stop = start + n_rows * part // parts, start + n_rows * (part + 1) // parts
-                    yield _piece(footer, paths, first, stop, is_part=parts > 1 and not is_ours)
+                n_parts = -(-n_rows // (max_rows or max(n_rows, 1)))
+                for part in range(n_parts):
+                    first, stop = start + n_rows * part // n_parts, start + n_rows * (part + 1) // n_parts
+                    yield _make_slice(footer, paths, first, stop, is_part=n_parts > 1 and not is_scratch_file)
 
 
-def _piece(footer: Footer, paths: dict[str, FieldPath], first: int, stop: int, is_part: bool = False) -> FileSlice:
+def _make_slice(footer: Footer, paths: dict[str, FieldPath], first: int, stop: int, is_part: bool = False) -> FileSlice:
+    """Make the slice of a file's rows from `first` up to `stop`."""
     starts = footer.group_starts
     groups = range(bisect_right(starts, first) - 1, bisect_left(starts, stop))
     return FileSlice(footer.file, paths, tuple(groups), first - starts[groups[0]], stop - first, first, is_part)

@@ -1,4 +1,4 @@
-"""Some consecutive rows of one file."""
+"""The unit in which rows are read: a few columns of consecutive rows, as Arrow arrays."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,16 +12,27 @@ from shoalwork.tables.arrow.types import python_values
 
 @dataclass(frozen=True)
 class Batch:
+    """Consecutive rows of one file, decoded to Arrow arrays.
+
+    Unlike Arrow's `RecordBatch`, it knows where its rows came from, so that an error can point at one.
+    """
+
     n_rows: int
     arrays: Mapping[str, Any]
+    """An Arrow array of length `n_rows` for each column, by its name in the table. A column that the file lacks is
+    left out, so there may be none.
+    """
     origin: str
+    """What messages call the file."""
     first_row: int
+    """The position of the batch's first row in that file."""
 
     def place(self, row: int) -> str:
+        """Describe, for a message, where the batch's `row`-th row is in its file."""
         return place_in(self.origin, self.first_row + row)
 
     def array_as(self, name: str, type_: Any) -> Any:
-        """A column in the type that it has across all files, with nulls if this file lacks it."""
+        """Return a column cast to `type_`, the type that it has across all files; all nulls if this file lacks it."""
         if name not in self.arrays:
             return pa.nulls(self.n_rows, type_)
         try:
@@ -37,4 +48,5 @@ class Batch:
 
 
 def place_in(origin: str, row: int) -> str:
+    """Describe a row of the file `origin`, for a message."""
     return f"row {row} (counting from 0) of {origin}"

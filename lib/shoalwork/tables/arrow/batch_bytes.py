@@ -12,60 +12,69 @@ from shoalwork.tables.arrow.numbers import null_mask, stored_values
 _BATCH_BYTES, _COLUMN_BYTES = 2**24, 2**16
 
 
-def batch_bytes(columns: int) -> int:
-    """What a batch may take. Each column costs Python's time, so a wide table gets more."""
-    return max(_BATCH_BYTES, _COLUMN_BYTES * columns)
+def batch_bytes(n_columns: int) -> int:
+    """Return the most bytes that a batch should take. Each column costs Python time, so a wide table gets more."""
+    return max(_BATCH_BYTES, _COLUMN_BYTES * n_columns)
 
 
 def is_fixed_width(type_: Any) -> bool:
+    """Whether the Arrow type is primitive, decimal or null, so that all its values have one size."""
     return bool(pa.types.is_primitive(type_) or pa.types.is_decimal(type_) or pa.types.is_null(type_))
 
 
 def cell_bytes(array: Any) -> Any:
-    """The length of each value of a text or binary array."""
-    width = 8 if array.type in (pa.large_string(), pa.large_binary()) else 4
-    return np.diff(np.frombuffer(array.buffers()[1], f"i{width}", len(array) + 1, width * array.offset))
+    """Return the length in bytes of each value of a string or binary array, shape `(len(array),)`."""
+    offset_bytes = 8 if array.type in (pa.large_string(), pa.large_binary()) else 4
+    return np.diff(np.frombuffer(array.buffers()[1], f"i{offset_bytes}", len(array) + 1, offset_bytes * array.offset))
 
 
 def has_offsets(type_: Any) -> bool:
+    """Whether this is a string or binary type with an offsets buffer, as `cell_bytes` needs."""
     return type_ in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def dictionaries_in(array: Any) -> list[Any]:
-    """The entries of each dictionary, at any depth."""
+    """Return the array of entries of each dictionary in `array`, at any depth of nesting."""
     array = getattr(array, "storage", array)
     if isinstance(array, pa.DictionaryArray):
         return [array.dictionary]
     if isinstance(array, pa.StructArray):
-        return [entries for at in range(array.type.num_fields) for entries in dictionaries_in(array.field(at))]
+        return [entries for index in range(array.type.num_fields) for entries in dictionaries_in(array.field(index))]
     return dictionaries_in(array.values) if hasattr(array, "values") else []
 
 
-def in_runs(batches: Iterable[Any], most_rows: int, most_bytes: int) -> Iterator[list[Any]]:
-    """Consecutive batches that make up to `most_bytes`, or one row. A run ends at each multiple of `most_rows`."""
+def in_runs(batches: Iterable[Any], max_rows: int, max_bytes: int) -> Iterator[list[Any]]:
+    """Regroup record batches into lists of consecutive slices, without copying.
+
+    A list takes at most `max_bytes`, unless it is a single row. One also ends at each multiple of `max_rows` rows,
+    counted from the start of the stream.
+    """
     run: list[Any] = []
-    size, rows_left = 0, most_rows
+    n_bytes, rows_left = 0, max_rows
     for batch in batches:
         while len(batch):
             head, batch = batch.slice(0, rows_left), batch.slice(min(rows_left, len(batch)))
             # Each batch may hold its own copy of a whole dictionary.
-            held = sum(entries.nbytes for column in head.columns for entries in dictionaries_in(column))
-            for part, part_bytes in _halved(head, most_bytes):
-                if run and size + held + part_bytes > most_bytes:
+            dictionary_bytes = sum(entries.nbytes for column in head.columns for entries in dictionaries_in(column))
+            for part, part_bytes in _split_to_fit(head, max_bytes):
+                if run and n_bytes + dictionary_bytes + part_bytes > max_bytes:
                     yield run
-                    run, size = [], 0
+                    run, n_bytes = [], 0
                 run.append(part)
-                size += held + part_bytes
+                n_bytes += dictionary_bytes + part_bytes
             if not (rows_left := rows_left - len(head)):
                 yield run
-                run, size, rows_left = [], 0, most_rows
+                run, n_bytes, rows_left = [], 0, max_rows
     if run:
         yield run
 
 
-def resized(batches: Iterable[Any], most_rows: int, most_bytes: int) -> Iterator[Any]:
-    """Each of `in_runs` as one batch, if Arrow can join it."""
-    for run in in_runs(batches, most_rows, most_bytes):
+def resized(batches: Iterable[Any], max_rows: int, max_bytes: int) -> Iterator[Any]:
+    """Cut and join record batches to at most `max_rows` and `max_bytes` each, as `group_batches` groups them.
+
+    A group that Arrow cannot concatenate comes as several batches.
+    """
+    for run in in_runs(batches, max_rows, max_bytes):
         # It cannot if the row groups' dictionaries together have more entries than their indices can count.
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             run[:] = [pa.concat_batches(run)] if run[1:] else run
@@ -75,19 +84,24 @@ def resized(batches: Iterable[Any], most_rows: int, most_bytes: int) -> Iterator
 
 
 def plain_bytes(batch: Any) -> int:
+    """Return the size of a record batch's values once its dictionaries and views are expanded."""
     return sum(map(_plain_bytes, batch.columns))
 
 
-def _halved(batch: Any, most_bytes: int) -> Iterator[tuple[Any, int]]:
-    if (size := plain_bytes(batch)) <= most_bytes or len(batch) == 1:
-        yield batch, size
+def _split_to_fit(batch: Any, max_bytes: int) -> Iterator[tuple[Any, int]]:
+    """Halve a batch until each part fits `max_bytes` or is one row. Yield (part, its size in bytes)."""
+    if (n_bytes := plain_bytes(batch)) <= max_bytes or len(batch) == 1:
+        yield batch, n_bytes
     else:
-        yield from _halved(batch.slice(0, len(batch) // 2), most_bytes)
-        yield from _halved(batch.slice(len(batch) // 2), most_bytes)
+        yield from _split_to_fit(batch.slice(0, len(batch) // 2), max_bytes)
+        yield from _split_to_fit(batch.slice(len(batch) // 2), max_bytes)
 
 
 def _plain_bytes(array: Any) -> int:
-    """Arrow's `nbytes` counts the whole of a dictionary, or of the buffers behind views, in every slice."""
+    """Return the expanded size of an array's values.
+
+    Arrow's `nbytes` counts the whole of a dictionary, or of the buffers behind views, in every slice.
+    """
     type_, types = array.type, pa.types
     if is_fixed_width(type_):
         return 0 if types.is_null(type_) else len(array) * int(type_.bit_width) // 8

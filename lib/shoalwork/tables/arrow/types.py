@@ -1,4 +1,7 @@
-"""Arrow's many types as the few plain ones that the rest of the code meets."""
+"""Reducing Arrow's many types to the few plain ones that the rest of the code handles.
+
+A plain type is one that is not a dictionary, a run-end encoding, a view, an extension or a Spark ML vector.
+"""
 
 import json
 from contextlib import suppress
@@ -19,6 +22,8 @@ _SPARK_VECTOR_FIELDS = ["type", "size", "indices", "values"]
 
 
 class Kind(Enum):
+    """The broad class of a column's values. Each member's value is what messages call it."""
+
     NUMBER = "numbers"
     VECTOR = "lists of numbers"
     TEXT = "text"
@@ -28,7 +33,7 @@ class Kind(Enum):
 
 
 def kind_of(type_: Any) -> Kind:
-    """Of a plain type."""
+    """Classify a plain Arrow type. Booleans are numbers, and dates and durations are times."""
     types = pa.types
     if type_.id in _NUMBER_IDS or types.is_decimal(type_):
         return Kind.NUMBER
@@ -42,22 +47,24 @@ def kind_of(type_: Any) -> Kind:
 
 
 def extension_of(field: Any) -> str | None:
-    """An extension that nothing has registered shows only in its field's metadata."""
+    """Return the name of the field's extension type, or None. One that is not registered shows only in metadata."""
     if isinstance(field.type, pa.BaseExtensionType):
         return str(field.type.extension_name)
     return (field.metadata or {}).get(b"ARROW:extension:name", b"").decode() or None
 
 
 def storage_type(type_: Any) -> Any:
+    """Return the type that underlies an extension type, or any other type unchanged."""
     return type_.storage_type if isinstance(type_, pa.BaseExtensionType) else type_
 
 
 def is_spark_vector(type_: Any) -> bool:
+    """Whether this is the struct in which Spark ML stores a dense or sparse vector."""
     return bool(pa.types.is_struct(type_) and type_.names == _SPARK_VECTOR_FIELDS)
 
 
 def plain_type(field: Any) -> Any:
-    """The type of what `plain` gives."""
+    """Return the plain type that an array of this field is converted to for reading."""
     type_, types = storage_type(field.type), pa.types
     if types.is_int64(type_) and extension_of(field) == PERIOD:
         return pa.timestamp("us")
@@ -73,7 +80,7 @@ def plain_type(field: Any) -> Any:
 
 
 def plain(array: Any, field: Any) -> Any:
-    """The values of `array`, without dictionaries, views or extensions. A period is the time at which it starts."""
+    """Convert an array of `field` to its plain type. A pandas period becomes the time at which it starts."""
     if (target := plain_type(field)) == array.type:
         return array
     array = array.storage if isinstance(array, pa.ExtensionArray) else array
@@ -88,12 +95,12 @@ def plain(array: Any, field: Any) -> Any:
     if is_spark_vector(array.type):
         return _dense_vectors(array, field.name)
     if pa.types.is_list_view(array.type) or pa.types.is_large_list_view(array.type):
-        return _lists(np.where(null_mask(array), -1, stored_values(array.sizes)), array.flatten())
+        return _list_array(np.where(null_mask(array), -1, stored_values(array.sizes)), array.flatten())
     return array.cast(target)
 
 
 def storable_field(field: Any) -> Any:
-    """The field as a scratch Parquet file can hold it. What Parquet has no type for becomes text."""
+    """Return the field in a type that a scratch Parquet file can hold. What Parquet has no type for becomes text."""
     type_ = field.type
     if kind_of(type_) is not Kind.OTHER or extension_of(field) == PERIOD:
         return field
@@ -107,7 +114,7 @@ def storable_field(field: Any) -> Any:
 
 
 def storable(column: Any, field: Any, type_: Any) -> Any:
-    """A chunked `column` of `field` in the type that `storable_field` gave."""
+    """Convert a chunked array of `field` to `type_`, the type that `storable_field` chose."""
     if column.type == type_:
         return column
     if plain_type(field) == type_:
@@ -116,7 +123,10 @@ def storable(column: Any, field: Any, type_: Any) -> Any:
 
 
 def python_values(array: Any) -> list[Any]:
-    """For showing: values that Python cannot hold, such as broken text or the year 10,000, are given as text."""
+    """Convert an array to Python values, for display.
+
+    If Python cannot hold one of them, such as invalid UTF-8 or the year 10,000, they are all given as text.
+    """
     try:
         return list(array.to_pylist())
     except ValueError, OverflowError:
@@ -124,8 +134,8 @@ def python_values(array: Any) -> list[Any]:
         return [value and value.decode(errors="replace") for value in text.cast(pa.large_binary()).to_pylist()]
 
 
-def _lists(lengths: Any, values: Any) -> Any:
-    """A length of -1 is a null."""
+def _list_array(lengths: Any, values: Any) -> Any:
+    """Cut flat `values` into a list array with these `lengths`, where -1 makes a null."""
     offsets = arrow_array(np.cumsum(np.maximum(np.insert(lengths, 0, 0), 0), dtype=np.int64))
     return pa.LargeListArray.from_arrays(offsets, values, mask=pa.array(lengths < 0))
 
@@ -140,7 +150,10 @@ def _period_starts(ordinals: Any, field: Any) -> Any:
 
 
 def _dense_vectors(vectors: Any, name: str) -> Any:
-    """Spark ML stores each row as dense (type 1), or as a size with the indices and values that are not zero."""
+    """Convert Spark ML vectors to lists of floats.
+
+    Spark stores each row as dense (type 1), or as a size with the indices and values that are not zero (type 0).
+    """
     type_, size, indices, values = vectors.flatten()
     is_sparse, counts = as_floats(type_) == 0, list_lengths(values)
     lengths = np.where(is_sparse, np.nan_to_num(as_floats(size)), counts).astype(np.int64)
@@ -149,14 +162,14 @@ def _dense_vectors(vectors: Any, name: str) -> Any:
             f"Column {name!r} holds vectors of {lengths.max():,} numbers, over the limit of {MOST_ENCODED_COLUMNS:,}. "
             "Leave it out with --exclude."
         )
-    counts, widths = np.maximum(counts, 0), np.maximum(lengths, 0)
+    counts, dense_lengths = np.maximum(counts, 0), np.maximum(lengths, 0)
     rows = np.repeat(np.arange(len(vectors)), counts)
     columns = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
-    listed = stored_values(indices.filter(pa.array(is_sparse)).flatten())
-    if len(listed) == is_sparse[rows].sum():
-        columns[is_sparse[rows]] = listed
-    if len(listed) != is_sparse[rows].sum() or ((columns < 0) | (columns >= widths[rows])).any():
+    sparse_indices = stored_values(indices.filter(pa.array(is_sparse)).flatten())
+    if len(sparse_indices) == is_sparse[rows].sum():
+        columns[is_sparse[rows]] = sparse_indices
+    if len(sparse_indices) != is_sparse[rows].sum() or ((columns < 0) | (columns >= dense_lengths[rows])).any():
         raise InputError(f"Column {name!r} holds a sparse vector whose indices do not fit its size or its values.")
-    dense = np.zeros(widths.sum())
-    dense[(np.cumsum(widths) - widths)[rows] + columns] = as_floats(values.flatten())
-    return _lists(lengths, arrow_array(dense))
+    dense = np.zeros(dense_lengths.sum())
+    dense[(np.cumsum(dense_lengths) - dense_lengths)[rows] + columns] = as_floats(values.flatten())
+    return _list_array(lengths, arrow_array(dense))

@@ -18,35 +18,42 @@ from shoalwork.tables.literals import as_time
 from shoalwork.tables.options import ColumnFormat
 from shoalwork.tables.parsing.words import GAPS, MISSING_IN_TEXT
 
-MOST_DISTINCT_VALUES = 100_000
+MAX_DISTINCT_VALUES = 100_000
 
 
 def count_values(array: Any, format_: ColumnFormat) -> Counter[str]:
-    values, indexes = _distinct(array)
+    """Count how often each category label occurs in an Arrow array, leaving out missing values."""
+    values, inverse = _distinct(array)
     missing = _missing_labels(format_)
     counts: Counter[str] = Counter()
-    for value, count in zip(values, np.bincount(indexes, minlength=len(values)).tolist(), strict=True):
+    for value, count in zip(values, np.bincount(inverse, minlength=len(values)).tolist(), strict=True):
         if (label := label_of(value)) not in missing:
             counts[str(label)] += count
     return counts
 
 
 def category_codes(name: str, array: Any, categories: tuple[str, ...], format_: ColumnFormat) -> Array:
-    """Each value's position in `categories`; one past the end for any other, and -1 for a gap."""
-    values, indexes = _distinct(array)
+    """Encode an Arrow array as positions in `categories`. `name` is the column's, for errors.
+
+    Returns
+    -------
+    codes : (n_rows,) int16
+        `len(categories)` for a value that is not among them, and -1 for a missing one.
+    """
+    values, inverse = _distinct(array)
     known = {label_of(label): code for code, label in enumerate(categories)}
     known = dict.fromkeys(_missing_labels(format_), -1) | known | {None: -1}
     verbatim = {label: code for code, label in enumerate(categories)}
-    by_meaning: dict[str | None, list[int]] = {}
+    by_canonical: dict[str | None, list[int]] = {}
     for code, label in enumerate(categories):
-        by_meaning.setdefault(_meaning(label), []).append(code)
+        by_canonical.setdefault(_canonical_label(label), []).append(code)
 
     def code_of(value: Any) -> int:
         code = verbatim.get(value, known.get(label := label_of(value)))
         # Text that differs from the run's text is another category. Across types, 1 may be "01" or True.
         if code == -1 or (isinstance(value, str) if format_.type == "text" else code is not None):
             return len(categories) if code is None else code
-        first, *others = by_meaning.get(_meaning(str(label)), [len(categories)])
+        first, *others = by_canonical.get(_canonical_label(str(label)), [len(categories)])
         if others:
             raise InputError(
                 f"Column {name!r} holds {value!r}, which could be the model's category {categories[first]!r} or "
@@ -54,12 +61,15 @@ def category_codes(name: str, array: Any, categories: tuple[str, ...], format_: 
             )
         return first
 
-    codes: Array = np.array([code_of(value) for value in values], np.int16).take(indexes)
+    codes: Array = np.array([code_of(value) for value in values], np.int16).take(inverse)
     return codes
 
 
 def label_of(value: Any) -> str | None:
-    """A category's name, whether a file stored it as 7 or 7.0, or as a date or that day's midnight."""
+    """Return a value's category label, or None if it is blank, null or not finite.
+
+    The label is the same whether a file stored 7 or 7.0, or a date or that day's midnight.
+    """
     if isinstance(value, str):
         return normalize("NFC", value.strip()) or None
     if isinstance(value, datetime):
@@ -72,8 +82,8 @@ def label_of(value: Any) -> str | None:
     return str(int(value)) if value == int(value) else repr(float(value))
 
 
-def _meaning(label: str) -> str | None:
-    """The label of the number, truth value or time that `label` spells."""
+def _canonical_label(label: str) -> str | None:
+    """Return the label of the number, truth value or time that `label` spells, so that "01" and "true" give "1"."""
     with suppress(ArithmeticError):
         return label_of(Decimal({"true": "1", "false": "0"}.get(label.lower(), label)))
     return label_of(as_time(label))
@@ -85,10 +95,10 @@ def _missing_labels(format_: ColumnFormat) -> set[str | None]:
 
 
 def _distinct(array: Any) -> tuple[list[Any], Array]:
-    """The distinct values, with None last, and each row's position among them."""
+    """Return the distinct values, with None last, and each row's position among them, shape `(n_rows,)`."""
     if pa.types.is_null(array.type):
         return [None], np.zeros(len(array), np.intp)
     encoded = (array.cast(pa.float32()) if pa.types.is_float16(array.type) else array).dictionary_encode()
     values = python_values(encoded.dictionary)
-    indexes = stored_values(encoded.indices)
-    return [*values, None], np.where(null_mask(encoded.indices), len(values), indexes) if array.null_count else indexes
+    inverse = stored_values(encoded.indices)
+    return [*values, None], np.where(null_mask(encoded.indices), len(values), inverse) if array.null_count else inverse

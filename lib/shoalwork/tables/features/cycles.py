@@ -19,14 +19,18 @@ _FIRST_WEEKDAY = 3  # 1970 began on a Thursday
 
 @dataclass(frozen=True)
 class Cycle:
+    """The period of a cyclic feature, and how times map onto it."""
+
     period: float
+    """The length of one turn, in the unit of `positions`."""
     unit: str | None = None
-    """ "hour", "weekday" or "month", if the period is one of those."""
+    """One of "hour", "weekday" and "month", or None if the period was given as a number."""
     timezone: str | None = None
-    """Whose clocks and calendars count, for timestamps that have a zone."""
+    """The zone in which timestamps that have one are read. None means the column's own."""
 
     @classmethod
     def parse(cls, text: str) -> Cycle:
+        """Parse what follows the colon in `--cyclic COLUMN:CYCLE`: a unit, or a positive period."""
         if text in _PERIODS:
             return cls(_PERIODS[text], text)
         with suppress(ValueError):
@@ -38,12 +42,17 @@ class Cycle:
         )
 
     def applies_to(self, type_: Any) -> bool:
+        """Whether this Arrow type can have the cycle: a date has no hour, and a time of day no weekday or month."""
         if pa.types.is_date(type_):
             return self.unit != "hour"
         return self.unit in (None, "hour") if pa.types.is_time(type_) or pa.types.is_duration(type_) else True
 
     def positions(self, array: Any) -> Array:
-        """Numbers as they are. Of times: hours since midnight, 0 for Monday, 1 for January, or else seconds."""
+        """Return each value's position on the cycle, shape `(n_rows,)`, with NaN where it is missing.
+
+        Numbers stay as they are. Times give hours since midnight, the weekday (0 for Monday), the month (1 for
+        January) or, without a unit, seconds modulo the period.
+        """
         if kind_of(array.type) is not Kind.TIME:
             return as_floats(array)
         if getattr(array.type, "tz", None):

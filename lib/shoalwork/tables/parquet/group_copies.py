@@ -1,6 +1,6 @@
 """Decoding a huge row group once, into a scratch file for each of its parts.
 
-Parquet can be decoded only from the start of a row group, so each part would else decode all the rows before it.
+Parquet can be decoded only from the start of a row group, so each part would otherwise decode all the rows before it.
 """
 
 import shutil
@@ -23,73 +23,89 @@ from shoalwork.tables.sources.staging import whole_file
 from shoalwork.tables.table import BlockSpec, Table
 
 # Decoding half of a group twice is quicker than copying it.
-_FEWEST_PARTS = 3
+_MIN_PARTS = 3
 
 
-def with_copies(table: Table, spans: Sequence[BlockSpec], in_bands: bool) -> Blocks[BlockSpec]:
-    """The spans as blocks. One that is a part of a huge row group waits for a task that copies that group."""
-    blocks = from_recipes(spans, [span.n_rows for span in spans])
-    groups = _huge_groups(spans)
+def with_copies(table: Table, specs: Sequence[BlockSpec], in_bands: bool) -> Blocks[BlockSpec]:
+    """Turn `specs` into lazy blocks, in which the parts of huge row groups point at scratch copies of their rows.
+
+    Such a block waits for one task that copies its whole row group, a band of columns at a time if `in_bands`.
+    Nothing is copied if the table has no scratch folder, or that has too little room.
+    """
+    blocks = from_recipes(specs, [spec.n_rows for spec in specs])
+    groups = _huge_groups(specs)
     if not groups or table.scratch is None or not _has_room(table, table.scratch, groups):
         return blocks
     copies = from_recipes(groups, [0] * len(groups)).map(_copy_group, table.scratch, uuid.uuid4().hex, in_bands)
-    places = {id(part): (group, slot) for group, parts in enumerate(groups) for slot, part in enumerate(parts)}
-    wanted = [[places[id(piece)] for piece in span.slices if id(piece) in places] for span in spans]
+    positions = {id(part): (group, slot) for group, parts in enumerate(groups) for slot, part in enumerate(parts)}
+    wanted = [
+        [positions[id(file_slice)] for file_slice in spec.slices if id(file_slice) in positions] for spec in specs
+    ]
     return blocks.zip(copies.select(wanted)).map(_using_copies)
 
 
-def _huge_groups(spans: Sequence[BlockSpec]) -> list[list[FileSlice]]:
-    """The parts of each."""
+def _huge_groups(specs: Sequence[BlockSpec]) -> list[list[FileSlice]]:
+    """Return the parts of each row group that is split into enough of them to be worth copying."""
     groups: list[list[FileSlice]] = []
-    for piece in (piece for span in spans for piece in span.slices if piece.is_part and piece.paths):
-        if not piece.skip:
+    for file_slice in (
+        file_slice for spec in specs for file_slice in spec.slices if file_slice.is_part and file_slice.paths
+    ):
+        if not file_slice.skip:
             groups.append([])
-        groups[-1].append(piece)
-    return [parts for parts in groups if len(parts) >= _FEWEST_PARTS]
+        groups[-1].append(file_slice)
+    return [parts for parts in groups if len(parts) >= _MIN_PARTS]
 
 
 def _has_room(table: Table, scratch: Path, groups: list[list[FileSlice]]) -> bool:
     footers = {id(footer.file): footer for footer in table.footers}
     size = sum(
-        chunks_of(footers[id(first.file)].metadata, first.stored(first.paths)).least_bytes(first.groups[0])
+        chunks_of(footers[id(first.file)].metadata, first.stored_paths(first.paths)).min_decoded_bytes(first.groups[0])
         for first, *_ in groups
     )
     return bool(is_remote(scratch)) or 2 * size < shutil.disk_usage(scratch).free
 
 
 def _copy_group(parts: list[FileSlice], scratch: Path, token: str, in_bands: bool) -> list[FileSlice]:
-    """Return the parts with their copies, which only the first pass makes."""
+    """Copy one row group's parts to scratch, unless an earlier pass has, and return them with `copies` set."""
     if not (is_remote(scratch) or scratch.exists()):  # the folder of `read_parquet` is on another machine
         return parts
     stem = f"{token}-{uuid.uuid5(uuid.NAMESPACE_URL, f'{parts[0].file.path} {parts[0].first_row}').hex}"
-    if not (done := scratch / f"{stem}.bands").exists():
-        for (band, at), placed in groupby(_batches_by_part(parts, in_bands), itemgetter(0)):
-            first = next(batches := map(itemgetter(1), placed))
-            path = scratch / f"{stem}-{at}-{band}.arrows"
+    if not (marker := scratch / f"{stem}.bands").exists():
+        for (band, part_index), keyed_batches in groupby(_batches_by_part(parts, in_bands), itemgetter(0)):
+            first = next(batches := map(itemgetter(1), keyed_batches))
+            path = scratch / f"{stem}-{part_index}-{band}.arrows"
             with whole_file(path, scratch) as file, pa.ipc.new_stream(file, first.schema) as writer:
                 for batch in chain([first], batches):
                     writer.write_batch(batch)
-        with whole_file(done, scratch) as file:
+        with whole_file(marker, scratch) as file:
             file.write(b"%d" % (band + 1))
-    bands = range(int(done.read_bytes()))
+    bands = range(int(marker.read_bytes()))
     return [
-        replace(part, copies=tuple(scratch / f"{stem}-{at}-{band}.arrows" for band in bands))
-        for at, part in enumerate(parts)
+        replace(part, copies=tuple(scratch / f"{stem}-{part_index}-{band}.arrows" for band in bands))
+        for part_index, part in enumerate(parts)
     ]
 
 
 def _batches_by_part(parts: list[FileSlice], in_bands: bool) -> Iterator[tuple[tuple[int, int], Any]]:
-    """Each batch after the numbers of its band and its part."""
-    whole, band = replace(parts[0], n_rows=sum(part.n_rows for part in parts)), -1
-    for done, batch in stored_batches(whole, whole.stored(whole.paths), parts[0].n_rows, in_bands=in_bands):
-        band += not done
-        for at, part in enumerate(parts):
-            first, stop = max(part.skip - done, 0), min(part.skip + part.n_rows - done, len(batch))
+    """Decode a row group once, yielding ((band index, part index), record batch) pairs."""
+    group_slice, band = replace(parts[0], n_rows=sum(part.n_rows for part in parts)), -1
+    for offset, batch in stored_batches(
+        group_slice, group_slice.stored_paths(group_slice.paths), parts[0].n_rows, in_bands=in_bands
+    ):
+        band += not offset
+        for part_index, part in enumerate(parts):
+            first, stop = max(part.skip - offset, 0), min(part.skip + part.n_rows - offset, len(batch))
             if first < stop:
-                yield (band, at), batch.slice(first, stop - first)
+                yield (band, part_index), batch.slice(first, stop - first)
 
 
 def _using_copies(pair: tuple[BlockSpec, list[FileSlice]]) -> BlockSpec:
-    span, copied = pair
-    by_place = {(part.file.path, part.first_row): part for part in copied}
-    return replace(span, slices=tuple(by_place.get((own.file.path, own.first_row), own) for own in span.slices))
+    """Replace a spec's slices with those of the same rows that have copies."""
+    spec, copied = pair
+    by_start = {(part.file.path, part.first_row): part for part in copied}
+    return replace(
+        spec,
+        slices=tuple(
+            by_start.get((file_slice.file.path, file_slice.first_row), file_slice) for file_slice in spec.slices
+        ),
+    )

@@ -30,53 +30,67 @@ _MOST_PREFETCHED_BYTES, _REMOTE_BUFFERS_BYTES = 2**26, 2**24
 
 @dataclass(frozen=True)
 class Footer:
+    """The metadata of one Parquet file."""
+
     file: InputFile
     metadata: Any
+    """PyArrow's `FileMetaData`."""
     schema: Any
+    """The file's Arrow schema."""
 
     @cached_property
     def groups(self) -> list[Any]:
+        """The metadata of each row group."""
         return [self.metadata.row_group(group) for group in range(self.metadata.num_row_groups)]
 
     @property
     def group_rows(self) -> list[int]:
+        """The number of rows in each row group."""
         return [group.num_rows for group in self.groups]
 
     @cached_property
     def group_starts(self) -> list[int]:
+        """The position in the file of each row group's first row."""
         return starts_of(self.group_rows)
 
 
 @dataclass(frozen=True)
 class FileSlice:
-    """`rows` consecutive rows of a file, which start `skip` rows into `groups`."""
+    """Which consecutive rows of one Parquet file to read, and where the file stores their columns. It holds no data.
+
+    In a file with row groups of 100 rows, rows 150 to 249 are `groups=(1, 2), skip=50, n_rows=100, first_row=150`.
+    """
 
     file: InputFile
     paths: dict[str, FieldPath]
-    """Where this file keeps each of the table's columns that it has."""
+    """Where the file stores each wanted column that it has, by the column's name in the table."""
     groups: tuple[int, ...]
+    """The indices of the row groups that hold the rows."""
     skip: int
+    """The number of rows in the first of `groups` that come before the slice."""
     n_rows: int
     first_row: int
+    """The position of the slice's first row in the file."""
     is_part: bool = False
     """Whether it is a part of a row group that is too large for one block."""
     copies: tuple[Path, ...] = ()
-    """Arrow streams of just these rows, one for each band of columns."""
+    """Scratch Arrow streams of just these rows, one for each band of columns. If they exist, they are read instead."""
 
-    def stored(self, names: Iterable[str]) -> list[str]:
-        """The dotted paths of those of the columns `names` that the file has."""
+    def stored_paths(self, names: Iterable[str]) -> list[str]:
+        """Return the dotted paths in the file of the columns `names`, leaving out those that it lacks."""
         return list(dict.fromkeys(".".join(self.paths[name]) for name in names if name in self.paths))
 
 
 @retried
 def read_footer(file: InputFile) -> Footer:
+    """Read a Parquet file's metadata, and none of its rows."""
     with _opened(file) as source:
         parquet = _parquet_file(source)
         return Footer(file, parquet.metadata, parquet.schema_arrow)
 
 
 def read_batches(
-    piece: FileSlice,
+    file_slice: FileSlice,
     names: Sequence[str],
     batch_rows: int,
     as_stored: Collection[str] = (),
@@ -84,53 +98,72 @@ def read_batches(
     prefetch: bool = True,
     in_bands: bool = False,
 ) -> Iterator[Batch]:
-    """Batches of plain Arrow arrays. Columns that the file lacks are left out.
+    """Decode the columns `names` of a slice, as batches of plain Arrow arrays. Any that the file lacks are left out.
 
-    With `in_bands`, a wide table's rows come several times over, each time with some of the columns.
+    Parameters
+    ----------
+    batch_rows
+        The number of rows to decode at a time. Batches are shorter if rows are long.
+    as_stored
+        Columns to leave in their stored Arrow type, rather than convert to a plain one.
+    prefetch
+        Whether to fetch a remote file in large requests, which is wasteful if only the first rows will be used.
+    in_bands
+        Whether a wide table may be read a few columns (a band) at a time, to save memory. The rows then come once
+        for each band.
     """
-    paths = {name: piece.paths[name] for name in names if name in piece.paths}
+    paths = {name: file_slice.paths[name] for name in names if name in file_slice.paths}
     if not paths:
-        for first in range(0, piece.n_rows, batch_rows):
-            yield Batch(min(batch_rows, piece.n_rows - first), {}, piece.file.name, piece.first_row + first)
+        for first in range(0, file_slice.n_rows, batch_rows):
+            yield Batch(
+                min(batch_rows, file_slice.n_rows - first), {}, file_slice.file.name, file_slice.first_row + first
+            )
         return
-    for first, batch in stored_batches(piece, piece.stored(names), batch_rows, prefetch, in_bands):
-        if not first:
+    for first, batch in stored_batches(file_slice, file_slice.stored_paths(names), batch_rows, prefetch, in_bands):
+        if not first:  # a new band starts
             band = set(batch.schema.names)
-            own = {name: path for name, path in paths.items() if path[0] in band}
-        arrays = {name: column_at(batch, path, name in as_stored) for name, path in own.items()}
-        yield Batch(len(batch), arrays, piece.file.name, piece.first_row + first)
+            band_paths = {name: path for name, path in paths.items() if path[0] in band}
+        arrays = {name: column_at(batch, path, name in as_stored) for name, path in band_paths.items()}
+        yield Batch(len(batch), arrays, file_slice.file.name, file_slice.first_row + first)
 
 
 def stored_batches(
-    piece: FileSlice, stored: list[str], batch_rows: int, prefetch: bool = True, in_bands: bool = False
+    file_slice: FileSlice, paths: list[str], batch_rows: int, prefetch: bool = True, in_bands: bool = False
 ) -> Iterator[tuple[int, Any]]:
-    """Record batches of `batch_rows` rows, or fewer if those are long, each after its position in the piece."""
-    if piece.copies and piece.copies[0].exists():
-        for path in piece.copies:
-            with staged_file(path, piece.file.name).open() as source:
-                yield from _numbered(pa.ipc.open_stream(source), replace(piece, skip=0))
+    """Yield (position in the slice, Arrow record batch) pairs for the dotted `paths`, with names and types as stored.
+
+    The position starts again at 0 for each band. The other parameters are those of `read_batches`.
+    """
+    if file_slice.copies and file_slice.copies[0].exists():
+        for path in file_slice.copies:
+            with staged_file(path, file_slice.file.name).open() as source:
+                yield from _trim_to_slice(pa.ipc.open_stream(source), replace(file_slice, skip=0))
         return
-    with _opened(piece.file) as source:
+    with _opened(file_slice.file) as source:
         parquet = _parquet_file(source)
-        chunks = chunks_of(parquet.metadata, stored)
-        for band in chunks.in_bands(piece.groups[0]) if in_bands else [chunks]:
-            if prefetch and not piece.file.is_local:
-                parquet = _remote_parquet_file(source, parquet.metadata, band, piece.groups)
-            yield from _numbered(_decoded(source, parquet, band, piece.groups, batch_rows), piece)
+        chunks = chunks_of(parquet.metadata, paths)
+        for band in chunks.in_bands(file_slice.groups[0]) if in_bands else [chunks]:
+            if prefetch and not file_slice.file.is_local:
+                parquet = _remote_parquet_file(source, parquet.metadata, band, file_slice.groups)
+            yield from _trim_to_slice(_decode_groups(source, parquet, band, file_slice.groups, batch_rows), file_slice)
 
 
-def _numbered(batches: Iterable[Any], piece: FileSlice) -> Iterator[tuple[int, Any]]:
-    """The piece's rows, from batches that start where its row groups do."""
-    first = -piece.skip
+def _trim_to_slice(batches: Iterable[Any], file_slice: FileSlice) -> Iterator[tuple[int, Any]]:
+    """Trim batches that start where the slice's row groups do to its rows. Yield (position in the slice, batch)."""
+    first = -file_slice.skip
     for batch in batches:
         if first + len(batch) > 0:
-            yield max(first, 0), batch.slice(max(-first, 0), piece.n_rows - max(first, 0))
-        if (first := first + len(batch)) >= piece.n_rows:
+            yield max(first, 0), batch.slice(max(-first, 0), file_slice.n_rows - max(first, 0))
+        if (first := first + len(batch)) >= file_slice.n_rows:
             return
-    raise InputError(f"{piece.file.name} has fewer rows than its footer said. Run again once it is complete.")
+    raise InputError(f"{file_slice.file.name} has fewer rows than its footer said. Run again once it is complete.")
 
 
-def _decoded(source: Any, parquet: Any, chunks: ColumnChunks, groups: Sequence[int], batch_rows: int) -> Iterable[Any]:
+def _decode_groups(
+    source: Any, parquet: Any, chunks: ColumnChunks, groups: Sequence[int], batch_rows: int
+) -> Iterable[Any]:
+    """Decode row groups as record batches of at most `batch_rows` rows and about `chunks.max_bytes`."""
+
     def read(n_rows: int, groups: Sequence[int]) -> Iterator[Any]:
         yield from parquet.iter_batches(min(batch_rows, n_rows), groups, chunks.paths, use_threads=False)
 
@@ -138,10 +171,11 @@ def _decoded(source: Any, parquet: Any, chunks: ColumnChunks, groups: Sequence[i
         return read(chunks.fixed_rows, groups)
     dictionaries = dictionary_leaves(parquet.schema_arrow)
     reads = (read(chunks.rows_to_read(source, group, dictionaries), [group]) for group in groups)
-    return resized(chain.from_iterable(reads), batch_rows, chunks.most_bytes)
+    return resized(chain.from_iterable(reads), batch_rows, chunks.max_bytes)
 
 
 def column_at(batch: Any, path: FieldPath, as_stored: bool = False) -> Any:
+    """Return the array at `path` in a record batch, converted to its plain type unless `as_stored`."""
     array, field = batch.column(path[0]), batch.field(path[0])
     for name in path[1:]:
         array = getattr(array, "storage", array)
@@ -151,7 +185,7 @@ def column_at(batch: Any, path: FieldPath, as_stored: bool = False) -> Any:
 
 
 def _parquet_file(source: Any, metadata: Any = None, buffer_bytes: int = STREAM_BUFFER_BYTES) -> Any:
-    """Without a buffer, all the chunks that a read needs are fetched at once."""
+    """Open a `ParquetFile`. If `buffer_bytes` is 0, all the chunks that a read needs are fetched at once."""
     return pq.ParquetFile(
         source,
         metadata=metadata,
@@ -163,7 +197,7 @@ def _parquet_file(source: Any, metadata: Any = None, buffer_bytes: int = STREAM_
 
 
 def _remote_parquet_file(source: Any, metadata: Any, chunks: ColumnChunks, groups: Sequence[int]) -> Any:
-    """Requests are slow, so they are as large as memory allows."""
+    """Open a `ParquetFile` that makes requests as large as memory allows, because each one is slow."""
     if isinstance(source, AbstractBufferedFile) and source.cache.name in ("readahead", "bytes"):
         # Arrow knows which bytes it needs. What fsspec read ahead for one column would be dropped for the next.
         source.cache = BaseCache(source.blocksize, source.cache.fetcher, source.size)
@@ -175,6 +209,7 @@ def _remote_parquet_file(source: Any, metadata: Any, chunks: ColumnChunks, group
 
 @contextmanager
 def _opened(file: InputFile) -> Iterator[Any]:
+    """Open a file, check afterwards that it has not changed, and turn errors in reading it into `InputError`."""
     try:
         with file.open() as source:
             yield source

@@ -23,30 +23,34 @@ _PLAIN_DTYPES = "biufmM"
 
 
 def is_dask_frame(value: Any) -> bool:
+    """Whether `value` is a Dask DataFrame, checked without importing Dask."""
     return _is_instance(value, "dask.dataframe", "DataFrame")
 
 
 def is_dask_array(value: Any) -> bool:
+    """Whether `value` is a Dask array, checked without importing Dask."""
     return _is_instance(value, "dask.array", "Array")
 
 
 def empty_part(collection: Any) -> Any:
+    """Return a Dask collection's meta: an empty frame or array of the same type as its partitions."""
     from shoalwork.engine.dask_internals import meta_of  # only Dask input is worth the import
 
     return meta_of(collection)
 
 
 def is_dask(value: Any) -> bool:
+    """Whether `value` is any Dask collection."""
     return hasattr(type(value), "__dask_graph__")
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:
-    """Without importing the module: a value of its class would have done so."""
+    """Test `isinstance` without importing `module`: if a value of its class exists, it is imported already."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
 def stage_frame(frame: Any, folder: Path) -> list[InputFile]:
-    """Write a frame or array to Parquet, so that a job has one way to read."""
+    """Write a frame or array to Parquet in `folder`, a file for each partition, so that a job has one way to read."""
     folder.mkdir(exist_ok=True)
     if is_dask_frame(frame) or is_dask_array(frame):
         import dask
@@ -57,30 +61,34 @@ def stage_frame(frame: Any, folder: Path) -> list[InputFile]:
     else:
         _write(frame, *(paths := [folder / "0.parquet"]))
     return [
-        staged_file(path, f"partition {at} of the frame" if paths[1:] else "the frame") for at, path in enumerate(paths)
+        staged_file(path, f"partition {position} of the frame" if paths[1:] else "the frame")
+        for position, path in enumerate(paths)
     ]
 
 
-def frame_block(frame: Any, encoding: Encoding, least_dtype: str) -> Block:
-    """Encode an in-memory frame, whose columns are matched by name."""
+def frame_block(frame: Any, encoding: Encoding, min_dtype: str) -> Block:
+    """Encode an in-memory frame as one block of shape `(n_rows, encoding.n_columns)`, in `min_dtype` or wider.
+
+    Columns are matched by name, or by position for a 2-D NumPy array with one for each of `encoding.inputs`.
+    """
     if isinstance(frame, np.ndarray) and frame.ndim == 2 and frame.shape[1] == len(encoding.inputs):
         import pandas as pd
 
         frame = pd.DataFrame(frame, columns=encoding.inputs, copy=False)
     table = frame_batches(frame, encoding.inputs).read_all()
     stored = leaves(table.schema, "The frame")
-    found = {known: stored[name] for name, known in match_names(list(stored), encoding.inputs).items()}
-    for name, doubt in repeated_names(table.schema, "The frame").items():
+    by_name = {known: stored[name] for name, known in match_names(list(stored), encoding.inputs).items()}
+    for name, problem in repeated_names(table.schema, "The frame").items():
         if name in encoding.inputs:
-            raise InputError(doubt.message)
-    types = {name: [leaf.type] for name, leaf in found.items()}
+            raise InputError(problem.message)
+    types = {name: [leaf.type] for name, leaf in by_name.items()}
     encoding.require_inputs(types)
     batches, first = [], 0
     for batch in table.to_batches():
-        arrays = {name: column_at(batch, found[name].path) for name in encoding.inputs}
+        arrays = {name: column_at(batch, by_name[name].path) for name in encoding.inputs}
         batches.append((first, Batch(len(batch), arrays, "the frame", first)))
         first += len(batch)
-    return encoding.block(batches, len(table), 0, np.promote_types(encoding.dtype_for(types), least_dtype))
+    return encoding.encode_block(batches, len(table), 0, np.promote_types(encoding.dtype_for(types), min_dtype))
 
 
 def _write(frame: Any, path: Path) -> None:
@@ -93,7 +101,10 @@ def _write(frame: Any, path: Path) -> None:
 
 
 def frame_batches(frame: Any, wanted: Collection[str] = ()) -> Any:
-    """The rows as an Arrow `RecordBatchReader`. If only some columns are `wanted`, dear ones may be left out."""
+    """Return a frame's rows as an Arrow `RecordBatchReader`.
+
+    If only some columns are `wanted`, others that are expensive to convert may come as nulls.
+    """
     try:
         if isinstance(frame, np.ndarray):
             return array_batches(frame, "The array")
@@ -114,7 +125,7 @@ def frame_batches(frame: Any, wanted: Collection[str] = ()) -> Any:
 
 
 def array_batches(array: Any, origin: str) -> Any:
-    """The columns are x0, x1..., or the fields of a structured array."""
+    """Return a NumPy array's rows as a `RecordBatchReader`, with columns x0, x1... or a structured array's fields."""
     import pandas as pd
 
     rows = array[:, None] if array.ndim == 1 and not array.dtype.names else array
@@ -127,27 +138,36 @@ def array_batches(array: Any, origin: str) -> Any:
     def batch_of(part: Any) -> Any:
         columns = np.asanyarray(part.T, part.dtype.newbyteorder("="), "C")
         columns = columns if np.ma.isMaskedArray(columns) else np.asarray(columns)
-        return pa.record_batch([pa.array(column) for column in columns], [f"x{at}" for at in range(len(columns))])
+        return pa.record_batch(
+            [pa.array(column) for column in columns], [f"x{position}" for position in range(len(columns))]
+        )
 
-    size = group_rows(rows.shape[1])
-    batches = (batch_of(rows[first : first + size]) for first in range(0, len(rows), size))
+    batch_rows = group_rows(rows.shape[1])
+    batches = (batch_of(rows[first : first + batch_rows]) for first in range(0, len(rows), batch_rows))
     return pa.RecordBatchReader.from_batches(batch_of(rows[:0]).schema, batches)
 
 
 def _from_pandas(frame: Any, wanted: Collection[str]) -> Any:
+    """Convert a pandas frame to an Arrow table. If any level of its index is named, the levels become columns."""
     import pandas as pd
 
     names = [str(name) for name in frame.columns]
     frame = frame.set_axis(range(len(names)), axis=1)
-    roots = {folded(own) for name in wanted for own in (name, name.partition(".")[0])}
-    for at, dtype in enumerate(frame.dtypes):
+    roots = {folded(spelling) for name in wanted for spelling in (name, name.partition(".")[0])}
+    for position, dtype in enumerate(frame.dtypes):
         if not (isinstance(dtype, np.dtype) and dtype.kind in _PLAIN_DTYPES):
-            frame[at] = _convertible(frame[at]) if not wanted or folded(names[at]) in roots else None
-    levels = [(at, str(name)) for at, name in enumerate(frame.index.names) if name is not None and name not in names]
+            frame[position] = _convertible(frame[position]) if not wanted or folded(names[position]) in roots else None
+    levels = [
+        (position, str(name))
+        for position, name in enumerate(frame.index.names)
+        if name is not None and name not in names
+    ]
     if any(name is not None for name in frame.index.names):
-        levels += [(at, f"__index_level_{at}__") for at, name in enumerate(frame.index.names) if name is None]
-    for at, name in levels:
-        frame[len(names)] = _convertible(pd.Series(frame.index.get_level_values(at))).array
+        levels += [
+            (position, f"__index_level_{position}__") for position, name in enumerate(frame.index.names) if name is None
+        ]
+    for position, name in levels:
+        frame[len(names)] = _convertible(pd.Series(frame.index.get_level_values(position))).array
         names.append(name)
     table = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False).rename_columns(names)
     categorical = [name for name, dtype in zip(names, frame.dtypes, strict=True) if dtype == "category"]
@@ -155,7 +175,7 @@ def _from_pandas(frame: Any, wanted: Collection[str]) -> Any:
 
 
 def _convertible(column: Any) -> Any:
-    """The column in a type that Arrow takes. Bands, and values of mixed or foreign types, become text."""
+    """Return the series in a type that Arrow takes. Intervals, and values of mixed or foreign types, become text."""
     import pandas as pd
 
     if isinstance(column.dtype, pd.SparseDtype):
@@ -197,7 +217,7 @@ def _unreadable(frame: Any, error: Exception) -> InputError:
 
 
 def pandas_index(inputs: list[Any]) -> Any:
-    """The index of the inputs' rows if they are all pandas frames, or else None."""
+    """Return the concatenated index of the inputs if they are all pandas frames, and otherwise None."""
     if all(_is_instance(item, "pandas", "DataFrame") for item in inputs):
         return inputs[0].index.append([frame.index for frame in inputs[1:]])
     return None

@@ -29,48 +29,58 @@ _FORMATS_OF_OPTION = {
 
 
 class Inputs:
-    """Paths, globs, URLs and frames. Files are listed at once, so that a mistake shows before any work."""
+    """A job's inputs (paths, globs, URLs and frames), which `open` turns into one `Table`.
+
+    Files are listed on construction, so that a mistake shows before any work.
+    """
 
     def __init__(self, given: Sequence[Any], options: ReadOptions | None = None) -> None:
         if not given:
             raise InputError("No input was given. Name a file, a folder, a glob or a URL.")
-        self._given, self.options, self._remarks = given, options or ReadOptions(), Postponed()
-        with self._remarks.stage("list"):
-            self._files = {at: find_files(item, self.options) for at, item in enumerate(given) if isinstance(item, str)}
+        self._given, self.options, self._messages = given, options or ReadOptions(), Postponed()
+        with self._messages.stage("list"):
+            self._files = {
+                index: find_files(item, self.options) for index, item in enumerate(given) if isinstance(item, str)
+            }
             if len(self.files) > 1 or any(file.partition for file in self.files):  # a lone file is wanted, live or not
                 live = LiveFiles(self.options)
-                self._files = {at: live.among(files) for at, files in self._files.items()}
+                self._files = {index: live.among(files) for index, files in self._files.items()}
                 live.report()
         for name, count in Counter(file.name for file in self.files).most_common(1):
             if count > 1:
-                self._remarks.warn(f"The inputs name {name} {count} times, so its rows count {count} times.")
+                self._messages.warn(f"The inputs name {name} {count} times, so its rows count {count} times.")
 
     @property
     def files(self) -> list[InputFile]:
+        """The files that the paths, globs and URLs stand for, in order. Frames have none."""
         return [file for files in self._files.values() for file in files]
 
     @property
     def places(self) -> list[Path]:
+        """Every file and folder that the inputs name or read, which output must not overwrite."""
         roots = (root for item in self._given if isinstance(item, str) for root in roots_of(item))
         return [*roots, *(file.place for file in self.files if not file.is_packed)]
 
     @property
     def some_files(self) -> list[InputFile]:
-        """The first and last file of each input that workers read themselves."""
+        """The first and last file of each input, if workers read them directly, for checking that they can."""
         ends = (file for files in self._files.values() for file in (*files[:1], *files[-1:]))
         return [file for file in ends if file.format == "parquet" and not file.is_packed]
 
     @property
     def stamps(self) -> list[tuple[Any, ...]] | None:
-        """None if an input is a frame."""
+        """A fingerprint that changes when any input file does, or None if an input is a frame."""
         if len(self._files) < len(self._given):
             return None
         schemas = [files[0].logical_names for files in self._files.values() if files]
         return [*((file.name, file.stamp) for file in self.files), tuple(schemas)]
 
     def open(self, scratch: Path, spellings: Sequence[str] = ()) -> Table:
-        """Stage whatever is not Parquet in `scratch`. Columns that match `spellings` loosely take those names."""
-        self._remarks.tell(current_progress())
+        """Convert whatever is not Parquet into `scratch`, and return the table.
+
+        Columns that loosely match one of `spellings` take that name.
+        """
+        self._messages.tell(current_progress())
         files: list[InputFile] = []
         for index, item in enumerate(self._given):
             files += self._files[index] if index in self._files else stage_frame(item, scratch / f"frame-{index}")
@@ -81,12 +91,15 @@ class Inputs:
             format_: iter(reader_of(format_).as_parquet([file for file in files if file.format == format_], conversion))
             for format_ in formats
         }
-        text_keys = [name for name, own in self.options.learnt.columns.items() if own.type == "text"]
+        text_keys = [
+            name for name, column_format in self.options.learnt.columns.items() if column_format.type == "text"
+        ]
         files = with_typed_keys([next(converted[file.format]) for file in files], text_keys)
         return Table(files, spellings, conversion.format, self.options.preview, scratch)
 
     def _require_options_apply(self, formats: set[str]) -> None:
-        for name, takers in _FORMATS_OF_OPTION.items():
-            if getattr(self.options, name) not in (None, ()) and not formats & takers:
+        """Raise `InputError` for a read option that none of these formats takes."""
+        for name, applicable_formats in _FORMATS_OF_OPTION.items():
+            if getattr(self.options, name) not in (None, ()) and not formats & applicable_formats:
                 where = "workbooks" if name == "sheet" else "CSV and other text files"
                 raise InputError(f"--{name.replace('_', '-')} applies only to {where}. Drop it.")

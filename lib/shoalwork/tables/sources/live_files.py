@@ -1,4 +1,4 @@
-"""Tables whose folders hold dead files too, and the live ones among files that were picked from inside them."""
+"""Recognising Delta Lake and Iceberg tables, whose folders also hold files that have been replaced or deleted."""
 
 import re
 from collections.abc import Sequence
@@ -13,10 +13,11 @@ from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.sources.files import InputFile, name_of
 from shoalwork.tables.sources.partitions import PARTITION_FOLDERS
 
-_MARKS = (".hoodie", "_delta_log", "metadata")
+_TABLE_MARKERS = (".hoodie", "_delta_log", "metadata")
 
 
 def table_format(filesystem: Any, folder: str, entries: Sequence[str]) -> str | None:
+    """Return "delta" or "iceberg" if a folder with these `entries` is such a table, or None. Hudi is refused."""
     by_name = {entry.rpartition("/")[2]: entry for entry in entries}
     if ".hoodie" in by_name:
         raise InputError(f"{name_of(filesystem, folder)} is a Hudi table, which cannot be read. Export it as Parquet.")
@@ -29,29 +30,35 @@ def table_format(filesystem: Any, folder: str, entries: Sequence[str]) -> str | 
 
 
 class LiveFiles:
-    """A glob, or a shell's list of files, may reach into a table."""
+    """A filter that drops the files that a Delta Lake or Iceberg table has replaced or deleted.
+
+    It is needed because a glob, or a shell's list of files, may reach into a table's folder.
+    """
 
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
         self._tables: dict[tuple[Any, str], dict[str, InputFile] | None] = {}
-        self._dead = 0
+        self._n_dead = 0
 
     def among(self, files: Sequence[InputFile]) -> list[InputFile]:
+        """Return the files that are live or belong to no table. Live ones take the table's column names and keys."""
         live = []
         for file in files:
             table = self._table_around(file)
             if table is None:
                 live.append(file)
-            elif own := table.get(file.path):
-                live.append(replace(own, partition=own.partition or file.partition))
-        self._dead += len(files) - len(live)
+            elif live_file := table.get(file.path):
+                live.append(replace(live_file, partition=live_file.partition or file.partition))
+        self._n_dead += len(files) - len(live)
         return live
 
     def report(self) -> None:
-        if self._dead:
-            current_progress().note(f"Not read: {counted(self._dead, 'file')} that a table has replaced or deleted.")
+        """Tell the user how many files were dropped, if any."""
+        if self._n_dead:
+            current_progress().note(f"Not read: {counted(self._n_dead, 'file')} that a table has replaced or deleted.")
 
     def _table_around(self, file: InputFile) -> dict[str, InputFile] | None:
+        """Return the live files, by path, of the table that `file` lies in; None if it lies in none."""
         if file.format != "parquet" or file.logical_names or file.is_packed or "://" in file.path:  # as over HTTP
             return None
         parent = file.path.rpartition("/")[0]
@@ -59,18 +66,18 @@ class LiveFiles:
         # Iceberg keeps its files under `data`, and Delta may put them under a short random prefix.
         for folder in (unpartitioned, re.sub(r"/(data|\w\w)$", "", unpartitioned)):
             if (key := (file.filesystem, folder)) not in self._tables:
-                self._tables[key] = self._files_of(*key)
+                self._tables[key] = self._live_files_in(*key)
             if (table := self._tables[key]) is not None:
                 return table
         return None
 
     @retried
-    def _files_of(self, filesystem: Any, folder: str) -> dict[str, InputFile] | None:
+    def _live_files_in(self, filesystem: Any, folder: str) -> dict[str, InputFile] | None:
         try:
-            marks = [path for name in _MARKS if folder and filesystem.exists(path := f"{folder}/{name}")]
+            markers = [path for name in _TABLE_MARKERS if folder and filesystem.exists(path := f"{folder}/{name}")]
         except PermissionError:  # one may be allowed to read some objects, and not to look around them
             return None
-        if not (format_ := table_format(filesystem, folder, marks)):
+        if not (format_ := table_format(filesystem, folder, markers)):
             return None
         table, reader = (
             InputFile(filesystem, folder, name_of(filesystem, folder), None, format=format_),

@@ -16,13 +16,20 @@ PARTITION_FOLDERS = r"(/[^/=]+=[^/]*)*"
 
 
 def with_typed_keys(files: Sequence[InputFile], text_keys: Collection[str] = ()) -> list[InputFile]:
-    """Make a folder's key (`month=12`) a number or a date, if all its values are and none loses a character by it."""
-    kinds: defaultdict[str, set[type]] = defaultdict(set)
+    """Parse the values of partition folders (`month=12`) as numbers or dates.
+
+    A key stays text if it is in `text_keys`, or unless all its values parse alike; `007` does not parse.
+    """
+    key_types: defaultdict[str, set[type]] = defaultdict(set)
     for file in files:
         for key, value in file.partition.items():
             if value is not None and file.logical_names is None:
-                kinds[key].add(type(literal(value)))
-    typed = {key: own for key, own in kinds.items() if key not in text_keys and (len(own) == 1 or own == {int, float})}
+                key_types[key].add(type(literal(value)))
+    typed = {
+        key: types
+        for key, types in key_types.items()
+        if key not in text_keys and (len(types) == 1 or types == {int, float})
+    }
 
     def value_of(key: str, text: str | None) -> Any:
         return text if text is None or key not in typed else float(text) if float in typed[key] else literal(text)
@@ -36,6 +43,7 @@ def with_typed_keys(files: Sequence[InputFile], text_keys: Collection[str] = ())
 
 
 def partition_type(value: Any) -> Any:
+    """Return the Arrow type for a partition key's Python value."""
     if isinstance(value, Decimal):
         return pa.decimal128(38, max(0, -int(value.as_tuple().exponent)))
     # Arrow's own inference imports pandas.
@@ -43,5 +51,6 @@ def partition_type(value: Any) -> Any:
 
 
 def partition_array(file: InputFile, name: str, n_rows: int) -> Any:
+    """Return the file's value for the partition key `name`, as an Arrow array of `n_rows` copies."""
     value = file.partition[name]
     return pa.nulls(n_rows) if value is None else pa.repeat(pa.scalar(value, partition_type(value)), n_rows)

@@ -13,7 +13,7 @@ from shoalwork.engine.retrying import http_status, retried
 
 
 def web_filesystem(url: str) -> Any:
-    """A file system that suits the server of `url`, which may be a glob."""
+    """Return a file system for `url`, which may be a glob: one that downloads whole files if ranges are not served."""
     filesystem = WebFileSystem()
     for example in [url] if filesystem.exists(url) else filesystem.glob(url)[:1]:
         if not sync(filesystem.loop, filesystem.serves_ranges, example):
@@ -22,7 +22,7 @@ def web_filesystem(url: str) -> Any:
 
 
 class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
-    """fsspec's own takes any error, such as a 503 or a 403, for an absent file."""
+    """An HTTP file system that takes only 404 and 410 for an absent file. fsspec's takes any error, such as a 503."""
 
     async def _info(self, url: str, **options: Any) -> Any:
         try:
@@ -41,6 +41,7 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
         return True
 
     async def serves_ranges(self, url: str) -> bool:
+        """Whether the server answers range requests for `url`, and tells its size."""
         session = await self.set_session()
         async with session.get(self.encode_url(url), headers={"Range": "bytes=0-0"}) as response:
             if response.status != 416:  # as for an empty file
@@ -49,7 +50,10 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
 
 
 class DownloadingFileSystem(WebFileSystem):
-    """For a server that sends only whole files. Each is fetched once, to a folder that lasts as long as this object."""
+    """A file system for a server that sends only whole files.
+
+    Each is fetched once, to a folder that lasts as long as this object.
+    """
 
     cachable = False
     downloads_whole = True

@@ -26,21 +26,25 @@ from shoalwork.tables.sql.connection import arrow_batches, complaint, connect, q
 from shoalwork.tables.sql.query_text import Params, QueryText
 from shoalwork.tables.table import Table
 
-_MOST_DECIMAL_DIGITS = 38
+_MAX_DECIMAL_DIGITS = 38
 
 
 @dataclass
 class _Stream:
-    """Rows that DuckDB can scan as often as a query needs, through our reader and so by our rules."""
+    """An Arrow stream that DuckDB can scan as often as a query needs.
+
+    The rows come through Shoalwork's reader, so they follow its rules on names, types and missing values.
+    """
 
     schema: Any
     batches: Callable[[], Iterator[Any]]
     failures: list[Exception] = field(default_factory=list)
+    """The exceptions raised while reading, of which DuckDB passes on only the text."""
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        return pa.RecordBatchReader.from_batches(self.schema, self._recording()).__arrow_c_stream__()
+        return pa.RecordBatchReader.from_batches(self.schema, self._batches_recording_failures()).__arrow_c_stream__()
 
-    def _recording(self) -> Iterator[Any]:
+    def _batches_recording_failures(self) -> Iterator[Any]:
         try:
             yield from self.batches()
         except Exception as error:
@@ -50,6 +54,7 @@ class _Stream:
 
 @retried
 def run_query(table: Table, query: QueryText, params: Params, scratch: Path) -> Table:
+    """Run the query over `table`, write its result to a Parquet file in `scratch`, and return that as a table."""
     import duckdb
 
     names, path = query.columns_among(table.columns), scratch / "query.parquet"
@@ -59,27 +64,27 @@ def run_query(table: Table, query: QueryText, params: Params, scratch: Path) -> 
             connection.register("input", stream)
             result = connection.sql(query.sql, params=values)
             # Parquet has no intervals, and a number of seconds can be a feature.
-            spans = [
+            intervals = [
                 quoted(name) for name, type_ in zip(result.columns, result.types, strict=True) if type_ == "INTERVAL"
             ]
-            if spans:
-                result = result.project(f"* REPLACE ({', '.join(f'epoch({name}) AS {name}' for name in spans)})")
+            if intervals:
+                result = result.project(f"* REPLACE ({', '.join(f'epoch({name}) AS {name}' for name in intervals)})")
             write_batches(path, arrow_batches(result, table.first_row_bytes(names)))
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             if is_disk_full(error):
                 raise OSError(errno.ENOSPC, "while running --sql") from None
-            if stream.failures:  # DuckDB passes on only their words, and it is the cause that tells an outage
+            if stream.failures:  # DuckDB keeps only the text, but retrying needs the cause to recognise an outage
                 failure = stream.failures[0]
                 raise failure from failure.__cause__ or failure.__context__
             hint = " To compare a --param with text, write $NAME::VARCHAR." * (bool(values) and "convert" in str(error))
             raise InputError(f"--sql failed: {complaint(error)}.{hint}") from None
     formats = {name: table.columns[name].format for name in names if table.columns[name].types}
     staged = staged_file(path, "the result of --sql")
-    outcome = Table([staged], (), replace(table.format, columns=formats), table.is_preview)
-    for name, before in match_names(list(outcome.columns), names).items():
-        if before in table.columns and not query.defines(name):
-            outcome.columns[name].inherit(table.columns[before])
-    return outcome
+    result_table = Table([staged], (), replace(table.format, columns=formats), table.is_preview)
+    for name, input_name in match_names(list(result_table.columns), names).items():
+        if input_name in table.columns and not query.defines(name):
+            result_table.columns[name].inherit(table.columns[input_name])
+    return result_table
 
 
 def fits(query: QueryText, schema: Any) -> bool:
@@ -95,14 +100,16 @@ def fits(query: QueryText, schema: Any) -> bool:
 
 
 def query_schema(table: Table, names: Sequence[str]) -> Any:
+    """Return the Arrow schema under which a query sees the columns `names`."""
     # A table needs a column, even to have its rows counted.
     return pa.schema([(name, _type_in_query(table.columns[name])) for name in names] or [("_", pa.bool_())])
 
 
 def _type_in_query(column: Column) -> Any:
+    """Return the column's type, or the nearest one that DuckDB supports."""
     type_ = column.type
     if pa.types.is_decimal(type_):
-        fits_duckdb = 0 <= type_.scale <= type_.precision <= _MOST_DECIMAL_DIGITS
+        fits_duckdb = 0 <= type_.scale <= type_.precision <= _MAX_DECIMAL_DIGITS
         return pa.decimal128(type_.precision, type_.scale) if fits_duckdb else pa.float64()
     if kind_of(type_) is Kind.VECTOR and pa.types.is_float16(type_.value_type):
         return pa.large_list(pa.float32())
@@ -124,7 +131,7 @@ def _stream_of(table: Table, names: Sequence[str]) -> _Stream:
 
 
 def _with_nulls(array: Any, codes: Sequence[Code]) -> Any:
-    """SQL takes NaN for the greatest number, so all that is missing arrives as NULL."""
+    """Replace NaN, infinities and missing-value codes with nulls. SQL would take NaN for the greatest number."""
     kind, is_float = kind_of(array.type), pa.types.is_floating(array.type)
     if kind is Kind.TEXT and codes:
         from shoalwork.tables.features.categories import label_of

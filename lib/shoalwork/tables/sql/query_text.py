@@ -15,6 +15,8 @@ Params = Mapping[str, str | int | float | bool]
 
 
 class QueryText:
+    """One SELECT query, parsed to find its parameters, constants and columns without running it."""
+
     def __init__(self, sql: str) -> None:
         import duckdb
 
@@ -30,16 +32,16 @@ class QueryText:
                     "--sql takes one SELECT query over the table `input`, as in: SELECT * FROM input WHERE x > 0"
                 )
             self.parameters: list[str] = sorted(statements[0].named_parameters)
-            tree = _serialized(connection, sql)
-        json.loads(tree, object_hook=self._note)
+            tree = _syntax_tree_json(connection, sql)
+        json.loads(tree, object_hook=self._collect_node)
 
     def values_for(self, params: Params) -> dict[str, Any]:
-        """The value of each `$name`."""
+        """Return the value of each `$name` in the query. A missing or unused parameter is an `InputError`."""
         given = {name.casefold(): value for name, value in params.items()}
-        if lacking := [name for name in self.parameters if name.casefold() not in given]:
-            flags = " ".join(f"--param {name}=VALUE" for name in lacking)
+        if missing := [name for name in self.parameters if name.casefold() not in given]:
+            flags = " ".join(f"--param {name}=VALUE" for name in missing)
             raise InputError(
-                f"The --sql query needs a value for {listing(f'${name}' for name in lacking)}. Add {flags}."
+                f"The --sql query needs a value for {listing(f'${name}' for name in missing)}. Add {flags}."
             )
         for name in given.keys() - {name.casefold() for name in self.parameters}:
             raise InputError(f"--param {name}: the --sql query has no ${name}. Drop it, or check its spelling.")
@@ -47,8 +49,8 @@ class QueryText:
         return {name: as_time(value) if isinstance(value, str) else value for name, value in values.items()}
 
     def columns_among(self, names: Collection[str]) -> list[str]:
-        """Those that the query may read."""
-        words = {folded(word) for word in self._strings("column_names", "using_columns")}
+        """Return the columns in `names` that the query may read: all of them if it has a `*` or the like."""
+        words = {folded(word) for word in self._strings_under("column_names", "using_columns")}
         tables = {folded(node.get("alias") or "input") for node in self._nodes if node.get("type") == "BASE_TABLE"}
         reads_all = any(
             node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
@@ -67,37 +69,42 @@ class QueryText:
 
     @cached_property
     def numbers(self) -> list[float]:
-        """The constants that are written in the query."""
+        """The numeric constants that are written in the query."""
         import duckdb
 
         # Each release of DuckDB stores constants in its own way, so it is asked to write them back as SQL.
         with closing(duckdb.connect()) as connection:
-            tree, selects = json.loads(_serialized(connection, "SELECT 0")), []
+            tree, selects = json.loads(_syntax_tree_json(connection, "SELECT 0")), []
             for node in (node for node in self._nodes if node.get("class") == "CONSTANT"):
                 tree["statements"][0]["node"]["select_list"] = [node | {"alias": ""}]
                 selects.append(json.dumps(tree))
             written = connection.execute("SELECT json_deserialize_sql(unnest(?::JSON[]))", [selects]).fetchall()
-        found = []
+        constants = []
         for (select,) in written:
             with suppress(ValueError):
-                found.append(float(select.removeprefix("SELECT ").strip("'")))
-        return found
+                constants.append(float(select.removeprefix("SELECT ").strip("'")))
+        return constants
 
     @cached_property
     def _aliases(self) -> set[str]:
-        return set(map(folded, self._strings("alias", "key", "value", "column_name_alias", "aliases")))
+        return set(map(folded, self._strings_under("alias", "key", "value", "column_name_alias", "aliases")))
 
-    def _strings(self, *keys: str) -> list[str]:
+    def _strings_under(self, *keys: str) -> list[str]:
+        """Collect the strings under any of `keys`, anywhere in the syntax tree."""
         entries = (node.get(key) for node in self._nodes for key in keys)
         return [
-            own for entry in entries for own in (entry if isinstance(entry, list) else [entry]) if isinstance(own, str)
+            value
+            for entry in entries
+            for value in (entry if isinstance(entry, list) else [entry])
+            if isinstance(value, str)
         ]
 
-    def _note(self, node: dict[str, Any]) -> dict[str, Any]:
-        if "is_null" not in node:  # a constant's value, which is no name
+    def _collect_node(self, node: dict[str, Any]) -> dict[str, Any]:
+        if "is_null" not in node:  # a constant's value, which must not be taken for a name
             self._nodes.append(node)
         return node
 
 
-def _serialized(connection: Any, sql: str) -> str:
+def _syntax_tree_json(connection: Any, sql: str) -> str:
+    """Return the query's syntax tree as JSON."""
     return str(connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
