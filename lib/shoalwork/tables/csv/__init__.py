@@ -1,1 +1,1 @@
-"""CSV and TSV files, staged once to Parquet."""
+"""Reading delimited text (CSV, TSV): its encoding, its dialect, its header and its cells."""

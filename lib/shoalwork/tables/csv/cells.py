@@ -1,4 +1,4 @@
-"""A text file's data rows, as batches of trimmed cells with nulls for the empty ones. No row may get lost here."""
+"""Reading the data rows of a text file as batches of strings, without ever losing a row silently."""
 
 import csv
 from collections.abc import Iterator
@@ -21,99 +21,120 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.tables.arrow.batch import place_in
 from shoalwork.tables.arrow.batch_bytes import batch_bytes, resized
 from shoalwork.tables.arrow.numbers import null_mask
-from shoalwork.tables.csv.dialect import LONGEST_LINE, Dialect
+from shoalwork.tables.csv.dialect import MAX_LINE_LENGTH, Dialect
 from shoalwork.tables.csv.layout import Layout, Row
-from shoalwork.tables.parsing.readings import trimmed
+from shoalwork.tables.parsing.readings import trim_cells
 from shoalwork.tables.parsing.rows import Cells
 from shoalwork.tables.parsing.words import NUMBER
 from shoalwork.tables.sources.staging import group_rows
 from shoalwork.tables.sql.connection import complaint, scanned_batches
 
-# DuckDB drops all that follows a quote that is never closed, and this last line with it.
+# Appended as a last line to detect an unclosed quote: DuckDB silently drops all that follows one, this line included.
 _END_MARK = "(end_of_file)"
 
 
 class QuoteError(InputError):
-    """The file's quotes cannot all be around cells."""
+    """The file's quotes are unbalanced, so it cannot be split into cells."""
 
 
 @dataclass(frozen=True)
 class TextFile:
+    """A local UTF-8 copy of a delimited file, with its detected dialect and layout."""
+
     path: Path
     origin: str
+    """The name of the original file, for messages."""
     dialect: Dialect
     layout: Layout
     first_rows: list[Row]
+    """The sample that the layout was detected from, including any title and header."""
     trusts_quotes: bool
+    """Whether the user gave --quote. If not, multi-line cells are checked for swallowed rows."""
 
     def cells(self, connection: Any, progress: Progress) -> Iterator[Cells]:
-        width, first_row = len(self.layout.names), 0
-        skip, header = sum(map(any, self.first_rows[: self.layout.start])), self.layout.header[:1]
-        for cells in self._filled_rows(connection, max(width, *map(len, self.first_rows)) + 1, skip, progress):
-            cells = _without_row(cells, self.first_rows[header[0]]) if header else cells  # of files joined end to end
-            if long := [pc.index(own.is_valid(), True).as_py() for own in cells[width:] if own.null_count < len(own)]:
+        """Yield the data rows in batches of trimmed strings, with nulls for empty cells.
+
+        Repeats of the header's first row are dropped. A row with more cells than the header raises `InputError`.
+        """
+        n_columns, first_row = len(self.layout.names), 0
+        n_skipped, header = sum(map(any, self.first_rows[: self.layout.start])), self.layout.header[:1]
+        for cells in self._nonempty_rows(
+            connection, max(n_columns, *map(len, self.first_rows)) + 1, n_skipped, progress
+        ):
+            # The header repeats where files were concatenated.
+            cells = _drop_repeated_header(cells, self.first_rows[header[0]]) if header else cells
+            if overlong_rows := [
+                pc.index(column.is_valid(), True).as_py()
+                for column in cells[n_columns:]
+                if column.null_count < len(column)
+            ]:
                 raise InputError(
-                    f"There are more cells in {place_in(self.origin, first_row + min(long))} than in its header. Put "
-                    f"quotes around text that holds {self.dialect.delimiter!r}, or give --delimiter or --header."
+                    f"There are more cells in {place_in(self.origin, first_row + min(overlong_rows))} than in its "
+                    f"header. Put quotes around text that holds {self.dialect.delimiter!r}, or give --delimiter or "
+                    "--header."
                 )
             if len(cells[0]):
-                yield cells[:width]
+                yield cells[:n_columns]
             first_row += len(cells[0])
 
-    def _filled_rows(self, connection: Any, width: int, skip: int, progress: Progress) -> Iterator[Cells]:
+    def _nonempty_rows(self, connection: Any, n_columns: int, n_skipped: int, progress: Progress) -> Iterator[Cells]:
+        """Yield batches of the rows that hold any value, apart from the first `n_skipped` such rows."""
         with self.path.open("a", encoding="utf-8", newline="") as file:
             file.write(f"\n{_END_MARK}\n")
-        ended = False
+        saw_end_mark = False
         try:
             relation = connection.read_csv(
                 escape(str(self.path)),
                 auto_detect=False,
                 header=False,
-                columns={f"c{index}": "VARCHAR" for index in range(width)},
+                columns={f"c{index}": "VARCHAR" for index in range(n_columns)},
                 delimiter=self.dialect.delimiter,
                 quotechar=self.dialect.quote,
                 escapechar=self.dialect.escape or self.dialect.quote,
                 null_padding=True,
                 parallel=False,
                 hive_partitioning=False,
-                max_line_size=LONGEST_LINE,
-                buffer_size=4 * LONGEST_LINE,
+                max_line_size=MAX_LINE_LENGTH,
+                buffer_size=4 * MAX_LINE_LENGTH,
             )
-            batches = resized(scanned_batches(connection, relation), group_rows(width), 2 * batch_bytes(width))
+            batches = resized(scanned_batches(connection, relation), group_rows(n_columns), 2 * batch_bytes(n_columns))
             for batch in _read_ahead(batches):
-                if not self.trusts_quotes and any(map(self._holds_rows, _rows_of_many_lines(batch.columns))):
+                if not self.trusts_quotes and any(map(self._has_swallowed_rows, _multiline_rows(batch.columns))):
                     raise self._quote_error()
-                cells = thread_map(trimmed, batch.columns)
-                ended = cells[0][-1:].to_pylist() == [_END_MARK]
-                filled = _filled(cells := [column[:-1] for column in cells] if ended else cells)
-                filled, skip = filled[skip:], max(0, skip - len(filled))
-                if len(filled) and filled[-1] - filled[0] >= len(filled):
+                cells = thread_map(trim_cells, batch.columns)
+                saw_end_mark = cells[0][-1:].to_pylist() == [_END_MARK]
+                indices = _nonempty_indices(cells := [column[:-1] for column in cells] if saw_end_mark else cells)
+                indices, n_skipped = indices[n_skipped:], max(0, n_skipped - len(indices))
+                if len(indices) and indices[-1] - indices[0] >= len(indices):
                     progress.warn(f"Rows with no value at all are skipped in {self.origin}, and not counted.")
-                    yield [column.take(filled) for column in cells]
-                elif len(filled):
-                    yield [column[filled[0] : filled[-1] + 1] for column in cells]
+                    yield [column.take(indices) for column in cells]
+                elif len(indices):
+                    yield [column[indices[0] : indices[-1] + 1] for column in cells]
         except (duckdb.Error, OSError) as error:
-            kind = QuoteError if "quote" in (reason := complaint(error)) else InputError
-            raise kind(f"Cannot read {self.origin} as CSV: {reason}. Mend that line, or give --quote.") from None
-        if not ended:
+            error_type = QuoteError if "quote" in (reason := complaint(error)) else InputError
+            raise error_type(f"Cannot read {self.origin} as CSV: {reason}. Mend that line, or give --quote.") from None
+        if not saw_end_mark:
             raise self._quote_error()
 
-    def _holds_rows(self, row: Row) -> bool:
-        """Whether a quote has swallowed lines that are rows by themselves."""
-        width, delimiter = len(self.layout.names), self.dialect.delimiter
-        lines = [line.split(delimiter) for line in delimiter.join(row[:width]).split("\n") if line.strip()]
-        numeric = [at for at in self.layout.numeric if at < width]
-        whole = (line for line in lines if len(line) == width)
-        fits = [
-            own for own in whole if 2 * sum(bool(NUMBER.fullmatch(own[at].strip())) for at in numeric) > len(numeric)
+    def _has_swallowed_rows(self, row: Row) -> bool:
+        """Whether most lines of a multi-line row look like rows of the table, which points to a stray quote."""
+        n_columns, delimiter = len(self.layout.names), self.dialect.delimiter
+        lines = [line.split(delimiter) for line in delimiter.join(row[:n_columns]).split("\n") if line.strip()]
+        numeric = [col for col in self.layout.numeric if col < n_columns]
+        complete_lines = (line for line in lines if len(line) == n_columns)
+        data_lines = [
+            line
+            for line in complete_lines
+            if 2 * sum(bool(NUMBER.fullmatch(line[col].strip())) for col in numeric) > len(numeric)
         ]
-        return len(fits) > max(1, len(lines) / 2)
+        return len(data_lines) > max(1, len(lines) / 2)
 
     def _quote_error(self) -> QuoteError:
+        """Build the error for an unclosed quote, searching the file for the line that it is on."""
         line = 0
         with suppress(csv.Error):
             for line, row in self.dialect.records(self.path):  # noqa: B007
-                if any("\n" in cell for cell in row) and self._holds_rows(row):
+                if any("\n" in cell for cell in row) and self._has_swallowed_rows(row):
                     break
         return QuoteError(
             f"Cannot read {self.origin} as CSV: a quote on line {line:,} is not closed there, and swallows the rows "
@@ -122,23 +143,26 @@ class TextFile:
 
 
 def _read_ahead(batches: Iterator[Any]) -> Iterator[Any]:
-    """DuckDB parses the next batch while this one is converted."""
+    """Yield `batches`, letting DuckDB parse the next one in a thread while the caller converts this one."""
     with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = reader.submit(next, batches, None)
+        future = reader.submit(next, batches, None)
+        while (batch := future.result()) is not None:
+            future = reader.submit(next, batches, None)
             yield batch
 
 
-def _rows_of_many_lines(cells: Cells) -> Iterator[Row]:
-    broken = [own for own in cells if own.buffers()[2] and (np.frombuffer(own.buffers()[2], np.uint8) == 10).any()]
-    if broken:
-        picked = reduce(pc.or_kleene, (pc.match_substring(own, "\n") for own in broken))
-        for row in zip(*(own.filter(picked).to_pylist() for own in cells), strict=True):
+def _multiline_rows(cells: Cells) -> Iterator[Row]:
+    """Yield the rows in which a cell contains a line feed."""
+    multiline_columns = [
+        column for column in cells if column.buffers()[2] and (np.frombuffer(column.buffers()[2], np.uint8) == 10).any()
+    ]
+    if multiline_columns:
+        is_multiline = reduce(pc.or_kleene, (pc.match_substring(column, "\n") for column in multiline_columns))
+        for row in zip(*(column.filter(is_multiline).to_pylist() for column in cells), strict=True):
             yield [cell or "" for cell in row]
 
 
-def _filled(cells: Cells) -> Array:
+def _nonempty_indices(cells: Cells) -> Array:
     """The positions of the rows that hold any value."""
     is_empty = null_mask(cells[0])
     for column in cells[1:] if is_empty.any() else ():
@@ -146,16 +170,17 @@ def _filled(cells: Cells) -> Array:
     return np.flatnonzero(~is_empty)
 
 
-def _without_row(cells: Cells, row: Row) -> Cells:
-    if all(NUMBER.fullmatch(cell) for cell in row if cell):  # a row of data may hold the same numbers
+def _drop_repeated_header(cells: Cells, header: Row) -> Cells:
+    """Drop the rows that match `header` in all of its non-empty cells."""
+    if all(NUMBER.fullmatch(cell) for cell in header if cell):  # a row of data may hold the same numbers
         return cells
-    same = None
-    for column, cell in zip(cells, row, strict=False):
+    is_header = None
+    for column, cell in zip(cells, header, strict=False):
         if (
             cell
             and not (
-                same := pc.equal(column, cell) if same is None else pc.and_(same, pc.equal(column, cell))
+                is_header := pc.equal(column, cell) if is_header is None else pc.and_(is_header, pc.equal(column, cell))
             ).true_count
         ):
             return cells
-    return [column.filter(pc.invert(pc.fill_null(same, False))) for column in cells]
+    return [column.filter(pc.invert(pc.fill_null(is_header, False))) for column in cells]

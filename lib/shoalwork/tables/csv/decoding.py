@@ -1,4 +1,4 @@
-"""A text file as plain UTF-8 on this machine, which is what DuckDB reads."""
+"""Copying a text file to local disk as uncompressed UTF-8, which is what DuckDB reads."""
 
 import io
 import lzma
@@ -20,21 +20,25 @@ from shoalwork.tables.formats import TITLES
 from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.sources.files import InputFile
 
-_CHUNK, _SAMPLE, _PREVIEW_CHARACTERS = 2**20, 2**16, 2**22
-# Among all encodings, a table's few words are too little to go by.
+_CHUNK_CHARACTERS, _SAMPLE_BYTES, _PREVIEW_CHARACTERS = 2**20, 2**16, 2**22
+# The candidates are limited because a table has too few words to choose among all encodings.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _GARBLED = re.compile(rb"[\x81-\xff]{4}")
+"""Four non-ASCII bytes in a row are unlikely in Western text, so they rule out cp1252."""
 
 
 @retried
 def write_as_utf8(file: InputFile, target: Path, options: ReadOptions, may_stop_early: bool) -> bool:
-    """Decompress and decode `file`, with every line ending as a line feed. Say whether all of it was written."""
+    """Decompress and decode `file` into `target`, with every line ending in a line feed.
+
+    With `may_stop_early`, only the first few megabytes are copied. Returns whether the whole file was written.
+    """
     try:
-        encoding = options.encoding or _encoding_of(file, options)
-        with _opened(file) as source, target.open("w", encoding="utf-8", newline="") as copy:
+        encoding = options.encoding or _detect_encoding(file, options)
+        with _open_decompressed(file) as source, target.open("w", encoding="utf-8", newline="") as copy:
             text = io.TextIOWrapper(source, encoding)
             copy.write(text.read(_PREVIEW_CHARACTERS).removeprefix("\ufeff"))
-            copy.writelines([text.readline()] if may_stop_early else iter(lambda: text.read(_CHUNK), ""))
+            copy.writelines([text.readline()] if may_stop_early else iter(lambda: text.read(_CHUNK_CHARACTERS), ""))
             file.require_unchanged()
             return not text.read(1)
     except (UnicodeError, LookupError) as error:
@@ -45,12 +49,15 @@ def write_as_utf8(file: InputFile, target: Path, options: ReadOptions, may_stop_
         raise InputError(f"Cannot read {file.name}: {without_credentials(str(error))}.") from None
 
 
-def _encoding_of(file: InputFile, options: ReadOptions) -> str:
-    with _opened(file) as source:
-        chunks = iter(lambda: source.read(_SAMPLE) + source.readline(_SAMPLE), b"")
-        start = next(chunks, b"")
+def _detect_encoding(file: InputFile, options: ReadOptions) -> str:
+    """Detect the encoding from the first chunk that is not plain ASCII. A model's encoding overrides a cp1252 guess."""
+    with _open_decompressed(file) as source:
+        chunks = iter(lambda: source.read(_SAMPLE_BYTES) + source.readline(_SAMPLE_BYTES), b"")
+        first_chunk = next(chunks, b"")
         sample = (
-            start if not start.isascii() or b"\0" in start else next((own for own in chunks if not own.isascii()), b"")
+            first_chunk
+            if not first_chunk.isascii() or b"\0" in first_chunk
+            else next((chunk for chunk in chunks if not chunk.isascii()), b"")
         )
     encoding = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
     if encoding is None:
@@ -61,12 +68,13 @@ def _encoding_of(file: InputFile, options: ReadOptions) -> str:
 
 
 @contextmanager
-def _opened(file: InputFile) -> Iterator[IO[bytes]]:
+def _open_decompressed(file: InputFile) -> Iterator[IO[bytes]]:
+    """Open `file` for reading bytes, decompressing it if its suffix names a codec."""
     suffix = PurePosixPath(file.path.partition("?")[0].lower()).suffix
-    with file.filesystem.open(file.path, "rb") as stored:
+    with file.filesystem.open(file.path, "rb") as raw:
         if suffix == ".zst":
-            yield io.BufferedReader(pa.input_stream(stored, "zstd"))
+            yield io.BufferedReader(pa.input_stream(raw, "zstd"))
         elif codec := {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}.get(suffix):
-            yield compr[codec](stored, mode="rb")
+            yield compr[codec](raw, mode="rb")
         else:
-            yield io.BufferedReader(stored)
+            yield io.BufferedReader(raw)

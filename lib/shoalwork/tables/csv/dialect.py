@@ -1,4 +1,4 @@
-"""How a text file separates and quotes its cells."""
+"""Detecting how a text file separates and quotes its cells."""
 
 import csv
 import re
@@ -9,23 +9,28 @@ from pathlib import Path
 from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.parsing.words import NUMBER
 
-LONGEST_LINE = 2**22
+MAX_LINE_LENGTH = 2**22
 _SAMPLE_CHARACTERS = 2**15
-_PLAIN = r"[-+]?\d[\d.]*([eE][-+]?\d+)?"
-_ENCLOSED = re.compile(r'"[^"]*"|\[[^\]\n]*\]|\{[^}\n]*\}')
+_PLAIN_NUMBER = r"[-+]?\d[\d.]*([eE][-+]?\d+)?"
+_QUOTED_OR_BRACKETED = re.compile(r'"[^"]*"|\[[^\]\n]*\]|\{[^}\n]*\}')
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """The delimiter, quote and escape characters of a text file."""
+
     delimiter: str
     quote: str = '"'
     """Empty if cells are never quoted."""
     escape: str = ""
-    """What comes before a quote in a cell, unless the quote is doubled."""
+    """The character that escapes a quote inside a cell. Empty if such a quote is doubled instead."""
 
     def records(self, path: Path) -> Iterator[tuple[int, list[str]]]:
-        """Each record's first line, counting from 1, and its trimmed cells. A run of spaces is one delimiter."""
-        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+        """Yield the line number (from 1) at which each record starts, and its trimmed cells.
+
+        If the delimiter is a space, any run of spaces and tabs counts as one delimiter.
+        """
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
         with path.open(encoding="utf-8", newline="") as file:
             reader = csv.reader(
                 (line.strip().replace("\t", " ") + "\n" for line in file) if self.delimiter == " " else file,
@@ -42,30 +47,43 @@ class Dialect:
 
 
 def find_dialect(path: Path, options: ReadOptions) -> Dialect:
+    """Detect the dialect from the start of the file. What the user gave in `options` takes precedence."""
     with path.open(encoding="utf-8", newline="") as file:
         sample = file.read(_SAMPLE_CHARACTERS) + file.readline(_SAMPLE_CHARACTERS)
-    candidates = [options.delimiter] if options.delimiter else _candidates(sample, options.learnt.delimiter)
+    candidates = [options.delimiter] if options.delimiter else _candidate_delimiters(sample, options.learnt.delimiter)
     quote = options.quote or options.learnt.quote or '"'
     delimiter, escape = candidates[0], ""
     if len(candidates) > 1 or f"\\{quote}" in sample:
         import clevercsv
 
-        if found := clevercsv.Detector().detect(re.sub(r"(?m)^ +|(?<= ) +", "", sample), delimiters=candidates):
-            delimiter, escape = found.delimiter or delimiter, "\\" * (found.escapechar == "\\")
+        if detected := clevercsv.Detector().detect(re.sub(r"(?m)^ +|(?<= ) +", "", sample), delimiters=candidates):
+            delimiter, escape = detected.delimiter or delimiter, "\\" * (detected.escapechar == "\\")
     return Dialect(delimiter, "" if quote == "none" else quote, escape)
 
 
-def _candidates(sample: str, learnt: str | None) -> list[str]:
-    """What many lines hold outside quotes and brackets. The first wins a tie, as a comma may be a decimal mark."""
-    lines = [line for line in _ENCLOSED.sub("x", sample).splitlines() if line.strip()]
+def _candidate_delimiters(sample: str, learnt: str | None) -> list[str]:
+    """Return the plausible delimiters: those that over a third of the lines hold outside quotes and brackets.
+
+    The first wins a tie, and the comma is tried late because it may be a decimal mark. `learnt` is the delimiter of a
+    model's own input, and is the only candidate if it is plausible.
+    """
+    lines = [line for line in _QUOTED_OR_BRACKETED.sub("x", sample).splitlines() if line.strip()]
 
     def on_many_lines(pattern: str) -> bool:
         return 3 * sum(bool(re.search(pattern, line)) for line in lines) > len(lines)
 
     if lines and "," not in lines[0] and all(NUMBER.fullmatch(line.strip()) for line in lines[1:]):
-        return [next((own for own in ";|" if own in lines[0]), "\t")]  # one column, perhaps with decimal commas
-    found = [own for own in (learnt, *"\t;|,") if own and own != " " and on_many_lines(re.escape(own))]
-    if found in ([], ["\t"]) and on_many_lines(r"\d  +-?\d" if found else rf"(^| ){_PLAIN} +\S|\S +{_PLAIN}$"):
+        return [
+            next((delimiter for delimiter in ";|" if delimiter in lines[0]), "\t")
+        ]  # one column, perhaps with decimal commas
+    candidates = [
+        delimiter
+        for delimiter in (learnt, *"\t;|,")
+        if delimiter and delimiter != " " and on_many_lines(re.escape(delimiter))
+    ]
+    if candidates in ([], ["\t"]) and on_many_lines(
+        r"\d  +-?\d" if candidates else rf"(^| ){_PLAIN_NUMBER} +\S|\S +{_PLAIN_NUMBER}$"
+    ):
         return [" "]
-    found += [" "] * on_many_lines(r"(^| )-?[\d.,]+ +-?[\d.,]+( |$)")
-    return [learnt] if learnt and learnt in found else found or ["\t"]
+    candidates += [" "] * on_many_lines(r"(^| )-?[\d.,]+ +-?[\d.,]+( |$)")
+    return [learnt] if learnt and learnt in candidates else candidates or ["\t"]

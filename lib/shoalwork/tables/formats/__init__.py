@@ -1,4 +1,4 @@
-"""The formats that can be read. Each has a module here, with a `Reader` that is imported only when needed."""
+"""The registry of input formats. Each has a module here, with a `Reader` that is imported only when needed."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -12,12 +12,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Format:
+    """How to recognize a file format, and what reading it requires."""
+
     title: str
+    """The format's name in messages."""
     suffixes: tuple[str, ...] = ()
     vague_suffixes: tuple[str, ...] = ()
-    """Shared with files that are no tables, so they count only in a folder that holds no other table."""
+    """Suffixes that other kinds of file have too, so they count only in a folder that holds no other table."""
     signature: bytes | None = None
+    """The magic bytes at the start of a file."""
     extra: str | None = None
+    """The optional extra of the package that installs the format's library."""
 
 
 FORMATS = {
@@ -31,18 +36,19 @@ FORMATS = {
     "delta": Format("Delta Lake", extra="delta"),
     "iceberg": Format("Iceberg", (".metadata.json",), extra="iceberg"),
 }
-TITLES = ", ".join(own.title for own in FORMATS.values())
+TITLES = ", ".join(format_.title for format_ in FORMATS.values())
 
 
 def reader_of(format_: str) -> BaseReader:
-    own = FORMATS[format_]
+    """Import and return the reader for a key of `FORMATS`. If its library is missing, name the extra to install."""
+    entry = FORMATS[format_]
     try:
         reader: BaseReader = import_module(f"shoalwork.tables.formats.{format_}").Reader()
     except ModuleNotFoundError as error:
-        if not own.extra:
+        if not entry.extra:
             raise
         raise InputError(
-            f"Reading {own.title} needs the package {error.name}. Install Shoalwork with its extra '{own.extra}' or "
-            f"'all', as in: pip install '.[{own.extra}]'"
+            f"Reading {entry.title} needs the package {error.name}. Install Shoalwork with its extra "
+            f"'{entry.extra}' or 'all', as in: pip install '.[{entry.extra}]'"
         ) from None
     return reader

@@ -12,6 +12,8 @@ from shoalwork.tables.sources.files import InputFile
 
 
 class Reader(BaseReader):
+    """Reads either IPC variant, telling them apart by the file's signature."""
+
     def batches(self, file: InputFile, local: Path, options: ReadOptions) -> Any:
         # Mapped, so that a file of one huge batch need not fit in memory.
         source = pa.memory_map(file.path) if file.is_local else file.open()
@@ -19,5 +21,7 @@ class Reader(BaseReader):
         source.seek(0)
         if is_stream:
             return pa.ipc.open_stream(source)
-        stored = pa.ipc.open_file(source)
-        return pa.RecordBatchReader.from_batches(stored.schema, map(stored.get_batch, range(stored.num_record_batches)))
+        file_reader = pa.ipc.open_file(source)
+        return pa.RecordBatchReader.from_batches(
+            file_reader.schema, map(file_reader.get_batch, range(file_reader.num_record_batches))
+        )

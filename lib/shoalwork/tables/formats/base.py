@@ -1,4 +1,4 @@
-"""The interface of every format: its input becomes Parquet files, in place or in a scratch folder."""
+"""The interface of every format's reader, which presents its input as Parquet files, in place or in scratch space."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -21,39 +21,45 @@ from shoalwork.tables.sources.staging import PREVIEW_BYTES, write_batches
 
 @dataclass
 class Conversion:
-    """What the files of one input share while they are converted."""
+    """The state that the files of one input share while they are converted to Parquet."""
 
     scratch: Path
     options: ReadOptions
     format: TableFormat = field(default_factory=TableFormat)
-    """What the readers found out, for the model to remember."""
-    targets: int = 0
+    """What the readers detected, such as the delimiter, for the model to remember."""
+    n_targets: int = 0
 
     def new_target(self) -> Path:
-        self.targets += 1
-        return self.scratch / f"input-{self.targets}.parquet"
+        """Return an unused path in the scratch folder for a converted file."""
+        self.n_targets += 1
+        return self.scratch / f"input-{self.n_targets}.parquet"
 
 
 class BaseReader:
-    """A format needs only `batches`, unless it holds other files or can be read in place."""
+    """Base class of the format readers.
+
+    Most formats override only `batches`. One that contains other files overrides `expand`, and one that can be read in
+    place, or converts its files together, overrides `as_parquet`.
+    """
 
     errors: ClassVar[tuple[type[Exception], ...]] = ()
-    """What its library raises for a file that it cannot read."""
+    """The exceptions that the format's library raises for a file that it cannot read."""
 
     def parts(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
-        """What `file` stands for, such as a table's live files or a workbook's sheets."""
+        """Expand `file` into the inputs that it stands for, such as a table's live files or a workbook's sheets."""
         return [file]
 
     def as_parquet(self, files: Sequence[InputFile], conversion: Conversion) -> list[InputFile]:
-        """A Parquet stand-in for each of `files`, with the same rows in the same order."""
+        """Return a Parquet file for each of `files`, with the same rows in the same order."""
         return [self._convert(file, conversion.new_target(), conversion) for file in files]
 
     def batches(self, file: InputFile, local: Path, options: ReadOptions) -> Any:
-        """The rows as an Arrow `RecordBatchReader`. `local` is a scratch folder on this machine."""
+        """Return the rows as an Arrow `RecordBatchReader`. `local` is a scratch folder on this machine."""
         raise NotImplementedError
 
     @contextmanager
     def explaining(self, file: InputFile) -> Iterator[None]:
+        """Turn a library's errors into an `InputError` that names `file`. A full disk or memory is not translated."""
         try:
             yield
         except InputError, MemoryError:
@@ -76,10 +82,12 @@ class BaseReader:
 
 
 def warn_of_preview(file: InputFile) -> None:
+    """Warn that a preview read only the start of `file`."""
     current_progress().warn(f"Only the start of {file.name} was read, so counts are of those rows.")
 
 
 def copy_file(file: InputFile, target: Path) -> Path:
+    """Copy the bytes of `file` from its file system to `target`, and return `target`."""
     with file.filesystem.open(file.path, "rb") as source, target.open("wb") as copy:
         shutil.copyfileobj(source, copy, 2**22)
     return target

@@ -1,4 +1,4 @@
-"""CSV and other delimited text, converted in one pass unless a late cell changes what a column is."""
+"""CSV and other delimited text, converted in one pass unless a late cell changes a column's inferred type."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from shoalwork.tables.csv.opening import open_text
 from shoalwork.tables.formats.base import BaseReader, Conversion, warn_of_preview
 from shoalwork.tables.names import folded, match_names, matching
 from shoalwork.tables.options import ReadOptions, TableFormat
-from shoalwork.tables.parsing.columns import TextColumn, notations_of, settle_ambiguities
+from shoalwork.tables.parsing.columns import TextColumn, column_notations, resolve_ambiguities
 from shoalwork.tables.parsing.rows import RowParser
 from shoalwork.tables.roles.by_name import may_be_code
 from shoalwork.tables.schema import repeated_name
@@ -28,60 +28,79 @@ from shoalwork.tables.sql.connection import connect
 
 
 class Reader(BaseReader):
+    """Converts delimited text files to Parquet together, so that they agree on each column's type."""
+
     def as_parquet(self, files: Sequence[InputFile], conversion: Conversion) -> list[InputFile]:
-        targets, options = [conversion.new_target() for _ in files], self.adapted(conversion.options)
+        targets, options = [conversion.new_target() for _ in files], self.adapt_options(conversion.options)
         with local_scratch(conversion.scratch) as local, closing(connect(local, reads_files=True)) as connection:
             converter = _Converter(self, connection, local / "utf-8.csv", options)
-            while not (written := converter.convert_all(files, targets)):
+            while not (results := converter.convert_all(files, targets)):
                 pass
         converter.remarks.tell(current_progress())
         conversion.format = converter.format
-        return [own.stand_in(file, target, options) for own, file, target in zip(written, files, targets, strict=True)]
+        return [
+            result.staged_file(file, target, options)
+            for result, file, target in zip(results, files, targets, strict=True)
+        ]
 
-    def adapted(self, options: ReadOptions) -> ReadOptions:
-        """The options for reading what `write_text` writes."""
+    def adapt_options(self, options: ReadOptions) -> ReadOptions:
+        """Return the options for reading the text that `write_text` writes. A hook for subclasses."""
         return options
 
     def write_text(self, file: InputFile, copy: Path, options: ReadOptions) -> None:
+        """Write `file` to the local path `copy` as delimited UTF-8 text. A hook for subclasses."""
         if not write_as_utf8(file, copy, options, may_stop_early=options.preview):
             warn_of_preview(file)
 
 
 @dataclass
-class _Written:
-    readings_left: dict[TextColumn, int] = field(default_factory=dict)
-    """When the file was begun. With fewer now, it has to be converted again."""
+class _FileResult:
+    """What the conversion of one file found out about its columns."""
+
+    parser_counts: dict[TextColumn, int] = field(default_factory=dict)
+    """Each column's number of candidate parsers after the first batch. If it drops, the file is converted again."""
     repeated: dict[TextColumn, str] = field(default_factory=dict)
     """Columns that share a name in the file, with that name."""
 
-    def stand_in(self, file: InputFile, target: Path, options: ReadOptions) -> InputFile:
-        doubts = {folded(column.name): doubt for column in self.readings_left if (doubt := column.final_doubt())}
+    def staged_file(self, file: InputFile, target: Path, options: ReadOptions) -> InputFile:
+        """Return the Parquet file `target` in place of `file`, with its columns' notations and problems."""
+        problems = {
+            folded(column.name): problem for column in self.parser_counts if (problem := column.final_problem())
+        }
         for column, name in self.repeated.items():
-            if column.readings[0].type == "number":
-                doubts[folded(column.name)] = repeated_name(name, file.name)
-        notations = {folded(own.name): name for own, name in notations_of(self.readings_left, options.decimal).items()}
-        return file.converted_to(target, doubts=doubts, notations=notations)
+            if column.parsers[0].type == "number":
+                problems[folded(column.name)] = repeated_name(name, file.name)
+        notations = {
+            folded(column.name): notation
+            for column, notation in column_notations(self.parser_counts, options.decimal).items()
+        }
+        return file.converted_to(target, doubts=problems, notations=notations)
 
 
 class _Converter:
+    """Converts text files to Parquet, keeping what it has inferred about their columns from pass to pass."""
+
     def __init__(self, reader: Reader, connection: Any, copy: Path, options: ReadOptions) -> None:
         self._reader, self._connection, self._copy, self._options = reader, connection, copy, options
-        # Files of one dialect share their columns, so that all read them alike.
+        # Files of one dialect share their columns, so that all parse them alike. The key is the delimiter.
         self._columns: defaultdict[str, dict[str, TextColumn]] = defaultdict(dict)
         self.format = TableFormat()
 
-    def convert_all(self, files: Sequence[InputFile], targets: Sequence[Path]) -> list[_Written] | None:
-        """None if another pass is needed."""
-        self.remarks, self._last_names = Postponed(), list[str]()
+    def convert_all(self, files: Sequence[InputFile], targets: Sequence[Path]) -> list[_FileResult] | None:
+        """Make one pass over all files. Return None if a column changed its parser, so that another pass is needed."""
+        self.remarks, self._previous_names = Postponed(), list[str]()
         for column in (column for columns in self._columns.values() for column in columns.values()):
             column.begin_pass()
-        written = list(map(self._convert, files, targets, strict=True))
+        results = list(map(self._convert, files, targets, strict=True))
         for delimiter, columns in self._columns.items():
-            settle_ambiguities(list(columns.values()), delimiter, self._options.learnt.delimiter)
-        is_settled = all(len(column.readings) == left for own in written for column, left in own.readings_left.items())
-        return written if is_settled else None
+            resolve_ambiguities(list(columns.values()), delimiter, self._options.learnt.delimiter)
+        is_stable = all(
+            len(column.parsers) == n_parsers for result in results for column, n_parsers in result.parser_counts.items()
+        )
+        return results if is_stable else None
 
-    def _convert(self, file: InputFile, target: Path) -> _Written:
+    def _convert(self, file: InputFile, target: Path) -> _FileResult:
+        """Convert one file. A TSV file with unbalanced quotes is tried again without quoting."""
         self._reader.write_text(file, self._copy, self._options)
         dialect = find_dialect(self._copy, self._options)
         try:
@@ -92,69 +111,76 @@ class _Converter:
         self._reader.write_text(file, self._copy, self._options)
         return self._write(file.name, replace(dialect, quote="", escape=""), target)  # TSV as defined has no quoting
 
-    def _write(self, origin: str, dialect: Dialect, target: Path) -> _Written:
-        options, written = self._options, _Written()
+    def _write(self, origin: str, dialect: Dialect, target: Path) -> _FileResult:
+        """Parse the local UTF-8 copy, and write its values to `target`."""
+        options, result = self._options, _FileResult()
         if not (text := open_text(self._copy, dialect, options, origin)):
             with scratch_writer(target, pa.schema([])):
-                return written
-        given, layout = self._names(text), text.layout
+                return result
+        raw_names, layout = self._column_names(text), text.layout
         self.format = TableFormat(
             delimiter=dialect.delimiter,
             quote=options.quote,
             encoding=options.encoding,
-            has_header=bool(self._last_names),
+            has_header=bool(self._previous_names),
             skip_rows=options.skip_rows,
             skipped_numbers=layout.skipped_numbers,
         )
-        names, counts = _numbered(given), Counter(given)
-        columns = self._columns_named(names, dialect.delimiter)
-        written.repeated = {column: name for column, name in zip(columns, given, strict=True) if counts[name] > 1}
+        names, counts = _deduplicate_names(raw_names), Counter(raw_names)
+        columns = self._get_or_create_columns(names, dialect.delimiter)
+        result.repeated = {column: name for column, name in zip(columns, raw_names, strict=True) if counts[name] > 1}
         with ExitStack() as stack:
-            for arrays in RowParser(columns, origin, self.remarks).values(text.cells(self._connection, self.remarks)):
+            for arrays in RowParser(columns, origin, self.remarks).parse_batches(
+                text.cells(self._connection, self.remarks)
+            ):
                 # A delimiter at the end of each line makes no column.
-                shown = [
-                    at
-                    for at, own in enumerate(arrays)
-                    if own.type != pa.null() or layout.names[at] or not layout.header
+                indices = [
+                    col
+                    for col, array in enumerate(arrays)
+                    if array.type != pa.null() or layout.names[col] or not layout.header
                 ]
-                batch = pa.record_batch([arrays[at] for at in shown], [names[at] for at in shown])
-                if not written.readings_left:
-                    written.readings_left = {column: len(column.readings) for column in columns}
+                batch = pa.record_batch([arrays[col] for col in indices], [names[col] for col in indices])
+                if not result.parser_counts:
+                    result.parser_counts = {column: len(column.parsers) for column in columns}
                     writer = stack.enter_context(scratch_writer(target, batch.schema))
                 if batch.schema == writer.schema:  # else this file will be converted again
                     writer.write_batch(batch)
-            if not written.readings_left:
+            if not result.parser_counts:
                 stack.enter_context(scratch_writer(target, pa.schema([(name, pa.null()) for name in names])))
-        return written
+        return result
 
-    def _names(self, text: TextFile) -> list[str]:
+    def _column_names(self, text: TextFile) -> list[str]:
+        """Return the column names: from the header, else from a previous file with as many columns, else x0, x1..."""
         layout, origin = text.layout, text.origin
         if sum(map(any, text.first_rows[: layout.start])) > bool(layout.header):
-            tell = self.remarks.warn if layout.header[1:] else self.remarks.note
-            tell(f"The data of {origin} starts in row {layout.start + 1}. See --header and --skip-rows.")
+            report = self.remarks.warn if layout.header[1:] else self.remarks.note
+            report(f"The data of {origin} starts in row {layout.start + 1}. See --header and --skip-rows.")
         if layout.header:
-            blanks = ["Unnamed: 0", *(f"column {at + 1}" for at in range(1, len(layout.names)))]
-            self._last_names = [name or blank for name, blank in zip(layout.names, blanks, strict=True)]
-        elif len(self._last_names) != len(layout.names):  # or else it goes on from the file before
+            default_names = ["Unnamed: 0", *(f"column {col + 1}" for col in range(1, len(layout.names)))]
+            self._previous_names = [name or default for name, default in zip(layout.names, default_names, strict=True)]
+        elif len(self._previous_names) != len(layout.names):  # otherwise it continues the previous file
             if self._options.header is None and self._options.learnt.has_header:
                 self.remarks.warn(f"{origin} has no header, so its columns are x0, x1... If it has one, give --header.")
-            return [f"x{at}" for at in range(len(layout.names))]
-        return self._last_names
+            return [f"x{col}" for col in range(len(layout.names))]
+        return self._previous_names
 
-    def _columns_named(self, names: list[str], delimiter: str) -> list[TextColumn]:
+    def _get_or_create_columns(self, names: list[str], delimiter: str) -> list[TextColumn]:
+        """Return the shared `TextColumn` for each name, creating those that no earlier file had."""
         known, options = self._columns[delimiter], self._options
-        spellings, learnt = match_names(names, list(known)), match_names(names, list(options.learnt.columns))
+        spellings, learnt_names = match_names(names, list(known)), match_names(names, list(options.learnt.columns))
         for name in (name for name in names if spellings[name] not in known):
-            own = options.learnt.columns.get(learnt[name])
-            missing = options.missing_values.of(name) if options.missing_values else own.missing if own else ()
-            known[name] = TextColumn(name, options.decimal, missing, may_be_code(name), own, options.cells_are_typed)
-            if (own and own.notation == "local") or any(matching(pattern, [name]) for pattern in options.local_times):
+            learnt = options.learnt.columns.get(learnt_names[name])
+            missing = options.missing_values.of(name) if options.missing_values else learnt.missing if learnt else ()
+            known[name] = TextColumn(name, options.decimal, missing, may_be_code(name), learnt, options.cells_are_typed)
+            if (learnt and learnt.notation == "local") or any(
+                matching(pattern, [name]) for pattern in options.local_times
+            ):
                 known[name].rule_out("utc")
         return [known[spellings[name]] for name in names]
 
 
-def _numbered(names: list[str]) -> list[str]:
-    """A name that repeats gets a number, as in pandas."""
+def _deduplicate_names(names: list[str]) -> list[str]:
+    """Make names unique as pandas does: the repeats of "a" become "a.1", "a.2" and so on."""
     seen, distinct = Counter[str](), []
     for name in names:
         distinct.append(f"{name}.{seen[name]}" if seen[name] else name)

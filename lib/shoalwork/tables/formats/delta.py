@@ -28,10 +28,12 @@ _NEWEST_READER_VERSION = 3
 
 
 class Reader(BaseReader):
+    """Reads a table's live Parquet files in place, or scans it with `deltalake` if they alone do not give its rows."""
+
     errors = (DeltaError,)
 
     def parts(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
-        table = _open(file)
+        table = _open_table(file)
         current_progress().note(f"{file.name} is a Delta Lake table, read at version {table.version()}.")
         protocol, actions = table.protocol(), pa.table(table.get_add_actions())
         if (
@@ -43,25 +45,27 @@ class Reader(BaseReader):
             return [replace(file, stamp=str(table.version()), partition=keys)]
         paths = (unquote(path) for path in actions["path"].to_pylist())
         paths = (file.filesystem._strip_protocol(path) if ":/" in path else f"{file.path}/{path}" for path in paths)
-        values = actions["partition"].to_pylist() if "partition" in actions.column_names else [{}] * len(actions)
+        partitions = actions["partition"].to_pylist() if "partition" in actions.column_names else [{}] * len(actions)
         by_id = table.metadata().configuration.get("delta.columnMapping.mode") == "id"
         names = dict(_logical_names(pa.schema(table.schema().to_arrow()), by_id))
-        return listed_files(file.filesystem, dict(zip(paths, values, strict=True)), names)
+        return listed_files(file.filesystem, dict(zip(paths, partitions, strict=True)), names)
 
     def batches(self, file: InputFile, local: Path, options: ReadOptions) -> Any:
         # One partition, so that the rows come in the same order every time.
-        rows = _open(file, int(str(file.stamp))).scan(session_config={"datafusion.execution.target_partitions": 1})
+        rows = _open_table(file, int(str(file.stamp))).scan(
+            session_config={"datafusion.execution.target_partitions": 1}
+        )
         return pa.RecordBatchReader.from_stream(rows)
 
 
-def _open(file: InputFile, version: int | None = None) -> Any:
+def _open_table(file: InputFile, version: int | None = None) -> Any:
     location = file.path if file.is_local else file.filesystem.unstrip_protocol(file.path)
     options = _s3_options(file.filesystem) if "s3" in file.filesystem.protocol else None
     return deltalake.DeltaTable(location, version, options)
 
 
 def _s3_options(filesystem: Any) -> dict[str, str]:
-    """The library has a client of its own, which must reach the same server as s3fs, as the same user."""
+    """Return storage options that make `deltalake`'s own client reach the same server as s3fs, as the same user."""
     from fsspec.asyn import sync
 
     client = filesystem.connect()
@@ -70,18 +74,24 @@ def _s3_options(filesystem: Any) -> dict[str, str]:
         options["endpoint"] = client.meta.endpoint_url
     if filesystem.key:
         keys = filesystem.key, filesystem.secret, filesystem.token
-    elif not filesystem.anon and (found := sync(filesystem.loop, filesystem.session.get_credentials)):
-        keys = sync(filesystem.loop, found.get_frozen_credentials)[:3]
+    elif not filesystem.anon and (credentials := sync(filesystem.loop, filesystem.session.get_credentials)):
+        keys = sync(filesystem.loop, credentials.get_frozen_credentials)[:3]
     else:
         return options | {"skip_signature": "true"}
     names = "access_key_id", "secret_access_key", "session_token"
     return options | {name: value for name, value in zip(names, keys, strict=True) if value}
 
 
-def _logical_names(fields: Any, by_id: bool, stored: str = "", logical: str = "") -> Iterator[tuple[str, str]]:
+def _logical_names(
+    fields: Any, by_id: bool, physical_prefix: str = "", logical_prefix: str = ""
+) -> Iterator[tuple[str, str]]:
+    """Yield `(key, dotted name)` for each field, nested ones included.
+
+    The key is how the files identify the field: its id, as in "#7", if `by_id`, and otherwise its physical name.
+    """
     for field in fields:
-        mapping = field.metadata or {}
-        physical = stored + mapping.get(b"delta.columnMapping.physicalName", field.name.encode()).decode()
-        yield f"#{int(mapping[b'delta.columnMapping.id'])}" if by_id else physical, logical + field.name
+        metadata = field.metadata or {}
+        physical = physical_prefix + metadata.get(b"delta.columnMapping.physicalName", field.name.encode()).decode()
+        yield f"#{int(metadata[b'delta.columnMapping.id'])}" if by_id else physical, logical_prefix + field.name
         if pa.types.is_struct(field.type):
-            yield from _logical_names(field.type, by_id, f"{physical}.", f"{logical}{field.name}.")
+            yield from _logical_names(field.type, by_id, f"{physical}.", f"{logical_prefix}{field.name}.")

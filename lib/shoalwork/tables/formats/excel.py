@@ -17,17 +17,19 @@ from shoalwork.tables.names import matching
 from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.sources.files import InputFile
 
-_FEWEST_NUMERIC_ROWS = 2
+_MIN_NUMERIC_ROWS = 2
 
 
 class Reader(TextReader):
+    """Writes each sheet as semicolon-separated text, and converts that as CSV."""
+
     errors = (CalamineError,)
 
     def parts(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
-        book = _open(file)
-        sheets = [name for pattern in options.sheet for name in _sheets_named(pattern, book, file)]
+        book = _open_workbook(file)
+        sheets = [name for pattern in options.sheet for name in _matching_sheets(pattern, book, file)]
         sheets = sheets or [name for name in options.learnt.sheet if name in book.sheet_names]
-        sheets = list(dict.fromkeys(sheets)) or [_only_table(book, file)]
+        sheets = list(dict.fromkeys(sheets)) or [_default_sheet(book, file)]
         names = [f"{file.name}/{sheet}" if sheets[1:] else file.name for sheet in sheets]
         return [replace(file, name=name, source=name, sheet=sheet) for name, sheet in zip(names, sheets, strict=True)]
 
@@ -37,37 +39,42 @@ class Reader(TextReader):
         conversion.format = replace(conversion.format, quote=None, sheet=sheets)
         return staged
 
-    def adapted(self, options: ReadOptions) -> ReadOptions:
+    def adapt_options(self, options: ReadOptions) -> ReadOptions:
         # Between semicolons, the text 1.234 is not taken for a plain number unless something else shows it.
         return replace(options, delimiter=";", quote='"', cells_are_typed=True)
 
     def write_text(self, file: InputFile, copy: Path, options: ReadOptions) -> None:
         mark = "," if options.decimal == "comma" else "."
         with self.explaining(file), copy.open("w", encoding="utf-8", newline="") as text:
-            rows = _open(file).get_sheet_by_name(file.sheet, load_merged_cells=False).to_python(skip_empty_area=False)
+            rows = (
+                _open_workbook(file)
+                .get_sheet_by_name(file.sheet, load_merged_cells=False)
+                .to_python(skip_empty_area=False)
+            )
             csv.writer(text, delimiter=";", lineterminator="\n").writerows(
                 [_as_text(cell, mark) for cell in row] for row in rows
             )
             file.require_unchanged()
 
 
-def _open(file: InputFile) -> Any:
-    with file.filesystem.open(file.path, "rb") as stored:
-        return CalamineWorkbook.from_filelike(stored)
+def _open_workbook(file: InputFile) -> Any:
+    with file.filesystem.open(file.path, "rb") as source:
+        return CalamineWorkbook.from_filelike(source)
 
 
-def _sheets_named(pattern: str, book: Any, file: InputFile) -> list[str]:
+def _matching_sheets(pattern: str, book: Any, file: InputFile) -> list[str]:
     if sheets := matching(pattern, book.sheet_names):
         return sheets
     raise InputError(f"--sheet: {file.name} has no sheet {pattern!r}. It has {listing(book.sheet_names, 20)}.")
 
 
-def _only_table(book: Any, file: InputFile) -> str:
-    shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+def _default_sheet(book: Any, file: InputFile) -> str:
+    """Choose the sheet to read by default: the only visible one, or the only visible one that holds numbers."""
+    visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     tables = (
-        [name for name in shown if _holds_numbers(book.get_sheet_by_name(name, load_merged_cells=False))]
-        if shown[1:]
-        else shown
+        [name for name in visible if _holds_numbers(book.get_sheet_by_name(name, load_merged_cells=False))]
+        if visible[1:]
+        else visible
     )
     if len(tables) != 1:
         raise InputError(
@@ -84,10 +91,11 @@ def _only_table(book: Any, file: InputFile) -> str:
 
 def _holds_numbers(sheet: Any) -> bool:
     rows = sheet.to_python(nrows=200)
-    return sum(any(type(cell) in (int, float) for cell in row) for row in rows) >= _FEWEST_NUMERIC_ROWS
+    return sum(any(type(cell) in (int, float) for cell in row) for row in rows) >= _MIN_NUMERIC_ROWS
 
 
 def _as_text(cell: Any, mark: str) -> str:
+    """Format a cell for the CSV parser, with `mark` as the decimal mark and durations in seconds."""
     cell = cell.total_seconds() if isinstance(cell, timedelta) else cell
     if not isinstance(cell, float):
         return str(cell)

@@ -12,6 +12,8 @@ from shoalwork.tables.sources.frames import array_batches
 
 
 class Reader(BaseReader):
+    """Reads the array through a memory map, from a local copy if the file is remote."""
+
     def batches(self, file: InputFile, local: Path, options: ReadOptions) -> Any:
         # Only an array of plain values can be mapped, so a pickle is never loaded.
         array = np.lib.format.open_memmap(file.path if file.is_local else copy_file(file, local / "copy.npy"), "r")

@@ -9,11 +9,13 @@ from shoalwork.tables.sources.files import InputFile
 
 
 class Reader(BaseReader):
+    """Leaves files in place, and copies out only those that cannot be read in part, such as a zip's members."""
+
     errors = (zipfile.BadZipFile, zlib.error)
 
     def as_parquet(self, files: Sequence[InputFile], conversion: Conversion) -> list[InputFile]:
-        return [self._unpacked(file, conversion) if file.is_packed else file for file in files]
+        return [self._copy_to_scratch(file, conversion) if file.is_packed else file for file in files]
 
-    def _unpacked(self, file: InputFile, conversion: Conversion) -> InputFile:
+    def _copy_to_scratch(self, file: InputFile, conversion: Conversion) -> InputFile:
         with self.explaining(file):
             return file.converted_to(copy_file(file, conversion.new_target()))

@@ -12,6 +12,8 @@ from shoalwork.tables.sources.listing import files_in_archive
 
 
 class Reader(BaseReader):
+    """Expands an archive into its member files, each of which is read in its own format."""
+
     errors = (zipfile.BadZipFile, RuntimeError)  # the second is for a password or an unknown compression
 
     def parts(self, file: InputFile, options: ReadOptions) -> list[InputFile]:

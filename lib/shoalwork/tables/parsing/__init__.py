@@ -1,1 +1,1 @@
-"""Text as the numbers, dates and vectors that it stands for, whatever file it came from."""
+"""Parsing text into the numbers, times and vectors that it stands for, whatever file it came from."""

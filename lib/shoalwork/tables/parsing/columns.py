@@ -1,4 +1,4 @@
-"""Finding out, batch by batch, which reading suits a column of text, and what stands in the way of one."""
+"""Inferring, batch by batch, which parser suits a column of text, or why none does."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,50 +10,74 @@ import pyarrow.compute as pc
 from shoalwork.tables.arrow.batch import place_in
 from shoalwork.tables.options import Code, ColumnFormat
 from shoalwork.tables.parsing.readings import (
+    PARSERS,
     PLAIN_NUMBERS,
-    READINGS,
     TEXT,
     VERBATIM,
-    Reading,
+    Parser,
+    nullify_missing,
     number_pattern,
     units_in,
-    without_gaps,
     without_words,
 )
 from shoalwork.tables.sources.files import Doubt
 
-_MOSTLY = 0.8
-_ENOUGH_CELLS = 1000
-_WITH_UNIT = r"^-?\d[\d.,]*( [\pL°/²³]{1,4}|[kcm]?[gml]|m?s|min|h|°[CF]?)$"
+_MIN_NUMERIC_FRACTION = 0.8
+_MIN_CELLS_TO_JUDGE = 1000
+_NUMBER_WITH_UNIT = r"^-?\d[\d.,]*( [\pL°/²³]{1,4}|[kcm]?[gml]|m?s|min|h|°[CF]?)$"
 _LETTERS_THEN_DIGITS = r"^[A-Z]{1,3}-?\d{3,}$"
 _ABBREVIATED_VECTOR = r"(?s)^\[[-\d\s.,e+]*\d[\s.,]+\.\.\.[\s,][-\d\s.,e+]*\]$"
-_MARKS = {"point", "comma"}
+_DECIMAL_NOTATIONS = {"point", "comma"}
 
 
 @dataclass
-class Strays:
-    """How many cells are numbers with one decimal mark, and the first that is not."""
+class NumericTextStats:
+    """Counts of the numeric cells in a column that stays text, assuming the decimal mark `mark`."""
 
     mark: str
-    cells: int = 0
-    numbers: int = 0
-    fractions: int = 0
-    codes: int = 0
-    """Cells such as C536379, which show that the numbers are codes too."""
-    first: str = ""
+    n_cells: int = 0
+    """The cells seen that are not missing."""
+    n_numbers: int = 0
+    """The cells that are numbers, with or without a unit such as "kg"."""
+    n_fractional: int = 0
+    """The numbers that contain the decimal mark."""
+    n_codes: int = 0
+    """The cells such as C536379, which show that the numbers are codes too."""
+    first_invalid: str = ""
+    """The first cell that does not parse as a number, with its position, for messages."""
 
-    def see(self, cells: Any, origin: str, first_row: int) -> None:
-        if self.cells < _ENOUGH_CELLS or 2 * self.numbers > self.cells:
-            fits = pc.match_substring_regex(without_gaps(cells), number_pattern(self.mark))
-            self.cells += len(fits) - fits.null_count
-            self.numbers += fits.true_count + pc.match_substring_regex(cells, _WITH_UNIT).true_count
-            self.fractions += pc.and_(fits, pc.match_substring(cells, self.mark)).true_count
-            self.codes += pc.match_substring_regex(cells, _LETTERS_THEN_DIGITS).true_count
-            if fits.false_count and not self.first:
-                self.first = _example(cells, pc.invert(fits), origin, first_row)
+    def update(self, cells: Any, origin: str, first_row: int) -> None:
+        """Count a batch of cells, unless enough have been seen to show that the column is not mostly numbers."""
+        if self.n_cells < _MIN_CELLS_TO_JUDGE or 2 * self.n_numbers > self.n_cells:
+            is_number = pc.match_substring_regex(nullify_missing(cells), number_pattern(self.mark))
+            self.n_cells += len(is_number) - is_number.null_count
+            self.n_numbers += is_number.true_count + pc.match_substring_regex(cells, _NUMBER_WITH_UNIT).true_count
+            self.n_fractional += pc.and_(is_number, pc.match_substring(cells, self.mark)).true_count
+            self.n_codes += pc.match_substring_regex(cells, _LETTERS_THEN_DIGITS).true_count
+            if is_number.false_count and not self.first_invalid:
+                self.first_invalid = _describe_first(cells, pc.invert(is_number), origin, first_row)
 
 
 class TextColumn:
+    """Parses one column of text batch by batch, inferring its type as it goes.
+
+    Every parser starts as a candidate, and the first one left is in use. A parser that fails on a batch is dropped for
+    good, and the caller must then parse the earlier batches again.
+
+    Parameters
+    ----------
+    decimal : "point", "comma" or None
+        The decimal mark, if the user gave it.
+    missing : collection of float or str
+        The column's missing-value codes. Those that are strings become nulls, unless the column stays text.
+    is_code : bool
+        Whether the column stays text if a number would lose leading zeros or digits.
+    learnt : ColumnFormat or None
+        The column's format in a model's own input. It overrides `is_code` and `keeps_zeros`.
+    keeps_zeros : bool
+        Whether the column stays text if an integer has leading zeros, as in a workbook, where they are deliberate.
+    """
+
     def __init__(
         self,
         name: str,
@@ -63,127 +87,147 @@ class TextColumn:
         learnt: ColumnFormat | None = None,
         keeps_zeros: bool = False,
     ) -> None:
-        """A column that `is_code` stays text if a number would lose zeros or digits. `learnt` is a model's format."""
         self.name, self.learnt = name, learnt
         self.is_code = is_code and not learnt
         self._keeps_zeros = keeps_zeros and not learnt
-        self.readings = list(READINGS)
-        """Those not yet ruled out, of which the first is in use."""
-        self.doubt: Doubt | None = None
-        self._missing_words = [code for code in missing if isinstance(code, str)]
+        self.parsers = list(PARSERS)
+        """The candidates not yet ruled out, of which the first is in use."""
+        self.problem: Doubt | None = None
+        self._missing_tokens = [code for code in missing if isinstance(code, str)]
         if learnt and learnt.type == "text":
-            self.readings = [VERBATIM if learnt.notation == VERBATIM.name else TEXT]
+            self.parsers = [VERBATIM if learnt.notation == VERBATIM.name else TEXT]
         if decimal:
             self.rule_out("comma" if decimal == "point" else "point")
         self.begin_pass()
 
     def begin_pass(self) -> None:
-        self._rival_fits, self._strays = True, (Strays("."), Strays(","))
+        """Forget the evidence gathered from earlier batches. Parsers that were ruled out stay so."""
+        self._alternative_fits, self._stats_by_mark = True, (NumericTextStats("."), NumericTextStats(","))
         self._units: set[str] = set()
-        self._ambiguous = ""  # a cell that the reading in use and its rival take for different values
+        self._ambiguous_example = ""  # a cell that the current parser and its alternative give different values
 
-    def read(self, cells: Any, origin: str, first_row: int) -> Any:
-        present = without_words(cells, self._missing_words)
-        while (values := self.attempt(self.readings[0], cells if self.readings[0].type == "text" else present)) is None:
-            del self.readings[0]
+    def parse(self, cells: Any, origin: str, first_row: int) -> Any:
+        """Parse a batch of strings with the first candidate that accepts it. `origin` and `first_row` locate it."""
+        present = without_words(cells, self._missing_tokens)
+        while (values := self.try_parse(self.parsers[0], cells if self.parsers[0].type == "text" else present)) is None:
+            del self.parsers[0]
             self.begin_pass()
-        reading = self.readings[0]
-        if reading.rival and self._rival_fits:
-            rivals = [rival for rival in self.readings if rival.name == reading.rival]
-            other = self.attempt(rivals[-1], present) if rivals else None
-            self._rival_fits = other is not None
-            if self._rival_fits and not self._ambiguous and (differs := pc.not_equal(values, other)).true_count:
-                self._ambiguous = _example(cells, differs, origin, first_row)
-        if reading is TEXT and not self.doubt:
-            for strays in self._strays:
-                strays.see(present, origin, first_row)
-            if (cut := pc.match_substring_regex(cells[:16], _ABBREVIATED_VECTOR)).true_count:
-                self.doubt = Doubt(
+        parser = self.parsers[0]
+        if parser.alternative and self._alternative_fits:
+            alternatives = [alternative for alternative in self.parsers if alternative.name == parser.alternative]
+            other_values = self.try_parse(alternatives[-1], present) if alternatives else None
+            self._alternative_fits = other_values is not None
+            if (
+                self._alternative_fits
+                and not self._ambiguous_example
+                and (differs := pc.not_equal(values, other_values)).true_count
+            ):
+                self._ambiguous_example = _describe_first(cells, differs, origin, first_row)
+        if parser is TEXT and not self.problem:
+            for stats in self._stats_by_mark:
+                stats.update(present, origin, first_row)
+            if (is_abbreviated := pc.match_substring_regex(cells[:16], _ABBREVIATED_VECTOR)).true_count:
+                self.problem = Doubt(
                     f"Column {self.name!r} holds vectors that NumPy cut short with '...', as in "
-                    f"{_example(cells, cut, origin, first_row)}. Save them as lists or in Parquet, or --exclude them."
+                    f"{_describe_first(cells, is_abbreviated, origin, first_row)}. Save them as lists or in Parquet, "
+                    "or --exclude them."
                 )
         return values
 
-    def attempt(self, reading: Reading, cells: Any) -> Any:
-        if reading.type == "number" and (self.is_code or self._keeps_zeros):
-            lossy = r"^0\d+$" + r"|^0\d|^\d{16,}$" * (self.is_code and reading.name != "whole")
-            if pc.match_substring_regex(cells, lossy).true_count:
+    def try_parse(self, parser: Parser, cells: Any) -> Any:
+        """Return the values that `parser` makes of `cells`, or None if it fails, loses digits or mixes units."""
+        if parser.type == "number" and (self.is_code or self._keeps_zeros):
+            lossy_pattern = r"^0\d+$" + r"|^0\d|^\d{16,}$" * (self.is_code and parser.name != "whole")
+            if pc.match_substring_regex(cells, lossy_pattern).true_count:
                 return None
         try:
-            values = reading.read(cells)
+            values = parser.parse(cells)
         except pa.ArrowInvalid:
             return None
         # Amounts in two currencies, or percentages among fractions, are not one quantity.
-        self._units |= units_in(cells) if reading.drops_units else set()
+        self._units |= units_in(cells) if parser.drops_units else set()
         return None if len(self._units - {""}) > 1 or self._units >= {"", "%"} else values
 
     @property
-    def is_undecided(self) -> bool:
-        return bool(self.readings[0].rival and self._rival_fits and self._ambiguous)
+    def is_ambiguous(self) -> bool:
+        """Whether the current parser and its alternative both fit every cell so far, but disagree on a value."""
+        return bool(self.parsers[0].alternative and self._alternative_fits and self._ambiguous_example)
 
     @property
-    def evidence(self) -> str | None:
-        """The reading that this column's own cells prefer to its rival."""
-        return self.readings[0].name if self.readings[0].rival and not self._rival_fits else None
+    def confirmed_notation(self) -> str | None:
+        """The current parser's name, if it has an alternative that has been ruled out for this column."""
+        return self.parsers[0].name if self.parsers[0].alternative and not self._alternative_fits else None
 
     @property
-    def strays(self) -> Strays:
-        return max(self._strays, key=lambda strays: strays.numbers)
+    def numeric_stats(self) -> NumericTextStats:
+        """The counts for the decimal mark under which more cells are numbers."""
+        return max(self._stats_by_mark, key=lambda stats: stats.n_numbers)
 
     def rule_out(self, name: str) -> None:
-        self.readings = [reading for reading in self.readings if reading.name != name]
+        """Drop the candidate parsers called `name`."""
+        self.parsers = [parser for parser in self.parsers if parser.name != name]
 
-    def give_up(self) -> None:
-        """Leave an ambiguous column as text, with the message for whoever needs its values."""
-        start = f"Column {self.name!r} is ambiguous: {self._ambiguous} could have"
-        if self.readings[0].type == "number":
-            self.doubt = Doubt(f"{start} a decimal mark or a thousands mark. Add --decimal point or --decimal comma.")
+    def mark_ambiguous(self) -> None:
+        """Leave an ambiguous column as text, and record the error to raise if its values are needed."""
+        prefix = f"Column {self.name!r} is ambiguous: {self._ambiguous_example} could have"
+        if self.parsers[0].type == "number":
+            self.problem = Doubt(
+                f"{prefix} a decimal mark or a thousands mark. Add --decimal point or --decimal comma."
+            )
         else:
             fix = "Write dates as 2024-01-31, or convert them with strptime in --sql."
-            self.doubt = Doubt(f"{start} the day or the month first. {fix}", is_number=False)
-        self.readings = [TEXT]
+            self.problem = Doubt(f"{prefix} the day or the month first. {fix}", is_number=False)
+        self.parsers = [TEXT]
 
-    def final_doubt(self) -> Doubt | None:
-        strays = self.strays
-        are_codes = not strays.fractions and (self.is_code or strays.codes)
-        are_codes = are_codes or (self._keeps_zeros and not strays.first and not strays.fractions)
-        if self.doubt or not strays.numbers or strays.numbers < _MOSTLY * strays.cells or are_codes:
-            return self.doubt
-        problem = f"also {strays.first}" if strays.first else "in different units"
-        above = " If that row is no data, use --skip-rows or --header." * (" in row 0 " in strays.first)
+    def final_problem(self) -> Doubt | None:
+        """Return the column's problem, if any, once all of it is parsed. Being mostly but not all numbers is one."""
+        stats = self.numeric_stats
+        are_codes = not stats.n_fractional and (self.is_code or stats.n_codes)
+        are_codes = are_codes or (self._keeps_zeros and not stats.first_invalid and not stats.n_fractional)
+        if self.problem or not stats.n_numbers or stats.n_numbers < _MIN_NUMERIC_FRACTION * stats.n_cells or are_codes:
+            return self.problem
+        detail = f"also {stats.first_invalid}" if stats.first_invalid else "in different units"
+        header_advice = " If that row is no data, use --skip-rows or --header." * (" in row 0 " in stats.first_invalid)
         return Doubt(
-            f"Column {self.name!r} holds numbers, but {problem}. Name such cells in --missing-values, convert them "
-            f"with TRY_CAST in --sql, or name the column in --exclude or --categorical.{above}"
+            f"Column {self.name!r} holds numbers, but {detail}. Name such cells in --missing-values, convert them "
+            f"with TRY_CAST in --sql, or name the column in --exclude or --categorical.{header_advice}"
         )
 
 
-def settle_ambiguities(columns: list[TextColumn], delimiter: str, learnt_delimiter: str | None = None) -> None:
-    """Read 1,234 or 01/02/2024 as the model did, or else as the file's other columns read their like."""
-    evidence = {column.evidence for column in columns}
-    for column in (column for column in columns if column.is_undecided):
-        reading = column.readings[0]
-        shown = evidence & {reading.name, reading.rival}
+def resolve_ambiguities(columns: list[TextColumn], delimiter: str, learnt_delimiter: str | None = None) -> None:
+    """Choose a parser for each column with ambiguous cells, such as 1,234 or 01/02/2024.
+
+    It follows the model's own input, or else the notation that the other `columns` confirm. If nothing decides, the
+    column is left as text.
+    """
+    confirmed = {column.confirmed_notation for column in columns}
+    for column in (column for column in columns if column.is_ambiguous):
+        parser = column.parsers[0]
+        supported = confirmed & {parser.name, parser.alternative}
         # With nothing against it, 1.234 is a plain number, except where semicolons make room for decimal commas.
-        if reading is PLAIN_NUMBERS and delimiter != ";" and (delimiter == "," or shown != {reading.rival}):
-            shown = {reading.name}
-        if column.learnt and (learnt := column.learnt.notation) in (reading.name, reading.rival):
+        if parser is PLAIN_NUMBERS and delimiter != ";" and (delimiter == "," or supported != {parser.alternative}):
+            supported = {parser.name}
+        if column.learnt and (learnt := column.learnt.notation) in (parser.name, parser.alternative):
             if delimiter == learnt_delimiter:
-                shown = {learnt}
-            elif not shown & evidence:  # a file of another dialect may be written another way, so all must agree
-                shown |= {learnt}
-        if shown == {reading.rival}:
-            column.rule_out(reading.name)
-        elif shown != {reading.name}:
-            column.give_up()
+                supported = {learnt}
+            elif not supported & confirmed:  # a file of another dialect may be written another way, so all must agree
+                supported |= {learnt}
+        if supported == {parser.alternative}:
+            column.rule_out(parser.name)
+        elif supported != {parser.name}:
+            column.mark_ambiguous()
 
 
-def notations_of(columns: Collection[TextColumn], decimal: str | None) -> dict[TextColumn, str]:
-    """The reading that each column took. One of whole numbers gets the decimal mark of the others."""
-    marks = {column.readings[0].name for column in columns} & _MARKS
-    shared = decimal or (marks.pop() if len(marks) == 1 else "whole")
-    return {column: shared if column.readings[0].name == "whole" else column.readings[0].name for column in columns}
+def column_notations(columns: Collection[TextColumn], decimal: str | None) -> dict[TextColumn, str]:
+    """Return the name of each column's parser. Integer columns get the decimal mark that the others agree on."""
+    marks = {column.parsers[0].name for column in columns} & _DECIMAL_NOTATIONS
+    shared_notation = decimal or (marks.pop() if len(marks) == 1 else "whole")
+    return {
+        column: shared_notation if column.parsers[0].name == "whole" else column.parsers[0].name for column in columns
+    }
 
 
-def _example(cells: Any, marked: Any, origin: str, first_row: int) -> str:
-    row = pc.index(marked, True).as_py()
+def _describe_first(cells: Any, mask: Any, origin: str, first_row: int) -> str:
+    """Quote the first cell for which `mask` is true, with its position, for a message."""
+    row = pc.index(mask, True).as_py()
     return f"{cells[row].as_py()[:40]!r} in {place_in(origin, first_row + row)}"

@@ -1,1 +1,1 @@
-"""What each column is for: a feature, a key, a code or nothing."""
+"""Deciding the role of each column: a feature, an identifier, a categorical code, or unused."""

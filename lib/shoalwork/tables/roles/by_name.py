@@ -1,4 +1,4 @@
-"""What a column's name suggests. Its values have the last word, in `by_values`."""
+"""Guessing a column's role from its name. Its values have the last word, in `by_values`."""
 
 import re
 from enum import Enum, auto
@@ -8,101 +8,105 @@ from shoalwork.tables.names import folded, words_of
 
 
 class Hint(Enum):
-    ANSWER = auto()
+    """The role that a column's name suggests. Each member is shown with examples of such names."""
+
+    TARGET = auto()
     """label, class, target, cluster"""
     KEY = auto()
     """customer_id, GEOID, Account Number"""
-    PERHAPS_KEY = auto()
+    MAYBE_KEY = auto()
     """loyalty_number, pid, account"""
     CODE = auto()
     """payment_type, zip"""
-    PERHAPS_CODE = auto()
+    MAYBE_CODE = auto()
     """status, sales_channel"""
     DATE = auto()
     """order_date, created_at"""
     NONE = auto()
 
 
-def _set(words: str) -> frozenset[str]:
+def _word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
 _DIGITS = re.compile(r"\d+")
-_ANSWER = re.compile(r"((true|known|ground truth|gt|class|cluster|target) )?(labels?|class|target|cluster)( id)?")
-_WRITTEN_INDEX = re.compile(r"unnamed: ?\d+|level_\d+|row[ _]?(num|number|nr|no)")
-_KEY_WORDS = _set("id uuid guid uid geoid rowid")
-_LAST_KEY_WORDS = _set("key pk fk sk identifier ssn mrn imei isbn ean upc gtin barcode msisdn iban vin seqn")
-_NUMBERING_WORDS = _set("number no nr nbr num ref reference #")
-_PEOPLE = _set("customer cust patient subject participant respondent employee flight")
-_THINGS = _PEOPLE | _set(
+_TARGET_NAME = re.compile(r"((true|known|ground truth|gt|class|cluster|target) )?(labels?|class|target|cluster)( id)?")
+_EXPORTED_INDEX_NAME = re.compile(r"unnamed: ?\d+|level_\d+|row[ _]?(num|number|nr|no)")
+_KEY_WORDS = _word_set("id uuid guid uid geoid rowid")
+_LAST_KEY_WORDS = _word_set("key pk fk sk identifier ssn mrn imei isbn ean upc gtin barcode msisdn iban vin seqn")
+_NUMBERING_WORDS = _word_set("number no nr nbr num ref reference #")
+_PERSON_WORDS = _word_set("customer cust patient subject participant respondent employee flight")
+_ENTITY_WORDS = _PERSON_WORDS | _word_set(
     "account acct client user member student emp person household invoice order receipt ticket transaction txn booking "
     "policy claim loan contract card case record serial sample item product part article store vendor supplier device "
     "phone telephone mobile tracking document doc registration licence license passport batch lot session visit index"
 )
-_NUMBERED_THINGS = _set("account acct card phone telephone mobile serial client user member student")
-_CODE_WORDS = _set("type code category zip postcode postal fips sku")
-_PERHAPS_CODE_WORDS = _set(
+_NUMBERED_ENTITY_WORDS = _word_set("account acct card phone telephone mobile serial client user member student")
+_CODE_WORDS = _word_set("type code category zip postcode postal fips sku")
+_MAYBE_CODE_WORDS = _word_set(
     "cat kind status class group region zone mode method channel segment reason country state province county district "
     "department dept brand gender sex race ethnicity"
 )
-_DATE_WORDS = _set("date datetime timestamp time ts epoch dt")
-_UNITS = _set("mm cm ns us ms sec seconds")
+_DATE_WORDS = _word_set("date datetime timestamp time ts epoch dt")
+_UNITS = _word_set("mm cm ns us ms sec seconds")
 # With one of these, a name is that of an amount: number_of_rooms, lines_of_code, reynolds_number, price_per_sku.
-_AMOUNT_WORDS = _set(
+_AMOUNT_WORDS = _word_set(
     "of per by in to n count total sum mean avg average max min reynolds mach froude prandtl nusselt "
     "wave atomic mass copy"
 )
-_MONEY_WORDS = _set(
+_MONEY_WORDS = _word_set(
     "price cost fee fare amount charge spend revenue sales balance payment salary rent income loan profit usd eur"
 )
 # Words that end in "id" without being one, unlike "userid" or "geonameid".
 _ORDINARY_WORD = re.compile(
     r".*(aid|oid|uid|acid|valid|solid|lipid|rapid|humid|hybrid|grid|covid|madrid|pyramid|vivid|rigid|morbid|turbid|smid"
-    r"|otid|ptid|atid|amid|aphid|arid|corvid|rancid|tepid|timid)|.*(heid|chlorid|cerid|oxid|sulfid)|.{0,5}bid|[mlkv]id|eyelid"
+    r"|otid|ptid|atid|amid|aphid|arid|corvid|rancid|tepid|timid)|.*(heid|chlorid|cerid|oxid|sulfid)|.{0,5}bid"
+    r"|[mlkv]id|eyelid"
 )
 
 
 def hint_of(name: str) -> Hint:
-    # The thousands of columns p0, p1... of a wide table are one name.
-    return _hint_of(_DIGITS.sub("0", name))
+    """Return the role that a column's name suggests."""
+    # Digits are normalized so that the thousands of columns p0, p1... of a wide table share one cache entry.
+    return _cached_name_hint(_DIGITS.sub("0", name))
 
 
 @lru_cache(maxsize=4096)
-def _hint_of(name: str) -> Hint:
+def _cached_name_hint(name: str) -> Hint:
     if not (words := words_of(name)):
         return Hint.NONE
     first, last = words[0], words[-1]
-    if _ANSWER.fullmatch(" ".join(words)):
-        return Hint.ANSWER
+    if _TARGET_NAME.fullmatch(" ".join(words)):
+        return Hint.TARGET
     if last in _UNITS and not {"epoch", "timestamp", "unix", "ts"} & set(words):
         return Hint.NONE
-    if {first, last} & _KEY_WORDS or _WRITTEN_INDEX.fullmatch(folded(name)):
+    if {first, last} & _KEY_WORDS or _EXPORTED_INDEX_NAME.fullmatch(folded(name)):
         return Hint.KEY
     if last.endswith("id") and not _ORDINARY_WORD.fullmatch(last):
-        return Hint.KEY if len(last) > 4 else Hint.PERHAPS_KEY
-    if set(words) & _AMOUNT_WORDS or (first in _NUMBERING_WORDS and words[1:] and last not in _THINGS):
+        return Hint.KEY if len(last) > 4 else Hint.MAYBE_KEY
+    if set(words) & _AMOUNT_WORDS or (first in _NUMBERING_WORDS and words[1:] and last not in _ENTITY_WORDS):
         return Hint.NONE
     if _KEY_WORDS.intersection(words):
         return Hint.KEY
-    before, last = _split(words)
+    before, last = _last_two_words(words)
     # "order_num" may count orders.
     if (
         last in _LAST_KEY_WORDS
-        or (last in _NUMBERING_WORDS - {"num"} and before in _THINGS)
-        or " ".join(words) in _PEOPLE
+        or (last in _NUMBERING_WORDS - {"num"} and before in _ENTITY_WORDS)
+        or " ".join(words) in _PERSON_WORDS
     ):
         return Hint.KEY
-    if last in _NUMBERING_WORDS or (last in _NUMBERED_THINGS and not names_money(name)):
-        return Hint.PERHAPS_KEY
-    if last in _CODE_WORDS or last in _PERHAPS_CODE_WORDS:
-        return Hint.CODE if last in _CODE_WORDS else Hint.PERHAPS_CODE
+    if last in _NUMBERING_WORDS or (last in _NUMBERED_ENTITY_WORDS and not is_money_name(name)):
+        return Hint.MAYBE_KEY
+    if last in _CODE_WORDS or last in _MAYBE_CODE_WORDS:
+        return Hint.CODE if last in _CODE_WORDS else Hint.MAYBE_CODE
     return Hint.DATE if _DATE_WORDS.intersection(words) or last == "at" else Hint.NONE
 
 
 def may_be_code(name: str) -> bool:
     """Whether digits in this column may well have leading zeros, or be mixed with letters, on purpose."""
     words = words_of(name)
-    is_numbered = hint_of(name) is Hint.PERHAPS_KEY and _split(words)[1] not in _NUMBERED_THINGS - {
+    is_numbered = hint_of(name) is Hint.MAYBE_KEY and _last_two_words(words)[1] not in _NUMBERED_ENTITY_WORDS - {
         "phone",
         "account",
         "card",
@@ -110,14 +114,15 @@ def may_be_code(name: str) -> bool:
     return is_numbered or hint_of(name) is Hint.KEY or bool(re.search(r"(?i:code|zip|sku|fips)$", name))
 
 
-def names_money(name: str) -> bool:
+def is_money_name(name: str) -> bool:
+    """Whether the name has a word for an amount of money, such as "price"."""
     return not _MONEY_WORDS.isdisjoint(words_of(name))
 
 
-def _split(words: list[str]) -> tuple[str, str]:
-    """The last two words, also of a name such as "custno" or "zipcode"."""
-    if (joined := re.fullmatch(r"(.+?)(key|number|num|no|nr)", words[-1])) and joined[1] in _THINGS:
-        return joined[1], joined[2]
-    if joined := re.fullmatch(r"(.{3,}?)(code|type)", words[-1]):
-        return ("", words[-1]) if words[-1] in _LAST_KEY_WORDS else (joined[1], joined[2])
+def _last_two_words(words: list[str]) -> tuple[str, str]:
+    """Return the last two words, splitting a compound such as "custno" or "zipcode". The first may be empty."""
+    if (compound := re.fullmatch(r"(.+?)(key|number|num|no|nr)", words[-1])) and compound[1] in _ENTITY_WORDS:
+        return compound[1], compound[2]
+    if compound := re.fullmatch(r"(.{3,}?)(code|type)", words[-1]):
+        return ("", words[-1]) if words[-1] in _LAST_KEY_WORDS else (compound[1], compound[2])
     return words[-2] if words[1:] else "", words[-1]

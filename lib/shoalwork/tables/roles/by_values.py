@@ -1,4 +1,4 @@
-"""Whether a column of numbers is a measurement, from its name and its first values together."""
+"""Inferring whether a column of numbers is a measurement, from its name and its first values together."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -12,17 +12,17 @@ from shoalwork.tables.names import words_of
 from shoalwork.tables.roles.by_name import Hint, hint_of
 from shoalwork.tables.table import Table
 
-_FEWEST_COUNTER_ROWS, _FEWEST_KEY_ROWS = 5, 20
-_FEWEST_ROWS_PER_CODE = 5
-MOST_CODES, _MOST_CODES_OF_A_KEY = 50, 20
+_MIN_COUNTER_ROWS, _MIN_KEY_ROWS = 5, 20
+_MIN_ROWS_PER_CODE = 5
+MAX_CODES, _MAX_KEY_CODES = 50, 20
 # Longer than any run of years, ages or days of the year.
-_LONGEST_SCALE = 400
+_MAX_SCALE_LENGTH = 400
 _EPOCH_SECONDS = 3e8, 4.2e9
 _SPREADSHEET_DAYS = 20_000, 60_000
 
 
-class Role(Enum):
-    """The value is the reason that is given for leaving a column out."""
+class NumericRole(Enum):
+    """What the numbers of a column stand for. The value is the reason that is given for leaving the column out."""
 
     MEASUREMENT = ""
     IDENTIFIER = "identifier"
@@ -31,66 +31,74 @@ class Role(Enum):
     DATE = "timestamp (stored as a number)"
 
 
-def is_worth_a_look(table: Table, name: str) -> bool:
+def needs_value_check(table: Table, name: str) -> bool:
     """Whether the column's first values could show that it is no measurement."""
     column = table.columns[name]
     if column.is_boolean or hint_of(name) is not Hint.NONE:
         return not column.is_boolean
     if all(pa.types.is_integer(type_) for type_ in column.types):
         return any(type_.bit_width > 8 for type_ in column.types)
-    first = next((own for own in table.footer_statistics(name) if own is None or own.num_values), None)
-    has_range = first and first.has_min_max and first.physical_type in ("FLOAT", "DOUBLE")
-    return bool(first and has_range and first.max - first.min + 1 == first.num_values)
+    first_stats = next((stats for stats in table.footer_statistics(name) if stats is None or stats.num_values), None)
+    has_range = first_stats and first_stats.has_min_max and first_stats.physical_type in ("FLOAT", "DOUBLE")
+    return bool(first_stats and has_range and first_stats.max - first_stats.min + 1 == first_stats.num_values)
 
 
-def role_of(table: Table, name: str, parts: Sequence[Array]) -> Role:
-    """`parts` are the column's first values, batch by batch."""
-    values, hint = np.concatenate([[], *parts]), hint_of(name)
+def infer_numeric_role(table: Table, name: str, batches: Sequence[Array]) -> NumericRole:
+    """Infer the role of the numeric column `name`. `batches` are its first values, as one array for each batch."""
+    values, hint = np.concatenate([[], *batches]), hint_of(name)
     if not len(values := values[~np.isnan(values)]):
-        return Role.MEASUREMENT
+        return NumericRole.MEASUREMENT
     if hint is Hint.DATE and _are_dates(values, "date" in words_of(name)):
-        return Role.DATE
+        return NumericRole.DATE
     if (values % 1).any():
-        return Role.MEASUREMENT
-    distinct = len(np.unique(values))
-    if counts_rows(parts) or (distinct == len(values) and _is_shuffled_counter(table, name)):
-        return Role.IDENTIFIER if hint is Hint.KEY else Role.COUNTER
+        return NumericRole.MEASUREMENT
+    n_distinct = len(np.unique(values))
+    if is_row_counter(batches) or (n_distinct == len(values) and _is_shuffled_counter(table, name)):
+        return NumericRole.IDENTIFIER if hint is Hint.KEY else NumericRole.COUNTER
     if hint is Hint.KEY:
-        are_few = distinct <= min(_MOST_CODES_OF_A_KEY, len(values) / _FEWEST_ROWS_PER_CODE)
-        return Role.CODE if are_few else Role.IDENTIFIER
-    if hint is Hint.PERHAPS_KEY and _look_assigned(values, distinct):
-        return Role.IDENTIFIER
+        are_few = n_distinct <= min(_MAX_KEY_CODES, len(values) / _MIN_ROWS_PER_CODE)
+        return NumericRole.CODE if are_few else NumericRole.IDENTIFIER
+    if hint is Hint.MAYBE_KEY and _look_like_keys(values, n_distinct):
+        return NumericRole.IDENTIFIER
     are_few = (
-        distinct <= min(MOST_CODES, len(values) / _FEWEST_ROWS_PER_CODE) and 0 <= values.min() <= values.max() < 1000
+        n_distinct <= min(MAX_CODES, len(values) / _MIN_ROWS_PER_CODE) and 0 <= values.min() <= values.max() < 1000
     )
-    return Role.CODE if hint is Hint.CODE or (hint is Hint.PERHAPS_CODE and are_few) else Role.MEASUREMENT
+    return NumericRole.CODE if hint is Hint.CODE or (hint is Hint.MAYBE_CODE and are_few) else NumericRole.MEASUREMENT
 
 
-def counts_rows(parts: Sequence[Array]) -> bool:
+def is_row_counter(batches: Sequence[Array]) -> bool:
     """Whether the values go up by one, through the table or afresh in each file."""
-    count, start = sum(map(len, parts)), parts[0][0]
-    if count < _FEWEST_COUNTER_ROWS or not (start in (0, 1) or start >= 10_000 or count > _LONGEST_SCALE):
+    n_values, start = sum(map(len, batches)), batches[0][0]
+    if n_values < _MIN_COUNTER_ROWS or not (start in (0, 1) or start >= 10_000 or n_values > _MAX_SCALE_LENGTH):
         return False
-    follows = all(part[0] in (start, before[-1] + 1) for before, part in pairwise(parts))
-    return follows and max(part[-1] for part in parts) > 1 and all(np.all(np.diff(part) == 1) for part in parts)
+    is_continuous = all(batch[0] in (start, previous[-1] + 1) for previous, batch in pairwise(batches))
+    return (
+        is_continuous
+        and max(batch[-1] for batch in batches) > 1
+        and all(np.all(np.diff(batch) == 1) for batch in batches)
+    )
 
 
 def _is_shuffled_counter(table: Table, name: str) -> bool:
-    if table.n_rows <= _LONGEST_SCALE or "rank" in words_of(name) or not (extremes := table.footer_extremes(name)):
+    """Whether the column's range, from the Parquet footers, holds exactly one integer for each row."""
+    if table.n_rows <= _MAX_SCALE_LENGTH or "rank" in words_of(name) or not (extremes := table.footer_extremes(name)):
         return False
     return bool(max(extremes) - min(extremes) + 1 == table.n_rows)
 
 
-def _look_assigned(values: Array, distinct: int) -> bool:
-    """Amounts repeat or spread over many sizes. Keys have about one length, or else fill their range."""
+def _look_like_keys(values: Array, n_distinct: int) -> bool:
+    """Whether the values look like assigned keys, which have about one length or else fill their range evenly.
+
+    Amounts, in contrast, repeat or spread over many magnitudes.
+    """
     low, high = values.min(), values.max()
-    is_unique = distinct >= max(_FEWEST_KEY_ROWS, 0.98 * len(values))
-    is_even = abs(np.median(values) - (low + high) / 2) <= 0.15 * (high - low)
-    return bool(low >= 0 and ((low >= 1e5 and high < 10 * low and distinct > 2) or (is_unique and is_even)))
+    is_unique = n_distinct >= max(_MIN_KEY_ROWS, 0.98 * len(values))
+    is_uniform = abs(np.median(values) - (low + high) / 2) <= 0.15 * (high - low)
+    return bool(low >= 0 and ((low >= 1e5 and high < 10 * low and n_distinct > 2) or (is_unique and is_uniform)))
 
 
 def _are_dates(values: Array, is_named_date: bool) -> bool:
-    """As 20240131, as seconds or less since 1970, or as a spreadsheet's days."""
+    """Whether the values look like dates: 20240131, Unix time in seconds to nanoseconds, or a spreadsheet's days."""
     low, high = values.min(), values.max()
     if 19000101 <= low <= high <= 21001231:
         return bool(((values % 100 - 1) % 100 < 31).all() and ((values // 100 % 100 - 1) % 100 < 12).all())

@@ -9,23 +9,28 @@ from shoalwork.tables.names import resolve, words_of
 from shoalwork.tables.roles.request import ColumnRequest
 from shoalwork.tables.table import Table
 
-_LATITUDE, _LONGITUDE = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
+_LATITUDE_WORDS, _LONGITUDE_WORDS = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
 
 
 def with_latlon_columns(table: Table, request: ColumnRequest) -> ColumnRequest:
-    """Ask for the latitude and then the longitude: by their names, or else as `--columns` has them."""
+    """Return `request` narrowed to a latitude and a longitude column, in that order, for the haversine metric.
+
+    They are told apart by their names, or else by their order in `--columns`.
+    """
     excluded = resolve(request.exclude or (), table.columns, "--exclude")
     given = resolve(request.columns or (), table.columns, "--columns")
-    among = [name for name in given or table.columns if name not in excluded]
-    latitudes, longitudes = latlon_names(among)
-    if given and len(among) == 2:
-        swapped = latitudes == among[1:] or longitudes == among[:1]
-        pair = among[::-1] if swapped else among
+    candidates = [name for name in given or table.columns if name not in excluded]
+    latitudes, longitudes = latlon_names(candidates)
+    if given and len(candidates) == 2:
+        swapped = latitudes == candidates[1:] or longitudes == candidates[:1]
+        pair = candidates[::-1] if swapped else candidates
     elif not given and len(latitudes) == len(longitudes) == 1:
         pair = latitudes + longitudes
     else:
-        found = listing(among if given else latitudes + longitudes) or "none by name"
-        raise InputError(f"Haversine takes one latitude and one longitude, but found {found}. Use --columns LAT,LON.")
+        description = listing(candidates if given else latitudes + longitudes) or "none by name"
+        raise InputError(
+            f"Haversine takes one latitude and one longitude, but found {description}. Use --columns LAT,LON."
+        )
     for name in pair:
         table.columns[name].require_no_doubt()
         if table.columns[name].kind not in (Kind.NUMBER, Kind.TEXT) or request.categorical or request.cyclic:
@@ -34,9 +39,9 @@ def with_latlon_columns(table: Table, request: ColumnRequest) -> ColumnRequest:
 
 
 def latlon_names(names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Those that are named as latitudes, and as longitudes."""
-    return _named(names, _LATITUDE), _named(names, _LONGITUDE)
+    """Return the names that suggest a latitude, and those that suggest a longitude."""
+    return _names_with_words(names, _LATITUDE_WORDS), _names_with_words(names, _LONGITUDE_WORDS)
 
 
-def _named(names: Sequence[str], words: set[str]) -> list[str]:
+def _names_with_words(names: Sequence[str], words: set[str]) -> list[str]:
     return [name for name in names if words & set(words_of(name))]

@@ -1,4 +1,4 @@
-"""Numbers such as -999 that stand for "missing": a customary code, lying far from the column's other values."""
+"""Detecting sentinels such as -999 that stand for "missing": customary codes far from a column's other values."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,66 +16,76 @@ from shoalwork.tables.arrow.types import Kind
 from shoalwork.tables.features.blocks import summarize
 from shoalwork.tables.features.feature import values_in
 from shoalwork.tables.options import ColumnFormat, MissingValues
-from shoalwork.tables.roles.by_name import Hint, hint_of, names_money
+from shoalwork.tables.roles.by_name import Hint, hint_of, is_money_name
 from shoalwork.tables.table import Table
 
 _NINES = [float("9" * digits + tail) for digits in range(2, 11) for tail in ("", ".9", ".99")]
-_BESIDE_NINES = [97.0, 98.0, 777.0, 888.0, 997.0, 998.0, 7777.0, 8888.0, 9997.0, 9998.0]
+_SURVEY_CODES = [97.0, 98.0, 777.0, 888.0, 997.0, 998.0, 7777.0, 8888.0, 9997.0, 9998.0]
 _TYPE_LIMITS = [2.0**15 - 1, 2.0**15, 2.0**31 - 1, 2.0**31]
 _FILL_VALUES = [1e20, 1e30, 9.969209968386869e36, 3.4028234663852886e38, 3.4028235e38, 1.7976931348623157e308]
-_EITHER_SIGN = _NINES + _BESIDE_NINES + _TYPE_LIMITS + _FILL_VALUES
+_EITHER_SIGN = _NINES + _SURVEY_CODES + _TYPE_LIMITS + _FILL_VALUES
 _CODES = [*_EITHER_SIGN, *(-code for code in _EITHER_SIGN), 2.0**16 - 1, 2.0**32 - 1, -7.0, -8.0, -9.0, -200.0, -999.25]
-_CODE_OF = {spelling: code for code in _CODES for spelling in spellings(code)}
-_SPELLINGS = np.array(sorted(_CODE_OF))
-_EXTREMES, _FEW_VALUES = 64, 10
-_MOST_VALUES_READ_WHOLE, _MOST_COLUMNS_READ_WHOLE = 2**20, 256
+# A code has a second representation if storing it as float32 rounds it.
+_CODE_OF = {value: code for code in _CODES for value in spellings(code)}
+_CODE_VALUES = np.array(sorted(_CODE_OF))
+_N_EXTREMES, _FEW_VALUES = 64, 10
+_MOST_VALUES_READ_WHOLE, _MAX_FULL_SCAN_COLUMNS = 2**20, 256
 
 
 @dataclass(frozen=True)
-class _Census(SizedByFields):
-    """How often a column holds each customary code, and what it holds besides."""
+class _CodeStats(SizedByFields):
+    """A mergeable summary of one column: how often it holds each customary code, and what other values it holds."""
 
     counts: Array
-    near: Array
-    """The values within 1% of each code, apart from itself."""
+    """The occurrences of each entry of `_CODE_VALUES`."""
+    near_counts: Array
+    """For each entry of `_CODE_VALUES`, the number of other values within 1% of it."""
     lowest: Array
+    """The lowest values that are not codes, in ascending order; at most `_N_EXTREMES`."""
     highest: Array
+    """The highest such values, in ascending order."""
     distinct: Array
-    """Enough of the other values to tell whether they are few."""
+    """Enough distinct such values to tell whether there are more than `_FEW_VALUES`."""
 
     @classmethod
-    def of(cls, values: Array) -> _Census:
+    def from_values(cls, values: Array) -> _CodeStats:
         values = np.sort(values[~np.isnan(values)])
-        starts, stops = (np.searchsorted(values, _SPELLINGS, side) for side in ("left", "right"))
-        reach = 0.01 * np.minimum(np.abs(_SPELLINGS), 1e15)
-        near = np.searchsorted(values, _SPELLINGS + reach, "right") - np.searchsorted(values, _SPELLINGS - reach)
+        starts, stops = (np.searchsorted(values, _CODE_VALUES, side) for side in ("left", "right"))
+        tolerance = 0.01 * np.minimum(np.abs(_CODE_VALUES), 1e15)
+        n_near = np.searchsorted(values, _CODE_VALUES + tolerance, "right") - np.searchsorted(
+            values, _CODE_VALUES - tolerance
+        )
         is_other = np.ones(len(values), bool)
         for start, stop in zip(starts[stops > starts], stops[stops > starts], strict=True):
             is_other[start:stop] = False
         others = values[is_other]
         distinct = others[np.flatnonzero(np.diff(others, prepend=np.nan) != 0)[: _FEW_VALUES + 1]]
-        return cls(stops - starts, near - (stops - starts), others[:_EXTREMES], others[-_EXTREMES:], distinct)
+        return cls(stops - starts, n_near - (stops - starts), others[:_N_EXTREMES], others[-_N_EXTREMES:], distinct)
 
-    def merge(self, other: _Census) -> _Census:
-        return _Census(
+    def merge(self, other: _CodeStats) -> _CodeStats:
+        return _CodeStats(
             self.counts + other.counts,
-            self.near + other.near,
-            np.sort(np.append(self.lowest, other.lowest))[:_EXTREMES],
-            np.sort(np.append(self.highest, other.highest))[-_EXTREMES:],
+            self.near_counts + other.near_counts,
+            np.sort(np.append(self.lowest, other.lowest))[:_N_EXTREMES],
+            np.sort(np.append(self.highest, other.highest))[-_N_EXTREMES:],
             np.union1d(self.distinct, other.distinct)[: _FEW_VALUES + 1],
         )
 
     @property
-    def held(self) -> set[float]:
-        return {_CODE_OF[spelling] for spelling in _SPELLINGS[self.counts > 0].tolist()}
+    def present_codes(self) -> set[float]:
+        return {_CODE_OF[value] for value in _CODE_VALUES[self.counts > 0].tolist()}
 
-    def count(self, code: float, of: Array | None = None) -> int:
-        return int((self.counts if of is None else of)[np.isin(_SPELLINGS, list(spellings(code)))].sum())
+    def count(self, code: float, counts: Array | None = None) -> int:
+        """Sum `counts`, by default the occurrences, over the representations of `code`."""
+        return int((self.counts if counts is None else counts)[np.isin(_CODE_VALUES, list(spellings(code)))].sum())
 
     def extent(self, code: float) -> tuple[float, float, float]:
-        """The other values' low end and width, and the gap to `code`. A common code outweighs a few wild readings."""
-        spared = min(self.count(code) // 10, len(self.lowest) // 8)
-        low, high = float(self.lowest[spared]), float(self.highest[-1 - spared])
+        """Return the minimum and the range of the other values, and the distance by which `code` lies beyond them.
+
+        The more common the code, the more extreme values are trimmed first, so that a few outliers do not hide it.
+        """
+        n_trimmed = min(self.count(code) // 10, len(self.lowest) // 8)
+        low, high = float(self.lowest[n_trimmed]), float(self.highest[-1 - n_trimmed])
         return low, high - low, low - code if code < 0 else code - high
 
 
@@ -86,112 +96,148 @@ def settle_missing_codes(
     parsed: Mapping[str, ColumnFormat] | None = None,
     spared: Collection[float] = (),
 ) -> None:
-    """Set and announce `missing` on those of the columns `names` that lack it. `parsed` are the ones stored as text."""
+    """Set `Column.missing` on those of the columns `names` that lack it, and warn of any codes that were detected.
+
+    Parameters
+    ----------
+    given : MissingValues or None
+        The codes from --missing-values. If it is given, nothing is detected.
+    parsed : mapping of str to ColumnFormat, optional
+        The formats of the columns whose numbers are stored as text.
+    spared : collection of float
+        Numbers that are never detected as codes.
+    """
     names = [name for name in names if table.columns[name].missing is None]
     if given:
         given.require_columns(table.columns)
-    held, possible = ({}, {}) if given else find_missing_codes(table, names, parsed or {}, spared)
+    present, possible = ({}, {}) if given else find_missing_codes(table, names, parsed or {}, spared)
     for name in names:
-        table.columns[name].missing = given.of(name) if given else (*held.get(name, ()), *possible.get(name, ()))
-    if held:
+        table.columns[name].missing = given.of(name) if given else (*present.get(name, ()), *possible.get(name, ()))
+    if present:
         current_progress().warn(
-            f"Taken as codes for a missing value: {describe_codes(held)}. If they are real values, give "
+            f"Taken as codes for a missing value: {describe_codes(present)}. If they are real values, give "
             "--missing-values none, or the right list."
         )
 
 
 def without_keys(table: Table, names: Sequence[str]) -> list[str]:
-    """For columns whose roles are not known, as before a query: in a key or a code, 99 is a value like any other."""
-    columns = (table.columns[name] for name in names if hint_of(name) not in (Hint.KEY, Hint.CODE, Hint.ANSWER))
+    """Return `names` without the keys, codes and targets, in which 99 is a value like any other.
+
+    It goes by names and metadata alone, for use when the columns' roles are not known, as before a query.
+    """
+    columns = (table.columns[name] for name in names if hint_of(name) not in (Hint.KEY, Hint.CODE, Hint.TARGET))
     return [column.name for column in columns if not (column.is_partition or column.is_index or column.is_categorical)]
 
 
 def describe_codes(codes: Mapping[str, Sequence[float]]) -> str:
+    """Describe each column's codes for a message, grouped by code, as in "-999 in a, b; 99 in c"."""
     columns: dict[float, list[str]] = {}
-    for name, own in codes.items():
-        for code in own:
+    for name, column_codes in codes.items():
+        for code in column_codes:
             columns.setdefault(code, []).append(name)
     return "; ".join(f"{code:.15g} in {listing(names)}" for code, names in columns.items())
 
 
 def find_missing_codes(
-    table: Table, names: Sequence[str], parsed: Mapping[str, ColumnFormat], spared: Collection[float] = ()
+    table: Table, names: Sequence[str], parsed: Mapping[str, ColumnFormat], exempt: Collection[float] = ()
 ) -> tuple[dict[str, list[float]], dict[str, list[float]]]:
-    """The codes that each column holds, and the table's other codes that would be none of its values."""
+    """Detect the missing-value codes of the numeric columns among `names`.
+
+    `parsed` has the formats of those stored as text, and `exempt` the numbers never to take for codes.
+
+    Returns
+    -------
+    present : dict of str to list of float
+        The codes that each column holds.
+    possible : dict of str to list of float
+        The codes of other columns that a column does not hold, but that could not be real values of it either.
+    """
     names = [name for name in names if name in parsed or table.columns[name].kind is Kind.NUMBER]
     names = [name for name in names if not (table.columns[name].is_boolean or table.columns[name].has_many_kinds)]
-    is_small = len(names) <= _MOST_COLUMNS_READ_WHOLE and table.n_rows * len(names) <= _MOST_VALUES_READ_WHOLE
-    censuses = _take(table, names if is_small else _suspects(table, names, parsed), parsed)
-    shared = {code for name, own in censuses.items() for code in own.held if _is_code(code, own, name)} - set(spared)
-    if not shared:
+    is_small = len(names) <= _MAX_FULL_SCAN_COLUMNS and table.n_rows * len(names) <= _MOST_VALUES_READ_WHOLE
+    column_stats = _scan_columns(table, names if is_small else _suspect_columns(table, names, parsed), parsed)
+    table_codes = {
+        code for name, stats in column_stats.items() for code in stats.present_codes if _is_code(code, stats, name)
+    } - set(exempt)
+    if not table_codes:
         return {}, {}
-    censuses |= _take(table, [name for name in names if name not in censuses], parsed)
-    held: dict[str, list[float]] = {}
+    column_stats |= _scan_columns(table, [name for name in names if name not in column_stats], parsed)
+    present: dict[str, list[float]] = {}
     possible: dict[str, list[float]] = {}
-    for name, census in censuses.items():
-        for code in sorted(shared):
-            if _is_code(code, census, name, is_shared=True):
-                (held if code in census.held else possible).setdefault(name, []).append(code)
-    return held, possible
+    for name, stats in column_stats.items():
+        for code in sorted(table_codes):
+            if _is_code(code, stats, name, is_shared=True):
+                (present if code in stats.present_codes else possible).setdefault(name, []).append(code)
+    return present, possible
 
 
-def _is_code(code: float, census: _Census, name: str, is_shared: bool = False) -> bool:
-    """A code `is_shared` if some column of the table is known to use it."""
-    count, size, is_varied = census.count(code), abs(code), len(census.distinct) > _FEW_VALUES
-    if not len(census.lowest):
-        return is_shared and count > 0 and size >= 999
-    low, width, gap = census.extent(code)
-    if names_money(name) and (size < 999 or 0 < code < 9999 or (code < 0 and census.count(-code))):
+def _is_code(code: float, stats: _CodeStats, name: str, is_shared: bool = False) -> bool:
+    """Whether `code` stands for "missing" in the column `name`.
+
+    Less evidence is needed if the code `is_shared`, that is, known to be used by some column of the table.
+    """
+    count, magnitude, is_varied = stats.count(code), abs(code), len(stats.distinct) > _FEW_VALUES
+    if not len(stats.lowest):
+        return is_shared and count > 0 and magnitude >= 999
+    low, value_range, distance = stats.extent(code)
+    if is_money_name(name) and (magnitude < 999 or 0 < code < 9999 or (code < 0 and stats.count(-code))):
         return False  # a price, or its refund
     if code > 0:
-        if gap < size / 2 or (len(census.distinct) > 1 and (census.distinct % 10 == 9).all()):
+        if distance < magnitude / 2 or (len(stats.distinct) > 1 and (stats.distinct % 10 == 9).all()):
             return False  # the top of a scale, or of prices that all end in 9
-        if is_shared and count and gap > width > 0:
+        if is_shared and count and distance > value_range > 0:
             return True
-        return gap > 3 * width > 0 and (count >= 3 or (size >= 999 and (count == 2 or is_shared or gap > 10 * width)))
-    if size < 99:
-        return low >= 0 and gap > width > 0 and count >= (1 if is_shared else 3)
-    if is_shared and gap > max(0.1 * width if count else width, size / 10):
+        return distance > 3 * value_range > 0 and (
+            count >= 3 or (magnitude >= 999 and (count == 2 or is_shared or distance > 10 * value_range))
+        )
+    if magnitude < 99:
+        return low >= 0 and distance > value_range > 0 and count >= (1 if is_shared else 3)
+    if is_shared and distance > max(0.1 * value_range if count else value_range, magnitude / 10):
         return True
     if code == -200 and not (is_varied and count >= 2):
         return False
-    is_spike = size >= 999 and is_varied and count >= max(5, 10 * census.count(code, census.near))
+    is_spike = magnitude >= 999 and is_varied and count >= max(5, 10 * stats.count(code, stats.near_counts))
     return (
         is_spike
-        or (gap > max(width, size / 10) and (count >= 2 or size >= 999))
-        or (low >= 0 and count >= 2 and (is_varied or size >= 999))
+        or (distance > max(value_range, magnitude / 10) and (count >= 2 or magnitude >= 999))
+        or (low >= 0 and count >= 2 and (is_varied or magnitude >= 999))
     )
 
 
-def _suspects(table: Table, names: Sequence[str], parsed: Mapping[str, ColumnFormat]) -> list[str]:
-    """Of a large table, the columns in which a row group ends at a code that the first rows do not lead up to."""
-    ends: dict[str, set[float] | None] = {}
+def _suspect_columns(table: Table, names: Sequence[str], parsed: Mapping[str, ColumnFormat]) -> list[str]:
+    """Return the columns of a large table that are worth a full scan for codes.
+
+    These have a code as a row group's minimum or maximum (or, without such statistics, in their first rows) that is
+    -99 or less, or that lies further from the first rows' other values than their range.
+    """
+    extreme_codes: dict[str, set[float] | None] = {}
     for name in names:
         extremes = None if name in parsed else table.footer_extremes(name)
-        codes = None if extremes is None else {_CODE_OF.get(float(end), 0.0) for end in extremes} - {0.0}
+        codes = None if extremes is None else {_CODE_OF.get(float(extreme), 0.0) for extreme in extremes} - {0.0}
         if codes is None or codes:
-            ends[name] = codes
+            extreme_codes[name] = codes
     suspects = []
-    for name, head in table.head(list(ends)).items():
-        census = _Census.of(np.concatenate([[], *(_values(batch, name, parsed) for batch in head)]))
-        for code in ends[name] or census.held:
-            if code <= -99 or not len(census.lowest) or census.extent(code)[2] > census.extent(code)[1]:
+    for name, head in table.head(list(extreme_codes)).items():
+        stats = _CodeStats.from_values(np.concatenate([[], *(_float_values(batch, name, parsed) for batch in head)]))
+        for code in extreme_codes[name] or stats.present_codes:
+            if code <= -99 or not len(stats.lowest) or stats.extent(code)[2] > stats.extent(code)[1]:
                 suspects.append(name)
                 break
     return suspects
 
 
-def _take(table: Table, names: Sequence[str], parsed: Mapping[str, ColumnFormat]) -> dict[str, _Census]:
-    return summarize(table, names, partial(_censuses, parsed), _merge) if names else {}
+def _scan_columns(table: Table, names: Sequence[str], parsed: Mapping[str, ColumnFormat]) -> dict[str, _CodeStats]:
+    """Summarize the columns `names` in one pass over the table."""
+    return summarize(table, names, partial(_batch_stats, parsed), _merge_stats) if names else {}
 
 
-def _censuses(parsed: Mapping[str, ColumnFormat], batch: Batch) -> dict[str, _Census]:
-    return {name: _Census.of(_values(batch, name, parsed)) for name in batch.arrays}
+def _batch_stats(parsed: Mapping[str, ColumnFormat], batch: Batch) -> dict[str, _CodeStats]:
+    return {name: _CodeStats.from_values(_float_values(batch, name, parsed)) for name in batch.arrays}
 
 
-def _merge(left: dict[str, _Census], right: dict[str, _Census]) -> dict[str, _Census]:
-    return left | {name: left[name].merge(own) if name in left else own for name, own in right.items()}
+def _merge_stats(left: dict[str, _CodeStats], right: dict[str, _CodeStats]) -> dict[str, _CodeStats]:
+    return left | {name: left[name].merge(stats) if name in left else stats for name, stats in right.items()}
 
 
-def _values(batch: Batch, name: str, parsed: Mapping[str, ColumnFormat]) -> Array:
+def _float_values(batch: Batch, name: str, parsed: Mapping[str, ColumnFormat]) -> Array:
     return as_floats(values_in(batch, name, parsed.get(name)))

@@ -1,4 +1,4 @@
-"""What the user says about columns, with each name and glob looked up in the table."""
+"""The user's options about columns, and their resolution against a table's column names."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +13,14 @@ from shoalwork.tables.table import Table
 
 @dataclass(frozen=True)
 class ColumnRequest:
+    """The column options as the user gave them. Each name may be a glob."""
+
     columns: Sequence[str] | None = None
     exclude: Sequence[str] | None = None
     categorical: Sequence[str] | None = None
     numeric: Sequence[str] | None = None
     cyclic: Sequence[str] | None = None
+    """Entries of the form "name:cycle"."""
     weight: str | None = None
     keep: Sequence[str] | None = None
     missing_values: MissingValues | None = None
@@ -28,6 +31,8 @@ class ColumnRequest:
 
 
 class ResolvedRequest:
+    """A `ColumnRequest` with its names and globs resolved to the columns of a table, and checked for conflicts."""
+
     def __init__(self, table: Table, request: ColumnRequest) -> None:
         known = table.columns
         self.weight = _weight_column(table, request.weight)
@@ -45,11 +50,13 @@ class ResolvedRequest:
                     f"Column {name!r} cannot be in --categorical and in --numeric or --cyclic. Choose one."
                 )
         self.listed = resolve(request.columns or (), known, "--columns")
-        self.named = dict.fromkeys((*self.listed, *self.categorical, *self.numeric, *self.cycles))
-        """Columns that are features whatever they look like."""
+        """The columns of --columns. If there are any, no feature is chosen automatically."""
+        self.explicit_names = dict.fromkeys((*self.listed, *self.categorical, *self.numeric, *self.cycles))
+        """The columns that any option names as features, whatever they look like, as an ordered set."""
 
 
 def kept_columns(table: Table, keep: Sequence[str]) -> list[str]:
+    """Resolve --keep to column names. "all" and "none" are keywords, unless a column has that name."""
     if list(keep) in (["all"], ["none"]) and keep[0] not in table.columns:
         kept = list(table.columns) if keep[0] == "all" else []
     else:
