@@ -39,8 +39,8 @@ def one_line(error: BaseException) -> str:
 
 def is_disk_full(error: BaseException) -> bool:
     """Arrow and DuckDB say so only in words."""
-    says_so = "No space left" in str(error) or "not enough space on the disk" in str(error)  # the second on Windows
-    return says_so or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    message_matches = "No space left" in str(error) or "not enough space on the disk" in str(error)  # the second on Windows
+    return message_matches or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -50,11 +50,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {by_folded[close[0]]!r}?" if close else ""
 
 
-def listing(names: Iterable[str], most: int = 8) -> str:
+def listing(names: Iterable[str], max_names: int = 8) -> str:
     """Join names with commas, cutting a long list short."""
     names = list(names)
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    rest = f" and {len(names) - max_names:,} more" if len(names) > max_names else ""
+    return ", ".join(names[:max_names]) + rest
 
 
 def counted(count: int, noun: str) -> str:

@@ -13,7 +13,7 @@ from shoalwork.deploy.local_cluster import local_cluster
 from shoalwork.deploy.profiles import Existing, Local, Profile, Slurm
 from shoalwork.engine.dask_backend.client import current_client, using
 from shoalwork.engine.dask_backend.compatibility import require_compatible
-from shoalwork.engine.dask_backend.waiting import noticing_loss, with_a_worker
+from shoalwork.engine.dask_backend.waiting import detecting_lost_scheduler, with_a_worker
 from shoalwork.engine.dask_internals import silenced_logs
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError, without_credentials
@@ -37,7 +37,7 @@ def job_client(profile: Profile | None, progress: Progress, scratch: Path | None
             serve_on_first_visit(cluster.scheduler, progress)
             client = stack.enter_context(Client(cluster, set_as_default=False))
         stack.enter_context(using(client))
-        stack.enter_context(noticing_loss(client))
+        stack.enter_context(detecting_lost_scheduler(client))
         require_compatible(client)  # before the request for a worker, and again for the workers that it brings
         stack.enter_context(with_a_worker(client))
         require_compatible(client)
@@ -46,7 +46,7 @@ def job_client(profile: Profile | None, progress: Progress, scratch: Path | None
             yield client
         except Exception as error:
             if not isinstance(error, InputError):
-                _log_workers(client)
+                _log_worker_logs(client)
             raise
 
 
@@ -77,7 +77,7 @@ def _new_cluster(profile: Local | Slurm, progress: Progress, scratch: Path | Non
     return slurm_cluster(profile, progress)
 
 
-def _log_workers(client: Client) -> None:
+def _log_worker_logs(client: Client) -> None:
     if _log.isEnabledFor(logging.INFO) and client.status == "running":
         with suppress(OSError):
             for address, lines in client.get_worker_logs(n=_WORKER_LOG_LINES).items():

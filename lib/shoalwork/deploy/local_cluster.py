@@ -21,29 +21,29 @@ from shoalwork.engine.interrupts import on_interrupt
 from shoalwork.engine.threads import core_count, limited_threads, process_wide
 
 _DASHBOARD_PORT = 8787
-_choosing_port = threading.Lock()
+_port_lock = threading.Lock()
 
 
 @contextmanager
 def local_cluster(profile: Local, scratch: Path | None) -> Iterator[LocalCluster]:
     # Kernels release the GIL, so one worker's threads use every core, share blocks and start soonest.
-    threads, limit = profile.threads_per_worker, profile.memory_limit
-    workers = profile.workers or (max(1, core_count() // threads) if threads else 1)
-    in_process, folder = workers == 1 and limit is None, {"local_directory": str(scratch) if scratch else None}
+    n_threads, memory_limit = profile.threads_per_worker, profile.memory_limit
+    n_workers = profile.workers or (max(1, core_count() // n_threads) if n_threads else 1)
+    in_process, directory_options = n_workers == 1 and memory_limit is None, {"local_directory": str(scratch) if scratch else None}
     with ExitStack() as stack:
         stack.enter_context(on_interrupt(_kill_children))
-        stack.enter_context(limited_threads(workers * threads if threads else None))
-        link = stack.enter_context(_queues() if in_process else _tls())
+        stack.enter_context(limited_threads(n_workers * n_threads if n_threads else None))
+        comm_options = stack.enter_context(_inproc_options() if in_process else _tls_options())
         with dashboard_address() as address:
             cluster = dask_internals.LocalClusterWithoutProxy(  # type: ignore[no-untyped-call]
-                n_workers=workers,
-                threads_per_worker=threads or max(1, core_count() // workers),
+                n_workers=n_workers,
+                threads_per_worker=n_threads or max(1, core_count() // n_workers),
                 processes=not in_process,
-                memory_limit=limit or (min(psutil.virtual_memory().available, MEMORY_LIMIT) if in_process else "auto"),
+                memory_limit=memory_limit or (min(psutil.virtual_memory().available, MEMORY_LIMIT) if in_process else "auto"),
                 dashboard_address=address,
-                scheduler_kwargs={"dashboard": False} | folder,
+                scheduler_kwargs={"dashboard": False} | directory_options,
                 silence_logs=logging.CRITICAL,
-                **link | folder,
+                **comm_options | directory_options,
             )
         yield stack.enter_context(cluster)
 
@@ -51,7 +51,7 @@ def local_cluster(profile: Local, scratch: Path | None) -> Iterator[LocalCluster
 @contextmanager
 def dashboard_address() -> Iterator[str]:
     """Dask's usual port or, without its warning, any other. The body is to open it."""
-    with _choosing_port:
+    with _port_lock:
         try:
             socket.create_server((LOOPBACK, port := _DASHBOARD_PORT)).close()
         except OSError:
@@ -60,14 +60,14 @@ def dashboard_address() -> Iterator[str]:
 
 
 @contextmanager
-def _queues() -> Iterator[dict[str, Any]]:
+def _inproc_options() -> Iterator[dict[str, Any]]:
     """The parts of the cluster talk through queues, which no other program can reach."""
     with dask_internals.queues_named_after_loopback():
         yield {"protocol": "inproc", "worker_class": dask_internals.InProcessWorker}
 
 
 @contextmanager
-def _tls() -> Iterator[dict[str, Any]]:
+def _tls_options() -> Iterator[dict[str, Any]]:
     from shoalwork.deploy.tls import throwaway_security
 
     with _environment_restored():
@@ -86,11 +86,11 @@ def _environment_restored() -> Iterator[None]:
     # Starting worker processes sets thread limits here, which would slow whatever the caller runs next.
     names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"]
     names += ["__DASK_PARENT_PID", "DASK_PARENT"]  # by Dask's version
-    before = {name: os.environ.get(name) for name in names}
+    previous = {name: os.environ.get(name) for name in names}
     try:
         yield
     finally:
-        for name, value in before.items():
+        for name, value in previous.items():
             if value is None:
                 os.environ.pop(name, None)
             else:

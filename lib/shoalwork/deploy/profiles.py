@@ -11,7 +11,7 @@ from shoalwork.errors import InputError
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 
-_LEAST_WORKER_BYTES = 500e6  # Python and the libraries take about half of this
+_MIN_WORKER_BYTES = 500e6  # Python and the libraries take about half of this
 
 
 class _Profile(msgspec.Struct, tag_field="kind", forbid_unknown_fields=True, frozen=True):
@@ -39,21 +39,21 @@ class Slurm(_Profile, tag="slurm", frozen=True):
 Profile = Local | Existing | Slurm
 
 
-def profile_of(where: str | None, local: Local) -> Profile | None:
+def profile_of(cluster_option: str | None, local: Local) -> Profile | None:
     """None if nothing is asked, so that a client which is already there will do."""
-    if where and local != Local():
+    if cluster_option and local != Local():
         raise InputError("--workers, --threads-per-worker and --memory-limit cannot go with --cluster. Drop one.")
-    profile = local if not where else _read(Path(where).expanduser()) if is_profile_path(where) else Existing(where)
-    if isinstance(profile, Local) and profile.memory_limit and _bytes_in(profile.memory_limit) < _LEAST_WORKER_BYTES:
+    profile = local if not cluster_option else _read_profile(Path(cluster_option).expanduser()) if is_profile_path(cluster_option) else Existing(cluster_option)
+    if isinstance(profile, Local) and profile.memory_limit and _parse_bytes_or_zero(profile.memory_limit) < _MIN_WORKER_BYTES:
         raise InputError(f"--memory-limit cannot be {profile.memory_limit!r}: give 500MB or more, as in 4GB.")
-    return profile if where or local != Local() else None
+    return profile if cluster_option or local != Local() else None
 
 
-def is_profile_path(where: str) -> bool:
-    return where.lower().endswith(".toml") or ":" not in where
+def is_profile_path(cluster_option: str) -> bool:
+    return cluster_option.lower().endswith(".toml") or ":" not in cluster_option
 
 
-def _read(path: Path) -> Profile:
+def _read_profile(path: Path) -> Profile:
     try:
         profile: Profile = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Profile)
     except (OSError, ValueError, msgspec.ValidationError) as error:
@@ -70,7 +70,7 @@ def _read(path: Path) -> Profile:
     return msgspec.structs.replace(profile, **{name: str(file) for name, file in files.items()})
 
 
-def _bytes_in(size: str) -> int:
+def _parse_bytes_or_zero(size: str) -> int:
     try:
         return parse_bytes(size)
     except ValueError:

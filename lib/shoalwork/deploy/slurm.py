@@ -27,7 +27,7 @@ def slurm_cluster(profile: Slurm, progress: Progress) -> Iterator[Any]:
     with unscaled_cluster(profile) as cluster, on_interrupt(lambda: _cancel(cluster)):
         try:
             cluster.scale(jobs=profile.jobs)
-            cluster.sync(_submitted, cluster)  # else a refusal would only be logged
+            cluster.sync(_await_submission, cluster)  # else a refusal would only be logged
         except (OSError, RuntimeError) as error:
             raise ClusterError(f"SLURM did not take the workers' jobs: {' '.join(str(error).split())[-400:]}") from None
         _wait_for_a_worker(cluster, progress)
@@ -42,46 +42,46 @@ def unscaled_cluster(profile: Slurm) -> Iterator[Any]:
         raise InputError("A SLURM profile needs dask-jobqueue. Install Shoalwork with its slurm extra.") from None
     options: dict[str, Any] = {"job_name": "shoalwork"} | profile.options
     # Workers read the key from here, so it must be shared between the nodes, and private.
-    keys = TemporaryDirectory(prefix=".shoalwork-", dir=Path(options.pop("shared_temp_directory", "~")).expanduser())
-    with keys, on_interrupt(keys.cleanup), ExitStack() as stack:
-        options |= {"protocol": "tls://", "security": throwaway_security(Path(keys.name)), "silence_logs": None}
+    key_folder = TemporaryDirectory(prefix=".shoalwork-", dir=Path(options.pop("shared_temp_directory", "~")).expanduser())
+    with key_folder, on_interrupt(key_folder.cleanup), ExitStack() as stack:
+        options |= {"protocol": "tls://", "security": throwaway_security(Path(key_folder.name)), "silence_logs": None}
         with dashboard_address() as address:
-            scheduler = options.pop("scheduler_options", {}) | {"dashboard": False, "dashboard_address": address}
+            scheduler_options = options.pop("scheduler_options", {}) | {"dashboard": False, "dashboard_address": address}
             try:
-                cluster = SLURMCluster(**options, scheduler_cls=SchedulerWithoutProxy, scheduler_options=scheduler)
+                cluster = SLURMCluster(**options, scheduler_cls=SchedulerWithoutProxy, scheduler_options=scheduler_options)
             except (TypeError, ValueError) as error:
                 raise InputError(f"The SLURM profile's options do not work: {one_line(error)}.") from None
         yield stack.enter_context(cluster)
 
 
-async def _submitted(cluster: Any) -> None:
+async def _await_submission(cluster: Any) -> None:
     await cluster
 
 
 def _wait_for_a_worker(cluster: Any, progress: Progress) -> None:
-    pause, asked = _FIRST_QUERY_SECONDS, time.monotonic()
+    pause, last_query_time = _FIRST_QUERY_SECONDS, time.monotonic()
     while not cluster.observed:
         progress.raise_if_stopped()
         time.sleep(_POLL_SECONDS)
-        if time.monotonic() - asked > pause:
+        if time.monotonic() - last_query_time > pause:
             if _have_ended(_job_ids(cluster)):
                 raise ClusterError(
                     f"The SLURM jobs ({listing(_job_ids(cluster), 3)}) ended before a worker started. "
-                    f"{_last_words(next(iter(cluster.workers.values())))}"
+                    f"{_describe_log_tail(next(iter(cluster.workers.values())))}"
                 )
             if pause == _QUERY_SECONDS:
                 progress.note("Waiting for SLURM to start a worker; squeue shows where its job stands.")
-            pause, asked = min(2 * pause, _QUERY_SECONDS), time.monotonic()
+            pause, last_query_time = min(2 * pause, _QUERY_SECONDS), time.monotonic()
 
 
 def _have_ended(job_ids: list[str]) -> bool:
     """False too if SLURM does not answer."""
-    words = ["squeue", "--noheader", "--format=%i", f"--jobs={','.join(job_ids)}"]
-    queue = subprocess.run(words, capture_output=True, text=True, check=False)
+    command = ["squeue", "--noheader", "--format=%i", f"--jobs={','.join(job_ids)}"]
+    queue = subprocess.run(command, capture_output=True, text=True, check=False)
     return "Invalid job id" in queue.stderr or (queue.returncode == 0 and not queue.stdout.strip())
 
 
-def _last_words(job: Any) -> str:
+def _describe_log_tail(job: Any) -> str:
     """From the log where dask-jobqueue's `log_directory` puts it, or else where SLURM does."""
     pattern = f"*-{job.job_id}.err" if job.log_directory else f"slurm-{job.job_id}.out"
     for log in Path(job.log_directory or ".").resolve().glob(pattern):

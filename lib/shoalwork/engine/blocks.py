@@ -38,9 +38,9 @@ class Blocks[Part](ABC):
         """Whether a pass finds the blocks ready."""
         return not self.calls
 
-    def stays_sparse(self, rows: float, row_bytes: int) -> bool:
+    def stays_sparse(self, n_rows: float, row_bytes: int) -> bool:
         """Whether holding so many rows of that size would undo much of what sparse input saves."""
-        return 0 < self.dense_row_bytes <= 2 * row_bytes and min(rows, self.n_rows) * row_bytes > _MOST_DENSE_BYTES
+        return 0 < self.dense_row_bytes <= 2 * row_bytes and min(n_rows, self.n_rows) * row_bytes > _MOST_DENSE_BYTES
 
     def map[Result](self, function: Callable[..., Result], *arguments: Any) -> Blocks[Result]:
         """Lazily apply a pure `function(block, *arguments)`; successive maps run as one task."""
@@ -62,7 +62,7 @@ class Blocks[Part](ABC):
         """One value for all blocks, which travels once and not with each task."""
 
     @abstractmethod
-    def select(self, wanted: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
+    def select(self, selections: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
         """New blocks, each a list of entries `(block, slot)`: an item of that block or, for None, all of it."""
 
     def with_sizes(self, sizes: tuple[int, ...]) -> Blocks[Part]:
@@ -73,10 +73,10 @@ class Blocks[Part](ABC):
         """Both on one backend, so that they can meet: blocks in memory join a graph."""
         if self.in_memory == other.in_memory:
             return self, other
-        return (self._moved_to(other), other) if self.in_memory else (self, other._moved_to(self))
+        return (self._moved_to_backend_of(other), other) if self.in_memory else (self, other._moved_to_backend_of(self))
 
-    def _moved_to(self, host: Blocks[Any]) -> Blocks[Part]:
-        return replace(host.from_values(self.sources), sizes=self.sizes, calls=self.calls)
+    def _moved_to_backend_of(self, other: Blocks[Any]) -> Blocks[Part]:
+        return replace(other.from_values(self.sources), sizes=self.sizes, calls=self.calls)
 
     @abstractmethod
     def collect(self) -> list[Part]:
@@ -110,8 +110,8 @@ def fan_in(part_bytes: int) -> int:
     return 2 if part_bytes > _LARGE_PART_BYTES else 8
 
 
-def groups[Part](parts: Sequence[Part], size: int) -> list[Sequence[Part]]:
-    return [parts[first : first + size] for first in range(0, len(parts), size)]
+def in_groups_of[Part](parts: Sequence[Part], size: int) -> list[Sequence[Part]]:
+    return [parts[start : start + size] for start in range(0, len(parts), size)]
 
 
 def merge_all[Part](merge: Callable[[Part, Part], Part], *parts: Part) -> Part:

@@ -54,13 +54,13 @@ def queues_named_after_loopback() -> Iterator[None]:
     with _relying_on_dask():
         from distributed.comm.inproc import global_manager as manager
 
-        before, listeners = manager._ip, manager.listeners
-    manager._ip = before or LOOPBACK
+        previous_ip, listeners = manager._ip, manager.listeners
+    manager._ip = previous_ip or LOOPBACK
     try:
         yield
     finally:
         if not listeners:  # or else a cluster that was started meanwhile goes by the name
-            manager._ip = before
+            manager._ip = previous_ip
 
 
 class SchedulerWithoutProxy(Scheduler):
@@ -124,10 +124,10 @@ class PassState(NamedTuple):
 
 def pass_state(client: Client, group: str, timeout: float) -> PassState:
     """How far the tasks of `group` are."""
-    return PassState(*client.run_on_scheduler(_pass_state_there, group, callback_timeout=timeout))
+    return PassState(*client.run_on_scheduler(_pass_state_on_scheduler, group, callback_timeout=timeout))
 
 
-def _pass_state_there(name: str, dask_scheduler: Any) -> tuple[int, bool, bool]:
+def _pass_state_on_scheduler(name: str, dask_scheduler: Any) -> tuple[int, bool, bool]:
     with _relying_on_dask():
         group, workers = dask_scheduler.task_groups.get(name), list(dask_scheduler.workers.values())
         done = sum(group.states[state] for state in ("memory", "released", "forgotten")) if group else 0
@@ -148,12 +148,12 @@ def web_applications(scheduler: Scheduler) -> list[Any]:
     return applications
 
 
-def bokeh_dashboard(scheduler: Scheduler, own_page: str) -> Any:
+def bokeh_dashboard(scheduler: Scheduler, extra_page: str) -> Any:
     """The application that Dask's `connect` makes, but with `own_page` in the menu."""
     with _relying_on_dask():
         from distributed.dashboard.core import BokehApplication
         from distributed.dashboard.scheduler import applications, template_variables
 
     variables = template_variables(scheduler)
-    variables["pages"].insert(1, own_page)
+    variables["pages"].insert(1, extra_page)
     return BokehApplication(applications, scheduler, "/", variables)

@@ -36,11 +36,11 @@ class RemotePath:
         return RemotePath(self.filesystem, self.path.rpartition("/")[0])
 
     def open(self, mode: str = "r", **options: Any) -> Any:
-        return self._fresh().open(self.path, mode, **options)
+        return self._uncached_filesystem().open(self.path, mode, **options)
 
     @retried
     def read_bytes(self) -> bytes:
-        return bytes(self._fresh().cat_file(self.path))
+        return bytes(self._uncached_filesystem().cat_file(self.path))
 
     def read_text(self, encoding: str) -> str:
         return self.read_bytes().decode(encoding)
@@ -53,7 +53,7 @@ class RemotePath:
     def create(self, text: str) -> None:
         """Write the file unless it exists: in one step on S3, Google Cloud Storage and Azure."""
         try:
-            self._fresh().pipe_file(self.path, text.encode(), mode="create")
+            self._uncached_filesystem().pipe_file(self.path, text.encode(), mode="create")
         except FileExistsError:
             return
         except OSError as error:
@@ -63,21 +63,21 @@ class RemotePath:
                 self.write_text(text, "utf-8")
 
     @retried
-    def _kind(self) -> str | None:
+    def _file_type(self) -> str | None:
         # Unlike `exists`, this does not take a failed request for an absent file.
         try:
-            return str(self._fresh().info(self.path)["type"])
+            return str(self._uncached_filesystem().info(self.path)["type"])
         except FileNotFoundError:
             return None
 
     def exists(self) -> bool:
-        return self._kind() is not None
+        return self._file_type() is not None
 
     def is_file(self) -> bool:
-        return self._kind() == "file"
+        return self._file_type() == "file"
 
     def is_dir(self) -> bool:
-        return self._kind() == "directory"
+        return self._file_type() == "directory"
 
     def is_symlink(self) -> bool:
         return False
@@ -85,7 +85,7 @@ class RemotePath:
     @retried
     def iterdir(self) -> list[RemotePath]:
         try:
-            paths = [path.rstrip("/") for path in self._fresh().ls(self.path, detail=False)]
+            paths = [path.rstrip("/") for path in self._uncached_filesystem().ls(self.path, detail=False)]
         except FileNotFoundError:
             return []
         return [RemotePath(self.filesystem, path) for path in paths if path != self.path]
@@ -107,21 +107,21 @@ class RemotePath:
     @retried
     def replace(self, target: RemotePath) -> None:
         try:
-            self._fresh().cp_file(self.path, target.path)  # `mv` would take brackets in the path for a glob
+            self._uncached_filesystem().cp_file(self.path, target.path)  # `mv` would take brackets in the path for a glob
         except NotImplementedError:
             self.filesystem.mv(self.path, target.path)
         self.unlink()
 
-    def _fresh(self) -> Any:
+    def _uncached_filesystem(self) -> Any:
         self.filesystem.invalidate_cache()
         return self.filesystem
 
 
-def as_path(given: str) -> Path:
-    if "://" not in given or given.startswith("file://"):
-        return Path(filesystem_of(given)[1] if "://" in given else given).expanduser().resolve()
-    with first_contact(f"open {without_credentials(given)}"):
-        filesystem, path = filesystem_of(given)
+def as_path(path_or_url: str) -> Path:
+    if "://" not in path_or_url or path_or_url.startswith("file://"):
+        return Path(filesystem_of(path_or_url)[1] if "://" in path_or_url else path_or_url).expanduser().resolve()
+    with first_contact(f"open {without_credentials(path_or_url)}"):
+        filesystem, path = filesystem_of(path_or_url)
     return cast(Path, RemotePath(filesystem, path.rstrip("/")))
 
 
@@ -143,15 +143,15 @@ def is_remote(path: Path) -> RemotePath | None:
 
 @retried
 def files_under(folder: Path) -> list[str]:
-    if own := is_remote(folder):
-        return sorted(path[len(own.path) + 1 :] for path in own._fresh().find(own.path))
+    if remote := is_remote(folder):
+        return sorted(path[len(remote.path) + 1 :] for path in remote._uncached_filesystem().find(remote.path))
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
 def create_file(path: Path, text: str) -> None:
     """Write `path` unless it exists. Reading it back tells which of several writers came first."""
-    if own := is_remote(path):
-        own.create(text)
+    if remote := is_remote(path):
+        remote.create(text)
     else:
         with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
             file.write(text)

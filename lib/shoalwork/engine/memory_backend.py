@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from shoalwork.engine.block import Block
-from shoalwork.engine.blocks import Blocks, Call, fan_in, groups, merge_all, run_calls
+from shoalwork.engine.blocks import Blocks, Call, fan_in, in_groups_of, merge_all, run_calls
 from shoalwork.engine.threads import core_count, serial_blas, thread_count
 from shoalwork.kernels.arrays import Array, empty_in_layout
 
@@ -37,24 +37,24 @@ class MemoryBlocks[Part](Blocks[Part]):
     def broadcast[Result](self, value: Result) -> Blocks[Result]:
         return in_memory([value] * len(self.sizes))
 
-    def select(self, wanted: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
-        needed = sorted({block for entries in wanted for block, _ in entries})
+    def select(self, selections: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
+        needed = sorted({block for entries in selections for block, _ in entries})
         parts: dict[int, Any] = dict(zip(needed, self._run([self.sources[block] for block in needed]), strict=True))
-        return in_memory([[parts[at] if slot is None else parts[at][slot] for at, slot in own] for own in wanted])
+        return in_memory([[parts[block] if item is None else parts[block][item] for block, item in entries] for entries in selections])
 
     def collect(self) -> list[Part]:
         return self._run(self.sources)
 
     def reduce(self, merge: Callable[[Part, Part], Part], part_bytes: int = 0) -> Part:
-        size = fan_in(part_bytes)
-        if len(self.sources) <= size:
+        group_size = fan_in(part_bytes)
+        if len(self.sources) <= group_size:
             return merge_all(merge, *self.collect())
         # Merging wave by wave, and each level as soon as it is full, bounds the memory that large summaries take.
         levels: defaultdict[int, list[Part]] = defaultdict(list)
-        for wave in groups(self.sources, max(min(size * size // 2, _WAVE_BYTES // max(1, part_bytes)), core_count())):
+        for wave in in_groups_of(self.sources, max(min(group_size * group_size // 2, _WAVE_BYTES // max(1, part_bytes)), core_count())):
             for part in self._run(wave):
                 levels[level := 0].append(part)
-                while len(levels[level]) == size:
+                while len(levels[level]) == group_size:
                     levels[level + 1].append(merge_all(merge, *levels.pop(level)))
                     level += 1
         carried: list[Part] = []
@@ -77,19 +77,19 @@ class MemoryBlocks[Part](Blocks[Part]):
         if len(sources) == 1:
             with serial_blas():
                 return [run_calls(self.calls, sources[0])]
-        threads = min(len(sources), thread_count())
-        results, waiting = [None] * len(sources), enumerate(sources)
+        n_threads = min(len(sources), thread_count())
+        results, pending = [None] * len(sources), enumerate(sources)
 
         def work() -> None:
             try:
-                for index, source in waiting:
+                for index, source in pending:
                     results[index] = run_calls(self.calls, source)
             finally:
-                deque(waiting, maxlen=0)  # after a failure, the other threads stop too
+                deque(pending, maxlen=0)  # after a failure, the other threads stop too
 
         with serial_blas():
             # The caller works too. It need not wait for a thread to wake, nor for a pool that is busy with its caller.
-            helpers = [_pool(os.getpid()).submit(copy_context().run, work) for _ in range(threads - 1)]
+            helpers = [_pool(os.getpid()).submit(copy_context().run, work) for _ in range(n_threads - 1)]
             try:
                 work()
             finally:
@@ -104,13 +104,13 @@ def from_numpy(rows: Any, weights: Array | None = None, count: int | None = None
 
     The parts of a CSR matrix are made dense as each pass needs them.
     """
-    length, size = rows.shape[0], math.prod(rows.shape) * rows.dtype.itemsize
+    n_rows, n_bytes = rows.shape[0], math.prod(rows.shape) * rows.dtype.itemsize
     if count is None:
-        count = max(min(_PREFERRED_BLOCK_COUNT, size // _SMALLEST_BLOCK_BYTES), size // _LARGEST_BLOCK_BYTES)
-    count = max(1, min(count, length))
-    spans = [slice(length * part // count, length * (part + 1) // count) for part in range(count)]
-    blocks = [Block(rows[span], span.start, None if weights is None else weights[span]) for span in spans]
-    views: Blocks[Block] = MemoryBlocks(tuple(span.stop - span.start for span in spans), blocks)
+        count = max(min(_PREFERRED_BLOCK_COUNT, n_bytes // _SMALLEST_BLOCK_BYTES), n_bytes // _LARGEST_BLOCK_BYTES)
+    count = max(1, min(count, n_rows))
+    row_slices = [slice(n_rows * index // count, n_rows * (index + 1) // count) for index in range(count)]
+    blocks = [Block(rows[row_slice], row_slice.start, None if weights is None else weights[row_slice]) for row_slice in row_slices]
+    views: Blocks[Block] = MemoryBlocks(tuple(row_slice.stop - row_slice.start for row_slice in row_slices), blocks)
     return views if isinstance(rows, np.ndarray) else densified(views, rows)
 
 
@@ -123,9 +123,9 @@ def dense(rows: Any) -> Array:
     return rows if isinstance(rows, np.ndarray) else cast(Array, rows.toarray())
 
 
-def rows_at(rows: Any, picks: Any) -> Array:
+def rows_at(rows: Any, indices: Any) -> Array:
     """Some rows of an array or a CSR matrix, as an array."""
-    return rows.take(picks, axis=0) if isinstance(rows, np.ndarray) else dense(rows[picks])
+    return rows.take(indices, axis=0) if isinstance(rows, np.ndarray) else dense(rows[indices])
 
 
 def _dense_block(block: Block) -> Block:
@@ -170,6 +170,6 @@ def _run_both(pair: tuple[Any, Any], left: tuple[Call, ...], right: tuple[Call, 
 
 
 @cache
-def _pool(_process: int) -> ThreadPoolExecutor:
+def _pool(_pid: int) -> ThreadPoolExecutor:
     # One per process: a forked child inherits the pool but not its threads.
     return ThreadPoolExecutor(core_count(), thread_name_prefix="shoalwork")

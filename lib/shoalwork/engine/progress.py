@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 _log = logging.getLogger(__name__)
-BEFORE_STAGES = "shoalwork"
+DEFAULT_STAGE_NAME = "shoalwork"
 """What tasks are named after outside any stage, as those of an estimator are."""
 
 
@@ -21,13 +21,13 @@ class Progress:
         self.warnings: list[str] = []
         self.facts: dict[str, Any] = {}
         """Entries for the summary."""
-        self.stage_name = BEFORE_STAGES
-        self.share = self.rows_per_second = 0.0
+        self.stage_name = DEFAULT_STAGE_NAME
+        self.fraction_done = self.rows_per_second = 0.0
         """Of the current pass."""
         self.inertias: deque[float] = deque(maxlen=1000)
         self.stop_reason: Exception | None = None
         """Set by another thread, to end the job at its next stage or pass."""
-        self._pass_rows, self._pass_began = 0, 0.0
+        self._pass_rows, self._pass_start_time = 0, 0.0
 
     def raise_if_stopped(self) -> None:
         if self.stop_reason:
@@ -40,29 +40,29 @@ class Progress:
         _log.info("Stage %s begins", name)
         self.stage_name = name
         token = _current.set(self)
-        began = time.perf_counter()
+        start_time = time.perf_counter()
         try:
             yield
         finally:
-            self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - began
+            self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start_time
             _current.reset(token)
 
     def begin_pass(self, n_rows: int) -> None:
         self.raise_if_stopped()
-        self.share, self._pass_rows, self._pass_began = 0.0, n_rows, time.perf_counter()
+        self.fraction_done, self._pass_rows, self._pass_start_time = 0.0, n_rows, time.perf_counter()
 
     def advance(self, done: int, total: int) -> None:
         """Hear that `done` of the current pass's blocks are finished."""
         self.raise_if_stopped()
-        self._reach(min(done / total, 1.0))
+        self._set_fraction_done(min(done / total, 1.0))
 
     def end_pass(self) -> None:
-        self._reach(1.0)
+        self._set_fraction_done(1.0)
 
-    def _reach(self, share: float) -> None:
-        self.share = share
-        if share and self._pass_rows:
-            self.rows_per_second = share * self._pass_rows / (time.perf_counter() - self._pass_began)
+    def _set_fraction_done(self, fraction: float) -> None:
+        self.fraction_done = fraction
+        if fraction and self._pass_rows:
+            self.rows_per_second = fraction * self._pass_rows / (time.perf_counter() - self._pass_start_time)
 
     def note(self, text: str) -> None:
         """Hear something that the user would want to know."""

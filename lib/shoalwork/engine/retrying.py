@@ -15,7 +15,7 @@ from shoalwork.errors import InputError, StorageError, one_line
 
 OUTAGE_SECONDS = 120.0
 _BRIEF_SECONDS = 3.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+_MIN_PAUSE, _MAX_PAUSE = 0.05, 5.0
 _TRANSIENT_STATUSES = {408, 409, 429, 500, 502, 503, 504}
 _TRANSIENT_ERRNOS = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.ENETDOWN, errno.ENETUNREACH}
 _TRANSIENT_ERRNOS |= {errno.EHOSTUNREACH, errno.EHOSTDOWN}
@@ -33,7 +33,7 @@ def retried[**Parameters, Result](function: Callable[Parameters, Result]) -> Cal
 
     @wraps(function)
     def retrying(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        pause, failing_since = _FIRST_PAUSE, None
+        pause, failing_since = _MIN_PAUSE, None
         while True:
             try:
                 return function(*arguments, **keywords)
@@ -44,11 +44,11 @@ def retried[**Parameters, Result](function: Callable[Parameters, Result]) -> Cal
                 if time.monotonic() - failing_since >= (_BRIEF_SECONDS if _is_brief.get() else OUTAGE_SECONDS):
                     raise StorageError(one_line(cause)) from error
                 _log.info("Trying again after: %s", one_line(cause))
-                if pause < _LONGEST_PAUSE <= 2 * pause and not _is_brief.get():
+                if pause < _MAX_PAUSE <= 2 * pause and not _is_brief.get():
                     current_progress().note(f"Waiting for storage that does not answer ({one_line(cause)}).")
             # Jitter keeps a cluster's workers from all returning at the same moment.
             time.sleep(random.uniform(pause / 2, pause))
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            pause = min(2 * pause, _MAX_PAUSE)
 
     return retrying
 
@@ -64,7 +64,7 @@ def briefly() -> Iterator[None]:
 
 
 @contextmanager
-def first_contact(doing: str) -> Iterator[None]:
+def first_contact(action: str) -> Iterator[None]:
     """A place that has never answered is more likely mistyped than down, so say so soon."""
     try:
         with briefly():
@@ -73,7 +73,7 @@ def first_contact(doing: str) -> Iterator[None]:
         raise
     except Exception as error:  # each file system has errors of its own
         reason = error.reason if isinstance(error, StorageError) else one_line(error)
-        raise InputError(f"Cannot {doing}: {reason}.") from error
+        raise InputError(f"Cannot {action}: {reason}.") from error
 
 
 def transient_cause(error: BaseException) -> BaseException | None:
@@ -101,6 +101,6 @@ def http_status(error: BaseException | None) -> int | None:
 
 
 def _is_transient(error: BaseException) -> bool:
-    names = {kind.__name__ for kind in type(error).__mro__}
+    names = {cls.__name__ for cls in type(error).__mro__}
     is_in_use = getattr(error, "winerror", None) == _WINDOWS_FILE_IN_USE
     return is_in_use or bool(names & _TRANSIENT_CLASSES) or getattr(error, "errno", None) in _TRANSIENT_ERRNOS

@@ -19,35 +19,35 @@ _MOST_FAN_OUT = 64
 _MOST_MET_BYTES = 2**26
 
 
-def shuffle(blocks: Blocks[Columns], count: int) -> Blocks[Columns]:
+def shuffle(blocks: Blocks[Columns], n_outputs: int) -> Blocks[Columns]:
     """Block `j` of the result has the rows whose key is `j`, in the order that they had."""
-    if count == len(blocks.sizes) == 1:
+    if n_outputs == len(blocks.sizes) == 1:
         return blocks
-    most = max(count, len(blocks.sizes))
-    stages = math.ceil(math.log(most, _MOST_FAN_OUT) - 1e-9)
-    base = math.ceil(most ** (1 / stages) - 1e-9)
+    n_blocks = max(n_outputs, len(blocks.sizes))
+    n_stages = math.ceil(math.log(n_blocks, _MOST_FAN_OUT) - 1e-9)
+    base = math.ceil(n_blocks ** (1 / n_stages) - 1e-9)
     # A block's name holds the digits of its sources not yet merged, and those of its keys already dealt.
-    names = [(source, 0) for source in range(len(blocks.sizes))]
-    for stage in range(stages):
-        unit = base**stage
-        hands = min(base, -(-count // unit))
-        wanted: dict[tuple[int, int], list[tuple[int, int | None]]] = {}
-        for index, (source, key) in enumerate(names):
-            for hand in range(hands):
-                if key + hand * unit < count:
-                    wanted.setdefault((source // base, key + hand * unit), []).append((index, hand))
-        names = sorted(wanted)
-        blocks = blocks.map(_split, unit, hands, base).select([wanted[name] for name in names]).map(_joined)
+    block_ids = [(source_group, 0) for source_group in range(len(blocks.sizes))]
+    for stage in range(n_stages):
+        place_value = base**stage
+        n_digits = min(base, -(-n_outputs // place_value))
+        selections: dict[tuple[int, int], list[tuple[int, int | None]]] = {}
+        for index, (source_group, low_digits) in enumerate(block_ids):
+            for digit in range(n_digits):
+                if low_digits + digit * place_value < n_outputs:
+                    selections.setdefault((source_group // base, low_digits + digit * place_value), []).append((index, digit))
+        block_ids = sorted(selections)
+        blocks = blocks.map(_split_by_digit, place_value, n_digits, base).select([selections[block_id] for block_id in block_ids]).map(_concatenate)
     return blocks
 
 
-def _split(columns: Columns, unit: int, hands: int, base: int) -> UnevenList:
-    digits = columns[0] if unit == 1 and hands < base else columns[0] // unit % base
-    return UnevenList([tuple(column.take(rows, axis=0) for column in columns) for rows in rows_by_key(digits, hands)])
+def _split_by_digit(columns: Columns, place_value: int, n_digits: int, base: int) -> UnevenList:
+    digits = columns[0] if place_value == 1 and n_digits < base else columns[0] // place_value % base
+    return UnevenList([tuple(column.take(indices, axis=0) for column in columns) for indices in rows_by_key(digits, n_digits)])
 
 
-def _joined(pieces: list[Columns]) -> Columns:
-    return tuple(map(np.concatenate, zip(*pieces, strict=True)))
+def _concatenate(parts: list[Columns]) -> Columns:
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def fold_partners[Part](
@@ -62,22 +62,22 @@ def fold_partners[Part](
 
     A task takes a bounded share of them, so a block that meets every other never holds them all.
     """
-    rounds = [_in_rounds(own, other_bytes) for own in partners]
-    for turn in range(max(map(len, rounds))):
-        wanted = [own[turn] if turn < len(own) else [] for own in rounds]
-        states = (states.persist() if turn else states).zip(others.select(wanted)).map(_fold, function, arguments)
+    rounds = [_split_into_rounds(indices, other_bytes) for indices in partners]
+    for round_index in range(max(map(len, rounds))):
+        selections = [schedule[round_index] if round_index < len(schedule) else [] for schedule in rounds]
+        states = (states.persist() if round_index else states).zip(others.select(selections)).map(_fold, function, arguments)
     return states
 
 
-def _in_rounds(partners: Sequence[int], sizes: Sequence[int]) -> list[list[tuple[int, int | None]]]:
+def _split_into_rounds(partners: Sequence[int], block_bytes: Sequence[int]) -> list[list[tuple[int, int | None]]]:
     rounds: list[list[tuple[int, int | None]]] = []
-    taken = math.inf
+    round_bytes = math.inf
     for partner in partners:
-        if taken + sizes[partner] > _MOST_MET_BYTES:
+        if round_bytes + block_bytes[partner] > _MOST_MET_BYTES:
             rounds.append([])
-            taken = 0
+            round_bytes = 0
         rounds[-1].append((int(partner), None))
-        taken += sizes[partner]
+        round_bytes += block_bytes[partner]
     return rounds
 
 

@@ -34,27 +34,27 @@ def limited_threads(limit: int | None) -> Iterator[None]:
         _thread_limit.reset(token)
 
 
-class _Shared(ContextDecorator):
-    def __init__(self, change: Callable[[], AbstractContextManager[Any]]) -> None:
-        self._change, self._lock, self._made, self._holders = change, threading.Lock(), ExitStack(), 0
+class _RefCountedContext(ContextDecorator):
+    def __init__(self, make_context: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._make_context, self._lock, self._stack, self._n_holders = make_context, threading.Lock(), ExitStack(), 0
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._holders:
-                self._made.enter_context(self._change())
-            self._holders += 1
+            if not self._n_holders:
+                self._stack.enter_context(self._make_context())
+            self._n_holders += 1
 
     def __exit__(self, *_error: object) -> None:
         with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._made.close()
+            self._n_holders -= 1
+            if not self._n_holders:
+                self._stack.close()
 
 
-def process_wide(change: Callable[[], AbstractContextManager[Any]]) -> Callable[[], _Shared]:
+def process_wide(make_context: Callable[[], AbstractContextManager[Any]]) -> Callable[[], _RefCountedContext]:
     """Share a change to the process among threads: the first to enter makes it, and the last to leave undoes it."""
-    shared = _Shared(change)
-    return wraps(change)(lambda: shared)
+    context = _RefCountedContext(make_context)
+    return wraps(make_context)(lambda: context)
 
 
 @process_wide

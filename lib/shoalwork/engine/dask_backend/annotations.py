@@ -13,21 +13,21 @@ Annotations = Mapping[str, Mapping[Any, Any]]
 
 def annotations_of(array: Any) -> Annotations:
     """What `dask.annotate` asked for while `array` was being built."""
-    found: dict[str, dict[Any, Any]] = {}
+    annotations: dict[str, dict[Any, Any]] = {}
     for layer in getattr(array.__dask_graph__(), "layers", {}).values():
         for kind, value in (layer.annotations or {}).items():
             if kind != "span":
-                found.setdefault(kind, {}).update({key: value(key) if callable(value) else value for key in layer})
-    return found
+                annotations.setdefault(kind, {}).update({key: value(key) if callable(value) else value for key in layer})
+    return annotations
 
 
-def joined(left: Annotations, right: Annotations) -> Annotations:
+def merge_annotations(left: Annotations, right: Annotations) -> Annotations:
     return {kind: {**left.get(kind, {}), **right.get(kind, {})} for kind in {*left, *right}}
 
 
-def annotated(graph: Mapping[Any, Any], annotations: Annotations) -> HighLevelGraph:
+def annotate_graph(graph: Mapping[Any, Any], annotations: Annotations) -> HighLevelGraph:
     # Dask takes None for "not annotated", except as a priority.
-    by_key = {kind: partial(_value_for, own, 0 if kind == "priority" else None) for kind, own in annotations.items()}
+    by_key = {kind: partial(_value_for, values, 0 if kind == "priority" else None) for kind, values in annotations.items()}
     name = f"annotated-{uuid.uuid4().hex}"
     return HighLevelGraph({name: MaterializedLayer(graph, by_key)}, {name: set()})
 

@@ -18,8 +18,8 @@ from distributed import Client, get_worker, span
 from distributed.system import MEMORY_LIMIT
 
 from shoalwork.engine.block import Block
-from shoalwork.engine.blocks import Blocks, Call, fan_in, groups, merge_all, run_calls, starts_of
-from shoalwork.engine.dask_backend.annotations import Annotations, annotated, annotations_of, joined
+from shoalwork.engine.blocks import Blocks, Call, fan_in, in_groups_of, merge_all, run_calls, starts_of
+from shoalwork.engine.dask_backend.annotations import Annotations, annotate_graph, annotations_of, merge_annotations
 from shoalwork.engine.dask_backend.client import current_client, release_with_job, usable_workers
 from shoalwork.engine.dask_backend.compatibility import require_compatible
 from shoalwork.engine.dask_backend.waiting import gather
@@ -36,26 +36,26 @@ _KEPT_SHARE = 0.45
 _WORKER_BYTES, _THREAD_BYTES = 300e6, 200e6
 
 
-class _Held:
+class _PersistHandle:
     """Alive for as long as any blocks refer to one set of kept results."""
 
-    def __init__(self, futures: Sequence[Any], size: int) -> None:
+    def __init__(self, futures: Sequence[Any], n_bytes: int) -> None:
         self._futures = futures
-        _held_bytes[self] = size
+        _persisted_bytes[self] = n_bytes
         release_with_job(self)
 
     def release(self) -> None:
-        _held_bytes.pop(self, None)
+        _persisted_bytes.pop(self, None)
         for future in self._futures:
             future.release()
 
 
-class _FreshGraph(dict[Any, Any]):
+class _UniqueKeyGraph(dict[Any, Any]):
     """Its keys are unique, so Dask need not pickle every task, twice, to find it a name."""
 
 
-normalize_token.register(_FreshGraph, lambda _graph: uuid.uuid4().hex)
-_held_bytes: WeakKeyDictionary[_Held, int] = WeakKeyDictionary()
+normalize_token.register(_UniqueKeyGraph, lambda _graph: uuid.uuid4().hex)
+_persisted_bytes: WeakKeyDictionary[_PersistHandle, int] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class DaskBlocks[Part](Blocks[Part]):
     """`sources` are Dask task arguments: data, nested tasks, or references into `graph`."""
 
     graph: Mapping[Any, Any] = field(default_factory=dict)
-    held: tuple[_Held, ...] = ()
+    handles: tuple[_PersistHandle, ...] = ()
     annotations: Annotations = field(default_factory=dict)
 
     def zip[Result](self, other: Blocks[Result]) -> Blocks[tuple[Part, Result]]:
@@ -72,93 +72,93 @@ class DaskBlocks[Part](Blocks[Part]):
             Task(None, _pair, self._task(None, left), other._task(None, right))
             for left, right in zip(self.sources, other.sources, strict=True)
         ]
-        annotations = joined(self.annotations, other.annotations)
-        return DaskBlocks(self.sizes, pairs, {**self.graph, **other.graph}, self.held + other.held, annotations)
+        annotations = merge_annotations(self.annotations, other.annotations)
+        return DaskBlocks(self.sizes, pairs, {**self.graph, **other.graph}, self.handles + other.handles, annotations)
 
     def from_values[Result](self, values: Sequence[Result]) -> Blocks[Result]:
         return from_recipes(values, (0,) * len(values))
 
     def broadcast[Result](self, value: Result) -> Blocks[Result]:
-        key = _unique("shared")
+        key = _unique_name("shared")
         return DaskBlocks(self.sizes, [TaskRef(key)] * len(self.sizes), {key: DataNode(key, value)})
 
-    def select(self, wanted: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
+    def select(self, selections: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
         # Kept blocks are referred to as they are; a task that only passed one on would count twice in memory.
-        kept = not self.calls and all(isinstance(source, TaskRef) for source in self.sources)
-        graph, keys = (dict(self.graph), [source.key for source in self.sources]) if kept else self.as_graph()
-        name = _unique(f"{current_progress().stage_name}-piece")
+        are_references = not self.calls and all(isinstance(source, TaskRef) for source in self.sources)
+        graph, keys = (dict(self.graph), [source.key for source in self.sources]) if are_references else self.as_graph()
+        name = _unique_name(f"{current_progress().stage_name}-piece")
 
-        def entry(block: int, slot: int | None) -> TaskRef:
-            if slot is None:
+        def reference_to(block: int, item: int | None) -> TaskRef:
+            if item is None:
                 return TaskRef(keys[block])
-            graph[name, block, slot] = Task((name, block, slot), getitem, TaskRef(keys[block]), slot)
-            return TaskRef((name, block, slot))
+            graph[name, block, item] = Task((name, block, item), getitem, TaskRef(keys[block]), item)
+            return TaskRef((name, block, item))
 
-        lists = [List(*starmap(entry, own)) for own in wanted]
-        return DaskBlocks((0,) * len(wanted), lists, graph, self.held, self.annotations)
+        lists = [List(*starmap(reference_to, entries)) for entries in selections]
+        return DaskBlocks((0,) * len(selections), lists, graph, self.handles, self.annotations)
 
     def collect(self) -> list[Part]:
         graph, keys = self.as_graph()
         return self._compute(graph, keys, keys)
 
     def reduce(self, merge: Callable[[Part, Part], Part], part_bytes: int = 0) -> Part:
-        graph, leaves = self.as_graph()
-        keys, size = leaves, fan_in(part_bytes)
-        while len(keys) > size:
-            name = _unique("merge")
+        graph, block_keys = self.as_graph()
+        keys, group_size = block_keys, fan_in(part_bytes)
+        while len(keys) > group_size:
+            name = _unique_name("merge")
             merges = {
                 (name, index): Task((name, index), partial(merge_all, merge), *map(TaskRef, group))
-                for index, group in enumerate(groups(keys, size))
+                for index, group in enumerate(in_groups_of(keys, group_size))
             }
             graph.update(merges)
             keys = list(merges)
-        parts: list[Part] = self._compute(graph, keys, leaves)
+        parts: list[Part] = self._compute(graph, keys, block_keys)
         return merge_all(merge, *parts)
 
     def gather_on_worker[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
-        graph, leaves = self.as_graph()
-        key = _unique(f"{current_progress().stage_name}-gathered")
-        graph[key] = Task(key, partial(run_calls, ((function, arguments),)), List(*map(TaskRef, leaves)))
-        result: Result = self._compute(graph, [key], leaves)[0]
+        graph, block_keys = self.as_graph()
+        key = _unique_name(f"{current_progress().stage_name}-gathered")
+        graph[key] = Task(key, partial(run_calls, ((function, arguments),)), List(*map(TaskRef, block_keys)))
+        result: Result = self._compute(graph, [key], block_keys)[0]
         return result
 
     def persist_if_fits(self, row_bytes: int, spare: int = 0) -> Blocks[Part]:
         if self.stays_sparse(self.n_rows, row_bytes):
             return self
-        size = self.n_rows * row_bytes
-        if size + self.n_rows * spare + sum(list(_held_bytes.values())) > _room_in(current_client()):
+        n_bytes = self.n_rows * row_bytes
+        if n_bytes + self.n_rows * spare + sum(list(_persisted_bytes.values())) > _room_in(current_client()):
             return self
-        return self.persist(size)
+        return self.persist(n_bytes)
 
-    def persist(self, size: int = 0) -> Blocks[Part]:
+    def persist(self, n_bytes: int = 0) -> Blocks[Part]:
         client = current_client()
         graph, keys = self.as_graph()
         if client:
-            kept = dict(zip(keys, self._start(client, graph, keys), strict=True))
+            persisted = dict(zip(keys, self._submit(client, graph, keys), strict=True))
         else:
             parts = self._compute(graph, keys, keys)
-            kept = {key: DataNode(key, part) for key, part in zip(keys, parts, strict=True)}
-        held = _Held(list(kept.values()) if client else (), size)
-        return DaskBlocks(self.sizes, [TaskRef(key) for key in keys], kept, (held,))
+            persisted = {key: DataNode(key, part) for key, part in zip(keys, parts, strict=True)}
+        handle = _PersistHandle(list(persisted.values()) if client else (), n_bytes)
+        return DaskBlocks(self.sizes, [TaskRef(key) for key in keys], persisted, (handle,))
 
     def as_graph(self) -> tuple[Graph, list[Any]]:
         """A graph with one task for each block, named after the current stage, and those tasks' keys."""
-        name = _unique(current_progress().stage_name)
+        name = _unique_name(current_progress().stage_name)
         tasks = {(name, index): self._task((name, index), part) for index, part in enumerate(self.sources)}
         return {**self.graph, **tasks}, list(tasks)
 
     def _task(self, key: Any, source: Any) -> Task:
         return Task(key, partial(_run_task, self.calls), source)
 
-    def _start(self, client: Client, graph: Graph, keys: list[Any]) -> list[Any]:
+    def _submit(self, client: Client, graph: Graph, keys: list[Any]) -> list[Any]:
         require_compatible(client)
         with span(current_progress().stage_name):
-            whole = annotated(graph, self.annotations) if self.annotations else _FreshGraph(graph)
-            return list(client.get(whole, keys, sync=False))
+            dask_graph = annotate_graph(graph, self.annotations) if self.annotations else _UniqueKeyGraph(graph)
+            return list(client.get(dask_graph, keys, sync=False))
 
-    def _compute(self, graph: Graph, keys: list[Any], leaves: list[Any]) -> list[Any]:
+    def _compute(self, graph: Graph, keys: list[Any], block_keys: list[Any]) -> list[Any]:
         if client := current_client():
-            return gather(client, self._start(client, graph, keys), leaves[0][0], len(leaves), self.n_rows)
+            return gather(client, self._submit(client, graph, keys), block_keys[0][0], len(block_keys), self.n_rows)
         return list((get_scheduler() or dask.threaded.get)(graph, keys))
 
 
@@ -172,31 +172,31 @@ def from_dask_array(array: Any, weights: Any = None) -> Blocks[Block]:
     graph: Graph = {}
     references = []
     annotations: Annotations = {}
-    for part in (array,) if weights is None else (array, weights):
-        if own := annotations_of(part):
-            annotations = joined(annotations, own)
+    for collection in (array,) if weights is None else (array, weights):
+        if array_annotations := annotations_of(collection):
+            annotations = merge_annotations(annotations, array_annotations)
         else:  # fusing tasks would rename them, and lose their annotations
-            (part,) = dask.optimize(part)
-        graph.update(part.__dask_graph__())
-        references.append([TaskRef(key) for key in dask.core.flatten(part.__dask_keys__())])
+            (collection,) = dask.optimize(collection)
+        graph.update(collection.__dask_graph__())
+        references.append([TaskRef(key) for key in dask.core.flatten(collection.__dask_keys__())])
     sizes = tuple(map(int, array.chunks[0]))
-    sources = [Task(None, _block, *parts) for parts in zip(starts_of(sizes), *references, strict=True)]
+    sources = [Task(None, _make_block, *parts) for parts in zip(starts_of(sizes), *references, strict=True)]
     return DaskBlocks(sizes, sources, graph, annotations=annotations)
 
 
-def to_dask_array(blocks: Blocks[Array], dtype: Any, *columns: int, sizes: tuple[int, ...] = ()) -> Any:
+def to_dask_array(blocks: Blocks[Array], dtype: Any, *n_columns: int, sizes: tuple[int, ...] = ()) -> Any:
     """A lazy Dask array of `blocks`, which are vectors or, given `columns`, matrices that wide."""
     import dask.array
 
     assert isinstance(blocks, DaskBlocks)
-    name = _unique("shoalwork")
-    keys = [(name, index, *(0 for _ in columns)) for index in range(len(blocks.sizes))]
+    name = _unique_name("shoalwork")
+    keys = [(name, index, *(0 for _ in n_columns)) for index in range(len(blocks.sizes))]
     tasks = {key: blocks._task(key, source) for key, source in zip(keys, blocks.sources, strict=True)}
-    chunks = (sizes or blocks.sizes, *((n_features,) for n_features in columns))
-    return dask.array.Array({**blocks.graph, **tasks}, name, chunks, meta=np.empty((0, *columns), dtype))
+    chunks = (sizes or blocks.sizes, *((length,) for length in n_columns))
+    return dask.array.Array({**blocks.graph, **tasks}, name, chunks, meta=np.empty((0, *n_columns), dtype))
 
 
-def _block(start: int, rows: Array, weights: Array | None = None) -> Block:
+def _make_block(start: int, rows: Array, weights: Array | None = None) -> Block:
     return Block(rows, start, weights)
 
 
@@ -204,7 +204,7 @@ def _pair(left: Any, right: Any) -> tuple[Any, Any]:
     return left, right
 
 
-def _unique(name: str) -> str:
+def _unique_name(name: str) -> str:
     return f"{name}-{uuid.uuid4().hex}"
 
 
@@ -213,8 +213,8 @@ def _room_in(client: Client | None) -> float:
     if client is None:
         return _KEPT_SHARE * float(MEMORY_LIMIT)
     workers = usable_workers(client).values()
-    spare = ((own["memory_limit"] or MEMORY_LIMIT) - _WORKER_BYTES - own["nthreads"] * _THREAD_BYTES for own in workers)
-    return _KEPT_SHARE * float(sum(max(own, 0) for own in spare))
+    free_bytes = ((worker["memory_limit"] or MEMORY_LIMIT) - _WORKER_BYTES - worker["nthreads"] * _THREAD_BYTES for worker in workers)
+    return _KEPT_SHARE * float(sum(max(n_bytes, 0) for n_bytes in free_bytes))
 
 
 @retried

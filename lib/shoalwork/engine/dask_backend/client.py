@@ -23,14 +23,14 @@ _job: ContextVar[tuple[Client, WeakSet[Releasable]] | None] = ContextVar("job", 
 @contextmanager
 def using(client: Client) -> Iterator[None]:
     """Run this thread's passes on `client`, and afterwards free what they left on its workers."""
-    held: WeakSet[Releasable] = WeakSet()
-    token = _job.set((client, held))
+    persisted: WeakSet[Releasable] = WeakSet()
+    token = _job.set((client, persisted))
     try:
         with current_in_this_thread(client):
             yield
     finally:
         _job.reset(token)
-        for results in list(held):
+        for results in list(persisted):
             results.release()
 
 
@@ -52,10 +52,10 @@ def usable_workers(client: Client) -> dict[str, dict[str, Any]]:
     workers, annotations = client.scheduler_info(n_workers=-1)["workers"], dask.get_annotations()
     if annotations.get("allow_other_workers"):
         return dict(workers)
-    named, needed = (None if callable(own := annotations.get(name)) else own for name in ("workers", "resources"))
+    allowed, resources = (None if callable(value := annotations.get(name)) else value for name in ("workers", "resources"))
     return {
         address: worker
         for address, worker in workers.items()
-        if not named or {address, address.partition("://")[2], worker["name"], worker["host"]} & set(named)
-        if all(worker["resources"].get(name, 0) >= amount for name, amount in (needed or {}).items())
+        if not allowed or {address, address.partition("://")[2], worker["name"], worker["host"]} & set(allowed)
+        if all(worker["resources"].get(name, 0) >= amount for name, amount in (resources or {}).items())
     }

@@ -28,48 +28,48 @@ def require_compatible(client: Client) -> None:
     if is_on_this_machine(client):
         return
     checked = _checked.setdefault(client, set())
-    if not (new := {_SCHEDULER, *usable_workers(client)} - checked):
+    if not (unchecked := {_SCHEDULER, *usable_workers(client)} - checked):
         return
     # Asking for versions is one of Dask's own messages, and carries no code.
     versions: Any = client.get_versions(packages=[name for name in _PARTS_TO_MATCH if name != "python"])
     machines = {_SCHEDULER: versions["scheduler"]} | versions["workers"]
-    answered = [name for name in machines if name in new]
+    answered = [name for name in machines if name in unchecked]
     for name in answered:
-        _log.info("%s has %s", _called(name), machines[name]["packages"])
-        _compare(_called(name), machines[name]["packages"], versions["client"]["packages"])
-    release, workers = _release_finder(), [name for name in answered if name != _SCHEDULER]
-    releases = dict(client.run(release, workers=workers, on_error="ignore")) if workers else {}
-    if _SCHEDULER in new:
-        releases[_SCHEDULER] = client.run_on_scheduler(release)
-    ours = release()
-    for name, theirs in releases.items():
-        if theirs != ours:
-            raise _mismatch(_called(name), theirs, ours)
-    checked.update(releases)
+        _log.info("%s has %s", _display_name(name), machines[name]["packages"])
+        _compare_versions(_display_name(name), machines[name]["packages"], versions["client"]["packages"])
+    shoalwork_version, workers = _make_version_probe(), [name for name in answered if name != _SCHEDULER]
+    shoalwork_versions = dict(client.run(shoalwork_version, workers=workers, on_error="ignore")) if workers else {}
+    if _SCHEDULER in unchecked:
+        shoalwork_versions[_SCHEDULER] = client.run_on_scheduler(shoalwork_version)
+    local_version = shoalwork_version()
+    for name, remote_version in shoalwork_versions.items():
+        if remote_version != local_version:
+            raise _mismatch_error(_display_name(name), remote_version, local_version)
+    checked.update(shoalwork_versions)
 
 
-def _compare(who: str, theirs: dict[str, str | None], ours: dict[str, str]) -> None:
-    for package, parts in _PARTS_TO_MATCH.items():
-        there, here = ((own.get(package) or "").split(".")[:3] for own in (theirs, ours))
+def _compare_versions(machine: str, remote_versions: dict[str, str | None], local_versions: dict[str, str]) -> None:
+    for package, n_parts in _PARTS_TO_MATCH.items():
+        remote, local = ((versions.get(package) or "").split(".")[:3] for versions in (remote_versions, local_versions))
         title = package.replace("python", "Python")
-        has, is_here = f"{title} {'.'.join(there)}" if any(there) else f"no {title}", f"{title} {'.'.join(here)}"
-        if not any(there) or there[:parts] != here[:parts]:
-            raise _mismatch(who, has, is_here)
-        if there[:2] != here[:2]:
-            current_progress().warn(f"The cluster has {has}, but this machine has {is_here}. The same is safest.")
+        remote_text, local_text = f"{title} {'.'.join(remote)}" if any(remote) else f"no {title}", f"{title} {'.'.join(local)}"
+        if not any(remote) or remote[:n_parts] != local[:n_parts]:
+            raise _mismatch_error(machine, remote_text, local_text)
+        if remote[:2] != local[:2]:
+            current_progress().warn(f"The cluster has {remote_text}, but this machine has {local_text}. The same is safest.")
 
 
-def _mismatch(who: str, theirs: str, ours: str) -> InputError:
-    return InputError(f"{who} has {theirs}, but this machine has {ours}. Install the same on every machine.")
+def _mismatch_error(machine: str, remote_text: str, local_text: str) -> InputError:
+    return InputError(f"{machine} has {remote_text}, but this machine has {local_text}. Install the same on every machine.")
 
 
-def _called(name: str) -> str:
+def _display_name(name: str) -> str:
     return name if name == _SCHEDULER else f"Worker {name}"
 
 
-def _release_finder() -> Callable[[], str]:
+def _make_version_probe() -> Callable[[], str]:
     # Defined here so that it travels by value, and runs where Shoalwork is missing too.
-    def release() -> str:
+    def shoalwork_version() -> str:
         import hashlib
         import pathlib
 
@@ -81,4 +81,4 @@ def _release_finder() -> Callable[[], str]:
         digest = hashlib.sha256("".join(path.read_text("utf-8") for path in paths).encode())
         return f"Shoalwork {shoalwork.__version__} ({digest.hexdigest()[:8]})"
 
-    return release
+    return shoalwork_version

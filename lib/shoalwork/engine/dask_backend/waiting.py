@@ -14,37 +14,37 @@ from shoalwork.engine.dask_internals import PassState, current_in_this_thread, m
 from shoalwork.engine.progress import current_progress
 from shoalwork.errors import ClusterError, InputError
 
-MORE_MEMORY = "Raise --memory-limit, or use fewer threads with --threads-per-worker."
+MORE_MEMORY_ADVICE = "Raise --memory-limit, or use fewer threads with --threads-per-worker."
 _POLL_SECONDS = 0.3
-_NOTE_SECONDS = 30
-_PAUSED_SECONDS = 20
+_NOTE_INTERVAL_SECONDS = 30
+_MAX_PAUSED_SECONDS = 20
 _NO_WORKERS_SECONDS = 120
 _SCALING_UP_SECONDS = 1800
-_SCHEDULER_SECONDS = 30
+_SCHEDULER_TIMEOUT_SECONDS = 30
 
 _log = logging.getLogger(__name__)
 
 
-def gather(client: Client, futures: list[Any], group: str, blocks: int, n_rows: int) -> list[Any]:
+def gather(client: Client, futures: list[Any], group: str, n_blocks: int, n_rows: int) -> list[Any]:
     """`group` names the pass's tasks, of which there are `blocks`. The futures are released."""
-    progress, held_up_since = current_progress(), None
+    progress, stalled_since = current_progress(), None
     try:
-        _log.info("Pass %s begins: %d blocks, %d rows", group, blocks, n_rows)
+        _log.info("Pass %s begins: %d blocks, %d rows", group, n_blocks, n_rows)
         progress.begin_pass(n_rows)
         while not any(future.status in ("error", "cancelled") for future in futures):
-            if client.sync(_finish_soon, client, futures):
+            if client.sync(_wait_briefly, client, futures):
                 break
-            state = _ask(client, group)
-            progress.advance(state.done, blocks)
+            state = _fetch_pass_state(client, group)
+            progress.advance(state.done, n_blocks)
             if not state.has_workers:
                 wait_for_a_worker(client)
-            held_up_since = (held_up_since or time.monotonic()) if state.is_held_up else None
-            if held_up_since and time.monotonic() - held_up_since > _PAUSED_SECONDS:
-                raise ClusterError(f"The workers have too little memory, and have stopped taking work. {MORE_MEMORY}")
+            stalled_since = (stalled_since or time.monotonic()) if state.is_held_up else None
+            if stalled_since and time.monotonic() - stalled_since > _MAX_PAUSED_SECONDS:
+                raise ClusterError(f"The workers have too little memory, and have stopped taking work. {MORE_MEMORY_ADVICE}")
         results = list(client.gather(futures))
     except KilledWorker as error:
         raise ClusterError(
-            f"Workers kept dying on {error.task!s:.40}, most likely for lack of memory. {MORE_MEMORY}"
+            f"Workers kept dying on {error.task!s:.40}, most likely for lack of memory. {MORE_MEMORY_ADVICE}"
         ) from error
     except CancelledError as error:
         raise lost_scheduler() from error
@@ -70,24 +70,24 @@ def with_a_worker(client: Client) -> Iterator[None]:
 
 
 def wait_for_a_worker(client: Client) -> None:
-    progress, began = current_progress(), time.monotonic()
-    with noticing_loss(client):
-        patience, noted = _SCALING_UP_SECONDS if may_scale_up(client) else _NO_WORKERS_SECONDS, began
+    progress, start_time = current_progress(), time.monotonic()
+    with detecting_lost_scheduler(client):
+        timeout, last_note_time = _SCALING_UP_SECONDS if may_scale_up(client) else _NO_WORKERS_SECONDS, start_time
         while not client.nthreads():
             progress.raise_if_stopped()
-            if time.monotonic() - began > patience:
+            if time.monotonic() - start_time > timeout:
                 raise ClusterError(
-                    f"The cluster has had no workers for {patience / 60:.0f} minutes. "
+                    f"The cluster has had no workers for {timeout / 60:.0f} minutes. "
                     "Start some, as with `dask worker`, and run the job again to resume it."
                 )
-            if time.monotonic() - noted > _NOTE_SECONDS:
+            if time.monotonic() - last_note_time > _NOTE_INTERVAL_SECONDS:
                 progress.note("Waiting for the cluster to get a worker.")
-                noted = time.monotonic()
+                last_note_time = time.monotonic()
             time.sleep(_POLL_SECONDS)
 
 
 @contextmanager
-def noticing_loss(client: Client) -> Iterator[None]:
+def detecting_lost_scheduler(client: Client) -> Iterator[None]:
     """A client without a scheduler fails in many ways."""
     try:
         yield
@@ -105,7 +105,7 @@ def lost_scheduler() -> ClusterError:
     )
 
 
-async def _finish_soon(client: Client, futures: list[Any]) -> bool:
+async def _wait_briefly(client: Client, futures: list[Any]) -> bool:
     # Raised in the caller's thread, a timeout would tie its frames, and so its kept blocks, into a reference cycle.
     try:
         with current_in_this_thread(client):  # which is where `wait` looks for it
@@ -115,9 +115,9 @@ async def _finish_soon(client: Client, futures: list[Any]) -> bool:
     return True
 
 
-def _ask(client: Client, group: str) -> PassState:
+def _fetch_pass_state(client: Client, group: str) -> PassState:
     try:
-        with noticing_loss(client):
-            return pass_state(client, group, _SCHEDULER_SECONDS)
+        with detecting_lost_scheduler(client):
+            return pass_state(client, group, _SCHEDULER_TIMEOUT_SECONDS)
     except OSError as error:
         raise lost_scheduler() from error

@@ -4,7 +4,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from shoalwork.engine.dask_backend.waiting import MORE_MEMORY
+from shoalwork.engine.dask_backend.waiting import MORE_MEMORY_ADVICE
 from shoalwork.errors import ClusterError, InputError, is_disk_full, without_credentials
 from shoalwork.job.runtime.lease import LeaseLost, claimed
 from shoalwork.job.runtime.logs import installation
@@ -13,7 +13,7 @@ from shoalwork.job.runtime.logs import installation
 def failure_message(error: BaseException) -> str | None:
     """The cause and the remedy, for a failure that is not a fault in Shoalwork."""
     if isinstance(error, MemoryError):
-        return f"Out of memory. {MORE_MEMORY}"
+        return f"Out of memory. {MORE_MEMORY_ADVICE}"
     if isinstance(error, OSError) and is_disk_full(error):
         return f"The disk is full ({error.strerror or error}). Free some space, or put --out on another disk."
     return without_credentials(str(error)) if isinstance(error, InputError | ClusterError | OSError) else None

@@ -74,12 +74,12 @@ def refuse_overlap(out: Path, protected: Sequence[Path]) -> None:
     identity = cache(_identity)
 
     def lineage(path: Path) -> list[object]:
-        whole = PurePosixPath(str(path)) if is_remote(path) else path.resolve()
-        return [identity(own) for own in (whole, *whole.parents)]
+        resolved = PurePosixPath(str(path)) if is_remote(path) else path.resolve()
+        return [identity(ancestor) for ancestor in (resolved, *resolved.parents)]
 
-    ours = lineage(out)
+    out_lineage = lineage(out)
     for path in protected:
-        if ours[0] in (theirs := lineage(path)) or theirs[0] in ours:
+        if out_lineage[0] in (input_lineage := lineage(path)) or input_lineage[0] in out_lineage:
             raise InputError(f"--out {out} overlaps {path}, which this job reads. Choose a folder apart from it.")
 
 
@@ -100,7 +100,7 @@ def staged(
     created = [] if is_remote(out) else [folder for folder in (out, *out.parents) if not folder.exists()]
     with first_contact(f"write to {out}"):
         if not submission and out.exists():
-            _require_free(out, overwrite)
+            _require_writable_folder(out, overwrite)
             _require_no_waiting_job(out, overwrite)
             wait_until_closed(out)
     try:
@@ -108,7 +108,7 @@ def staged(
             finish_publishing(lease)
             if submission and read_record(out / SUMMARY).get("submission") == submission:
                 raise AlreadyPublished
-            _require_free(out, overwrite)
+            _require_writable_folder(out, overwrite)
             staging = Staging(lease, fingerprint)
             with on_interrupt(lambda: _abandon(staging)):
                 try:
@@ -140,8 +140,8 @@ def recover(out: Path) -> None:
 def _identity(path: PurePath) -> object:
     """On macOS, one folder's name may be spelt in any case."""
     with suppress(OSError):
-        if isinstance(path, Path) and (found := path.stat()).st_ino:
-            return found.st_dev, found.st_ino
+        if isinstance(path, Path) and (stat := path.stat()).st_ino:
+            return stat.st_dev, stat.st_ino
     return path
 
 
@@ -165,7 +165,7 @@ def _require_no_waiting_job(out: Path, overwrite: bool) -> None:
         )
 
 
-def _require_free(out: Path, overwrite: bool) -> None:
+def _require_writable_folder(out: Path, overwrite: bool) -> None:
     if out.is_file():
         raise InputError(f"--out {out} is a file. Name a new or empty folder.")
     names = sorted({path.name for path in out.iterdir()} - {STAGING, *LEASE_FILES, *_LEFT_BY_FILE_MANAGERS})

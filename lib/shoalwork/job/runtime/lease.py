@@ -23,7 +23,7 @@ from filelock import FileLock, Timeout
 
 from shoalwork.engine.filesystem import create_file, is_remote
 from shoalwork.engine.interrupts import on_interrupt
-from shoalwork.engine.progress import BEFORE_STAGES, Progress
+from shoalwork.engine.progress import DEFAULT_STAGE_NAME, Progress
 from shoalwork.engine.retrying import OUTAGE_SECONDS, briefly, first_contact, retried
 from shoalwork.errors import ClusterError, InputError, StorageError
 from shoalwork.job.runtime.status_file import STATUS, STATUS_DRAFT, Record, read_record, read_status, write_status
@@ -32,8 +32,8 @@ _LOCK = ".shoalwork-lock"
 _CLAIMS = ".shoalwork-claims"
 LEASE_FILES = (_LOCK, _CLAIMS, STATUS, STATUS_DRAFT)
 EXPIRY_SECONDS = OUTAGE_SECONDS
-_BEAT_SECONDS = 1.0
-_REMOTE_BEAT_SECONDS = 5.0  # Google Cloud Storage takes one write a second for each object
+_HEARTBEAT_SECONDS = 1.0
+_REMOTE_HEARTBEAT_SECONDS = 5.0  # Google Cloud Storage takes one write a second for each object
 
 _log = logging.getLogger(__name__)
 
@@ -86,11 +86,11 @@ def leased(out: Path, progress: Progress, owner: str | None = None) -> Iterator[
     done = threading.Event()
 
     def report() -> None:
-        stage = "start" if progress.stage_name == BEFORE_STAGES else progress.stage_name
-        lease.report(state="running", stage=stage, share=progress.share)
+        stage = "start" if progress.stage_name == DEFAULT_STAGE_NAME else progress.stage_name
+        lease.report(state="running", stage=stage, share=progress.fraction_done)
 
-    def beat() -> None:
-        while not done.wait(_REMOTE_BEAT_SECONDS if is_remote(out) else _BEAT_SECONDS):
+    def send_heartbeats() -> None:
+        while not done.wait(_REMOTE_HEARTBEAT_SECONDS if is_remote(out) else _HEARTBEAT_SECONDS):
             try:
                 with briefly():
                     report()
@@ -103,12 +103,12 @@ def leased(out: Path, progress: Progress, owner: str | None = None) -> Iterator[
     progress.raise_if_stopped()
     with claimed(out, owner) as lease:
         report()
-        (beater := threading.Thread(target=beat, name="shoalwork-heartbeat", daemon=True)).start()
+        (heartbeat_thread := threading.Thread(target=send_heartbeats, name="shoalwork-heartbeat", daemon=True)).start()
         try:
             yield lease
         finally:
             done.set()
-            beater.join()
+            heartbeat_thread.join()
 
 
 @contextmanager
@@ -118,12 +118,12 @@ def claimed(out: Path, owner: str | None = None) -> Iterator[Lease]:
     with ExitStack() as stack:
         with first_contact(f"write to {out}"):
             out.mkdir(parents=True, exist_ok=True)
-            witness = _witness(out, token)
-            stack.enter_context(_locked(witness, out, owner))
-            lease = _claim(out, token, owner or token)
+            lock_file = _lock_file_for(out, token)
+            stack.enter_context(_locked(lock_file, out, owner))
+            lease = _make_claim(out, token, owner or token)
         _log.info("Holding %s", lease.claim)
         try:
-            with on_interrupt(lambda: _let_go(lease, witness)):
+            with on_interrupt(lambda: _release_on_interrupt(lease, lock_file)):
                 yield lease
         except BaseException as error:
             is_lost = False
@@ -140,31 +140,31 @@ def claimed(out: Path, owner: str | None = None) -> Iterator[Lease]:
 def is_alive(out: Path) -> bool:
     """Whether a job holds `out` and, as far as one can tell, still runs."""
     if is_remote(out):
-        return any(_is_fresh(out, sign) for sign in _signs_of_life(out, _claims(out)))
+        return any(_is_fresh(out, record) for record in _liveness_records(out, _read_claims(out)))
     return _is_locked(out / _LOCK)
 
 
-def _claim(out: Path, token: str, owner: str) -> Lease:
-    earlier = _claims(out)
-    if is_remote(out) and any(sign["owner"] != owner and _is_fresh(out, sign) for sign in _signs_of_life(out, earlier)):
-        raise _refusal(out)
+def _make_claim(out: Path, token: str, owner: str) -> Lease:
+    earlier = _read_claims(out)
+    if is_remote(out) and any(record["owner"] != owner and _is_fresh(out, record) for record in _liveness_records(out, earlier)):
+        raise _folder_busy_error(out)
     lease = Lease(out, out / _CLAIMS / str(number := max(earlier, default=0) + 1), token, owner)
     lease.claim.parent.mkdir(exist_ok=True)
     create_file(lease.claim, json.dumps({"token": token, "owner": owner, "time": time.time()}))
-    others = _claims(out)
+    others = _read_claims(out)
     if others.pop(number, {}).get("token") != token:
-        raise _refusal(out)
+        raise _folder_busy_error(out)
     if any(earlier.get(other) != claim for other, claim in others.items()):  # it came after our first look
         lease.claim.unlink()
-        raise _refusal(out)
+        raise _folder_busy_error(out)
     for other, claim in others.items():
         (out / _CLAIMS / str(other)).unlink(missing_ok=True)
-        if is_remote(out) and claim and not _is_locked(witness := _witness(out, claim["token"])):
-            witness.unlink(missing_ok=True)
+        if is_remote(out) and claim and not _is_locked(lock_file := _lock_file_for(out, claim["token"])):
+            lock_file.unlink(missing_ok=True)
     return lease
 
 
-def _claims(out: Path) -> dict[int, Record]:
+def _read_claims(out: Path) -> dict[int, Record]:
     folder = out / _CLAIMS
     if folder.is_symlink():
         folder.unlink()
@@ -172,18 +172,18 @@ def _claims(out: Path) -> dict[int, Record]:
     return {int(path.name): read_record(path) for path in paths if path.name.isdecimal()}
 
 
-def _signs_of_life(out: Path, claims: dict[int, Record]) -> list[Record]:
+def _liveness_records(out: Path, claims: dict[int, Record]) -> list[Record]:
     status = read_status(out)
     return [*filter(None, claims.values()), *[status] * (status.get("state") == "running")]
 
 
-def _is_fresh(out: Path, sign: Record) -> bool:
-    witness = _witness(out, sign.get("token", ""))
-    has_ended = witness.exists() and not _is_locked(witness)
-    return not has_ended and time.time() - sign["time"] < EXPIRY_SECONDS
+def _is_fresh(out: Path, record: Record) -> bool:
+    lock_file = _lock_file_for(out, record.get("token", ""))
+    has_ended = lock_file.exists() and not _is_locked(lock_file)
+    return not has_ended and time.time() - record["time"] < EXPIRY_SECONDS
 
 
-def _witness(out: Path, token: str) -> Path:
+def _lock_file_for(out: Path, token: str) -> Path:
     """The file that a job keeps locked while its process lives."""
     return Path(tempfile.gettempdir(), f"shoalwork-{Path(token).name}.lock") if is_remote(out) else out / _LOCK
 
@@ -205,13 +205,13 @@ def _locked(path: Path, out: Path, owner: str | None) -> Iterator[None]:
         except Timeout:
             # A submitted job waits for its former self, on a worker that is shutting down.
             if owner is None or read_status(out).get("owner", owner) != owner:
-                raise _refusal(out) from None
-    identity = path.stat().st_ino
+                raise _folder_busy_error(out) from None
+    inode = path.stat().st_ino
     try:
         yield
     finally:
         try:
-            if path.exists() and path.stat().st_ino == identity:  # or else the folder was deleted and made anew
+            if path.exists() and path.stat().st_ino == inode:  # or else the folder was deleted and made anew
                 path.unlink()
         except PermissionError:  # Windows removes no open file
             lock.release()
@@ -221,14 +221,14 @@ def _locked(path: Path, out: Path, owner: str | None) -> Iterator[None]:
             lock.release()
 
 
-def _let_go(lease: Lease, witness: Path) -> None:
+def _release_on_interrupt(lease: Lease, lock_file: Path) -> None:
     with briefly():
         if lease.is_held():
             lease.last_status = None
             lease.release()
-            witness.unlink(missing_ok=True)
+            lock_file.unlink(missing_ok=True)
 
 
-def _refusal(out: Path) -> InputError:
+def _folder_busy_error(out: Path) -> InputError:
     wait = f"Wait for it (a dead one's hold ends after {EXPIRY_SECONDS:.0f} s)" if is_remote(out) else "Wait for it"
     return InputError(f"Another job is writing to {out}. {wait}, or choose another --out.")

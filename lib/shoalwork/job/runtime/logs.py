@@ -42,13 +42,13 @@ class _SafeHandler(logging.Handler):
 def _logging_to_stderr() -> Iterator[None]:
     from shoalwork.engine.dask_internals import silenced_logs
 
-    handler, ours = _SafeHandler(), logging.getLogger("shoalwork")
+    handler, package_logger = _SafeHandler(), logging.getLogger("shoalwork")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     with ExitStack() as stack:
         stack.enter_context(silenced_logs())  # Dask's own handler would print each line again, credentials and all
-        stack.callback(ours.setLevel, ours.level)
-        ours.setLevel(logging.INFO)
-        for logger in (ours, logging.getLogger("distributed")):
+        stack.callback(package_logger.setLevel, package_logger.level)
+        package_logger.setLevel(logging.INFO)
+        for logger in (package_logger, logging.getLogger("distributed")):
             logger.addHandler(handler)
             stack.callback(logger.removeHandler, handler)
         _log.info(installation())

@@ -21,34 +21,34 @@ def check_workers(client: Client, sources: Inputs, staging: Staging) -> None:
     workers = list(usable_workers(client))
     require_compatible(client)
     arguments = sources.some_files, staging.out, probe, token
-    answers = client.run(_problem_there, *arguments, workers=workers, on_error="return")
+    answers = client.run(_access_problem_on_worker, *arguments, workers=workers, on_error="return")
     # A worker that has left meanwhile is no problem.
     problems = {
-        address: own if isinstance(own, str) else f"take the job ({one_line(own)})"
-        for address, own in answers.items()
-        if own and not isinstance(own, OSError)
+        address: answer if isinstance(answer, str) else f"take the job ({one_line(answer)})"
+        for address, answer in answers.items()
+        if answer and not isinstance(answer, OSError)
     }
     for problem in problems.values():
-        who = listing(address for address, own in problems.items() if own == problem)
-        raise InputError(f"Worker {who} cannot {problem}. Use a URL or a folder that every machine can reach.")
+        addresses = listing(address for address, answer in problems.items() if answer == problem)
+        raise InputError(f"Worker {addresses} cannot {problem}. Use a URL or a folder that every machine can reach.")
 
 
-async def _problem_there(files: list[InputFile], out: Path, probe: Path, token: str) -> str | None:
+async def _access_problem_on_worker(files: list[InputFile], out: Path, probe: Path, token: str) -> str | None:
     # On a thread, as slow storage would stop the worker's event loop.
-    return await asyncio.to_thread(_problem, files, out, probe, token)
+    return await asyncio.to_thread(_access_problem, files, out, probe, token)
 
 
-def _problem(files: list[InputFile], out: Path, probe: Path, token: str) -> str | None:
-    doing = ""
+def _access_problem(files: list[InputFile], out: Path, probe: Path, token: str) -> str | None:
+    action = ""
     try:
         with briefly():
             for file in files:
-                doing = f"read {file.name}"
+                action = f"read {file.name}"
                 file.require_unchanged()
-            doing = f"write to {out}"
+            action = f"write to {out}"
             if probe.read_text("utf-8") != token:
-                return f"{doing}, which is another folder there"
+                return f"{action}, which is another folder there"
             (probe.parent / uuid.uuid4().hex).write_text(token, "utf-8")
     except Exception as error:  # each file system has errors of its own
-        return f"{doing} ({type(error).__name__}: {one_line(error).split('. ')[0]})"
+        return f"{action} ({type(error).__name__}: {one_line(error).split('. ')[0]})"
     return None

@@ -19,9 +19,9 @@ MARKER = "resumable"
 def seal(lease: Lease, result: Path) -> None:
     """Mark the staged `result` as whole. From here on, any holder of the folder will finish publishing it."""
     out, names = lease.out, files_under(result)
-    ours = set(listed_files(out))
+    published = set(listed_files(out))
     for name in names:
-        if is_behind_link(out, name) or (name not in ours and ((out / name).exists() or (out / name).is_symlink())):
+        if is_behind_link(out, name) or (name not in published and ((out / name).exists() or (out / name).is_symlink())):
             raise InputError(f"{out / name} is in the way, and Shoalwork did not write it. Move it and run again.")
     wait_until_closed(out)
     draft = result.parent / MANIFEST
@@ -51,18 +51,18 @@ def finish_publishing(lease: Lease) -> None:
     """The summary goes first and returns last, so a folder that has one holds a whole result."""
     if not (result := sealed_result(out := lease.out)):
         return
-    new, staged = listed_files(result), set(files_under(result))
+    new_files, staged = listed_files(result), set(files_under(result))
     for path in (out / STAGING / MARKER, *[out / SUMMARY] * (SUMMARY in staged)):
         lease.require_held()
         path.unlink(missing_ok=True)
-    for name in set(listed_files(out)) - set(new):
+    for name in set(listed_files(out)) - set(new_files):
         if not is_behind_link(out, name):
             lease.require_held()
             (out / name).unlink(missing_ok=True)
             for parent in PurePosixPath(name).parents[:-1]:
                 with suppress(OSError):
                     (out / parent).rmdir()
-    for name in (*sorted(new, key=lambda name: name == SUMMARY), MANIFEST):
+    for name in (*sorted(new_files, key=lambda name: name == SUMMARY), MANIFEST):
         if name in staged and not is_behind_link(out, name):
             (out / name).parent.mkdir(parents=True, exist_ok=True)
             lease.require_held()

@@ -23,10 +23,10 @@ from shoalwork.tables.options import TableFormat
 from shoalwork.tables.sources.inputs import Inputs
 
 
-def sources_of(inputs: list[Any], options: Common, learnt: TableFormat | None = None) -> Inputs:
+def sources_of(inputs: list[Any], options: Common, saved_format: TableFormat | None = None) -> Inputs:
     if options.out is None:
         raise InputError("Say where the results go, with --out DIR.")
-    return Inputs(inputs, read_options(options, learnt))
+    return Inputs(inputs, read_options(options, saved_format))
 
 
 def cluster_profile(options: Common) -> Profile | None:
@@ -70,12 +70,12 @@ def session(
 
 
 @contextmanager
-def _reporting_performance(wanted: bool | str, staging: Staging) -> Iterator[None]:
-    target = as_path(wanted) if isinstance(wanted, str) else staging.result / "performance.html"
+def _reporting_performance(report_option: bool | str, staging: Staging) -> Iterator[None]:
+    target = as_path(report_option) if isinstance(report_option, str) else staging.result / "performance.html"
     if target.parent == staging.out:
         target = staging.result / target.name
-    elif isinstance(wanted, str) and (not target.name.endswith(".html") or not target.parent.is_dir()):
-        raise InputError(f"--performance-report takes an .html file in a folder that exists, not {wanted}.")
+    elif isinstance(report_option, str) and (not target.name.endswith(".html") or not target.parent.is_dir()):
+        raise InputError(f"--performance-report takes an .html file in a folder that exists, not {report_option}.")
     with local_scratch(staging.scratch) as folder:
         with performance_report(folder / "report.html"):
             yield

@@ -21,16 +21,16 @@ def status_of(folder: str, verbose: bool = False) -> tuple[str, bool]:
         raise InputError(f"There is no job at {out}. Name the --out folder of one.")
     if not status:
         return f"finished\n\n{result_text(Result(out).summary)}", True
-    ago, earlier = (
+    ago, earlier_result_note = (
         f"{max(time.time() - status['time'], 0):,.0f} s ago",
         " An earlier result is still there." * has_result,
     )
     if status["state"] == "submitted":
-        return f"submitted: handed to the cluster {ago}, and waiting for a free worker.{earlier}", True
+        return f"submitted: handed to the cluster {ago}, and waiting for a free worker.{earlier_result_note}", True
     if status["state"] == "failed":
         details = status.get("details", "").splitlines() if verbose else []
-        return "\n".join(map(printable, [f"failed: {status['error']}{earlier}", *details])), False
+        return "\n".join(map(printable, [f"failed: {status['error']}{earlier_result_note}", *details])), False
     where = f"stage {status['stage']} on {status['host']}"
     if is_alive(out):
-        return printable(f"running: {where}, {status['share']:.0%} through a pass, last heard {ago}.{earlier}"), True
-    return printable(f"dead: it stopped in {where}, {ago}. Run or submit the same job to resume it.{earlier}"), False
+        return printable(f"running: {where}, {status['share']:.0%} through a pass, last heard {ago}.{earlier_result_note}"), True
+    return printable(f"dead: it stopped in {where}, {ago}. Run or submit the same job to resume it.{earlier_result_note}"), False
