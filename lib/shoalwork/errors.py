@@ -1,4 +1,4 @@
-"""The errors that a user can mend, and the wording that their messages share."""
+"""The errors that a user can fix, and helpers for wording their messages."""
 
 import errno
 import re
@@ -17,7 +17,7 @@ class ClusterError(RuntimeError):
 
 
 class StorageError(ClusterError):
-    """A disk or an object store has stayed out of reach."""
+    """A disk or an object store has stayed unreachable through all retries."""
 
     @property
     def reason(self) -> str:
@@ -33,13 +33,15 @@ def without_credentials(text: str) -> str:
 
 
 def one_line(error: BaseException) -> str:
-    """Another library's message, fit to go inside one of ours."""
+    """Return another library's error message as one short line without credentials, to quote in one of ours."""
     return without_credentials(" ".join(str(error).split()))[:400].rstrip(".") or type(error).__name__
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """Arrow and DuckDB say so only in words."""
-    message_matches = "No space left" in str(error) or "not enough space on the disk" in str(error)  # the second on Windows
+    """Return whether `error` means a full disk. Arrow and DuckDB say so only in the message, with no `errno`."""
+    message_matches = "No space left" in str(error) or "not enough space on the disk" in str(
+        error
+    )  # the second on Windows
     return message_matches or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -58,4 +60,5 @@ def listing(names: Iterable[str], max_names: int = 8) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Format a count with its noun, as in "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -25,7 +25,18 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def job_client(profile: Profile | None, progress: Progress, scratch: Path | None = None) -> Iterator[Client]:
-    """Make a client current: the profile's or, without one, the caller's own or that of a new cluster."""
+    """Yield a job's client, made current, once its cluster has a worker and has passed the version check.
+
+    Parameters
+    ----------
+    profile : Profile or None
+        The cluster to start or connect to. None means the caller's current client, or else a new local cluster.
+        Only what is started or connected here is closed afterwards.
+    progress : Progress
+        What the dashboard of a new cluster shows.
+    scratch : Path, optional
+        Where a new local cluster keeps its files, such as spilled blocks.
+    """
     with ExitStack() as stack:
         if isinstance(profile, Existing):
             client = stack.enter_context(disconnecting(_connect(profile)))
@@ -52,10 +63,11 @@ def job_client(profile: Profile | None, progress: Progress, scratch: Path | None
 
 @contextmanager
 def disconnecting(client: Client) -> Iterator[Client]:
+    """Close `client` after the body, even if its scheduler is gone."""
     try:
         yield client
     finally:
-        with suppress(OSError):  # a scheduler that is gone cannot say goodbye
+        with suppress(OSError):  # a scheduler that is gone cannot answer
             client.close(timeout=5)
 
 
@@ -78,6 +90,7 @@ def _new_cluster(profile: Local | Slurm, progress: Progress, scratch: Path | Non
 
 
 def _log_worker_logs(client: Client) -> None:
+    """Copy the end of each worker's log into ours, if ours is verbose."""
     if _log.isEnabledFor(logging.INFO) and client.status == "running":
         with suppress(OSError):
             for address, lines in client.get_worker_logs(n=_WORKER_LOG_LINES).items():

@@ -11,24 +11,35 @@ from shoalwork.engine.progress import Progress
 
 
 def serve_on_first_visit(scheduler: Any, progress: Progress) -> None:
+    """Add the "Clustering" page to the scheduler's HTTP server, and have Dask's dashboard load on demand."""
     clustering_page = web.Application([(r"/clustering(\.json)?", _ClusteringHandler, {"progress": progress})])
-    web_applications(scheduler).extend([clustering_page, web.Application([(r".*", _FirstVisitHandler, {"scheduler": scheduler})])])
+    web_applications(scheduler).extend(
+        [clustering_page, web.Application([(r".*", _FirstVisitHandler, {"scheduler": scheduler})])]
+    )
     # Recording from the start lets the task stream show what ran before the visit.
     record_task_stream(scheduler)
 
 
 class _ClusteringHandler(web.RequestHandler):
+    """Serves the "Clustering" page, and the JSON that it polls."""
+
     def initialize(self, progress: Progress) -> None:
         self.progress = progress
 
     def get(self, as_json: str | None) -> None:
         progress = self.progress
-        figures = {"stage": progress.stage_name, "share": progress.fraction_done, "rows_per_second": progress.rows_per_second}
+        figures = {
+            "stage": progress.stage_name,
+            "share": progress.fraction_done,
+            "rows_per_second": progress.rows_per_second,
+        }
         state = figures | {"seconds": dict(progress.seconds), "inertias": list(progress.inertias)}
         self.write(state if as_json else files("shoalwork.deploy").joinpath("clustering.html").read_text("utf-8"))
 
 
 class _FirstVisitHandler(web.RequestHandler):
+    """Catches any other URL, replaces itself with Dask's dashboard, and redirects to the same URL."""
+
     def initialize(self, scheduler: Any) -> None:
         self.scheduler = scheduler
 

@@ -26,10 +26,17 @@ _port_lock = threading.Lock()
 
 @contextmanager
 def local_cluster(profile: Local, scratch: Path | None) -> Iterator[LocalCluster]:
+    """Start a `LocalCluster` for `profile`, and close it after the body.
+
+    A single worker without a memory limit runs inside this process. Otherwise workers are processes that talk over TLS.
+    """
     # Kernels release the GIL, so one worker's threads use every core, share blocks and start soonest.
     n_threads, memory_limit = profile.threads_per_worker, profile.memory_limit
     n_workers = profile.workers or (max(1, core_count() // n_threads) if n_threads else 1)
-    in_process, directory_options = n_workers == 1 and memory_limit is None, {"local_directory": str(scratch) if scratch else None}
+    in_process, directory_options = (
+        n_workers == 1 and memory_limit is None,
+        {"local_directory": str(scratch) if scratch else None},
+    )
     with ExitStack() as stack:
         stack.enter_context(on_interrupt(_kill_children))
         stack.enter_context(limited_threads(n_workers * n_threads if n_threads else None))
@@ -39,7 +46,8 @@ def local_cluster(profile: Local, scratch: Path | None) -> Iterator[LocalCluster
                 n_workers=n_workers,
                 threads_per_worker=n_threads or max(1, core_count() // n_workers),
                 processes=not in_process,
-                memory_limit=memory_limit or (min(psutil.virtual_memory().available, MEMORY_LIMIT) if in_process else "auto"),
+                memory_limit=memory_limit
+                or (min(psutil.virtual_memory().available, MEMORY_LIMIT) if in_process else "auto"),
                 dashboard_address=address,
                 scheduler_kwargs={"dashboard": False} | directory_options,
                 silence_logs=logging.CRITICAL,
@@ -50,7 +58,10 @@ def local_cluster(profile: Local, scratch: Path | None) -> Iterator[LocalCluster
 
 @contextmanager
 def dashboard_address() -> Iterator[str]:
-    """Dask's usual port or, without its warning, any other. The body is to open it."""
+    """Yield a loopback address with Dask's usual port or, if that is taken, with port 0, which avoids Dask's warning.
+
+    The body should bind the address: other threads wait for it to end before they choose theirs.
+    """
     with _port_lock:
         try:
             socket.create_server((LOOPBACK, port := _DASHBOARD_PORT)).close()
@@ -61,13 +72,14 @@ def dashboard_address() -> Iterator[str]:
 
 @contextmanager
 def _inproc_options() -> Iterator[dict[str, Any]]:
-    """The parts of the cluster talk through queues, which no other program can reach."""
+    """Yield `LocalCluster` options for talking through in-process queues, which no other program can reach."""
     with dask_internals.queues_named_after_loopback():
         yield {"protocol": "inproc", "worker_class": dask_internals.InProcessWorker}
 
 
 @contextmanager
 def _tls_options() -> Iterator[dict[str, Any]]:
+    """Yield `LocalCluster` options for talking over TLS on the loopback interface."""
     from shoalwork.deploy.tls import throwaway_security
 
     with _environment_restored():

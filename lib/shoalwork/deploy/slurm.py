@@ -23,7 +23,7 @@ _LOG_LINES = 3
 
 @contextmanager
 def slurm_cluster(profile: Slurm, progress: Progress) -> Iterator[Any]:
-    """A cluster whose first worker has started."""
+    """Submit the profile's SLURM jobs, and yield the cluster once its first worker has started."""
     with unscaled_cluster(profile) as cluster, on_interrupt(lambda: _cancel(cluster)):
         try:
             cluster.scale(jobs=profile.jobs)
@@ -36,19 +36,27 @@ def slurm_cluster(profile: Slurm, progress: Progress) -> Iterator[Any]:
 
 @contextmanager
 def unscaled_cluster(profile: Slurm) -> Iterator[Any]:
+    """Yield a `SLURMCluster` with a TLS key of its own, which has submitted no jobs yet."""
     try:
         from dask_jobqueue import SLURMCluster
     except ImportError:
         raise InputError("A SLURM profile needs dask-jobqueue. Install Shoalwork with its slurm extra.") from None
     options: dict[str, Any] = {"job_name": "shoalwork"} | profile.options
     # Workers read the key from here, so it must be shared between the nodes, and private.
-    key_folder = TemporaryDirectory(prefix=".shoalwork-", dir=Path(options.pop("shared_temp_directory", "~")).expanduser())
+    key_folder = TemporaryDirectory(
+        prefix=".shoalwork-", dir=Path(options.pop("shared_temp_directory", "~")).expanduser()
+    )
     with key_folder, on_interrupt(key_folder.cleanup), ExitStack() as stack:
         options |= {"protocol": "tls://", "security": throwaway_security(Path(key_folder.name)), "silence_logs": None}
         with dashboard_address() as address:
-            scheduler_options = options.pop("scheduler_options", {}) | {"dashboard": False, "dashboard_address": address}
+            scheduler_options = options.pop("scheduler_options", {}) | {
+                "dashboard": False,
+                "dashboard_address": address,
+            }
             try:
-                cluster = SLURMCluster(**options, scheduler_cls=SchedulerWithoutProxy, scheduler_options=scheduler_options)
+                cluster = SLURMCluster(
+                    **options, scheduler_cls=SchedulerWithoutProxy, scheduler_options=scheduler_options
+                )
             except (TypeError, ValueError) as error:
                 raise InputError(f"The SLURM profile's options do not work: {one_line(error)}.") from None
         yield stack.enter_context(cluster)
@@ -75,14 +83,14 @@ def _wait_for_a_worker(cluster: Any, progress: Progress) -> None:
 
 
 def _have_ended(job_ids: list[str]) -> bool:
-    """False too if SLURM does not answer."""
+    """Return whether all of the jobs have left SLURM's queue, or False if SLURM does not answer."""
     command = ["squeue", "--noheader", "--format=%i", f"--jobs={','.join(job_ids)}"]
     queue = subprocess.run(command, capture_output=True, text=True, check=False)
     return "Invalid job id" in queue.stderr or (queue.returncode == 0 and not queue.stdout.strip())
 
 
 def _describe_log_tail(job: Any) -> str:
-    """From the log where dask-jobqueue's `log_directory` puts it, or else where SLURM does."""
+    """Quote the end of a job's log, from dask-jobqueue's `log_directory` or else from where SLURM puts it."""
     pattern = f"*-{job.job_id}.err" if job.log_directory else f"slurm-{job.job_id}.out"
     for log in Path(job.log_directory or ".").resolve().glob(pattern):
         if lines := log.read_text("utf-8", errors="replace").strip().splitlines():

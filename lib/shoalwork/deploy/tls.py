@@ -10,8 +10,9 @@ from distributed import Security
 
 
 def throwaway_security(folder: Path | None = None) -> Security:
-    """Like `Security.temporary`, but on an elliptic curve: finding an RSA key takes up to half a second.
+    """Return a Dask `Security` with a new self-signed key, shared by the client, the scheduler and the workers.
 
+    It is like `Security.temporary`, but on an elliptic curve: finding an RSA key takes up to half a second.
     Given a private `folder`, the key is kept in files there, for workers on other machines.
     """
     key = ec.generate_private_key(ec.SECP256R1())

@@ -16,6 +16,7 @@ LOOPBACK = "127.0.0.1"
 
 @contextmanager
 def _relying_on_dask() -> Iterator[None]:
+    """Turn the failure to find a private name of Dask's into an error that blames the Dask version."""
     try:
         yield
     except (AttributeError, ImportError) as error:
@@ -27,7 +28,7 @@ def _relying_on_dask() -> Iterator[None]:
 
 @contextmanager
 def current_in_this_thread(client: Client) -> Iterator[None]:
-    """`Client.as_current` without its change to Dask's configuration, which all threads share."""
+    """Make `client` current like `Client.as_current`, but leave Dask's configuration, which all threads share."""
     with _relying_on_dask():
         variable = distributed.client._current_client
     token = variable.set(client)
@@ -40,6 +41,7 @@ def current_in_this_thread(client: Client) -> Iterator[None]:
 @process_wide
 @contextmanager
 def silenced_logs() -> Iterator[None]:
+    """Silence the logs of `distributed` and Bokeh, below the critical level."""
     with ExitStack() as stack:
         with _relying_on_dask():
             for root in ("distributed", "bokeh"):
@@ -50,7 +52,10 @@ def silenced_logs() -> Iterator[None]:
 @process_wide
 @contextmanager
 def queues_named_after_loopback() -> Iterator[None]:
-    """Dask names its in-process queues after this machine's address, and would probe an outside one to find that."""
+    """Have Dask use the loopback address in the names of its `inproc://` queues.
+
+    It names them after this machine's address, and would probe an outside one to find that.
+    """
     with _relying_on_dask():
         from distributed.comm.inproc import global_manager as manager
 
@@ -64,7 +69,7 @@ def queues_named_after_loopback() -> Iterator[None]:
 
 
 class SchedulerWithoutProxy(Scheduler):
-    """The proxy route would relay requests for anyone who can open the dashboard."""
+    """A scheduler without the HTTP proxy route, which would relay requests for anyone who can open the dashboard."""
 
     def start_http_server(self, routes: list[Any], *arguments: Any, **options: Any) -> None:
         routes = [route for route in routes if route[1].__module__ != "distributed.http.proxy"]
@@ -72,6 +77,8 @@ class SchedulerWithoutProxy(Scheduler):
 
 
 class LocalClusterWithoutProxy(LocalCluster):
+    """A `LocalCluster` whose scheduler is a `SchedulerWithoutProxy`."""
+
     async def _start(self) -> None:
         with _relying_on_dask():
             self.scheduler_spec["cls"] = SchedulerWithoutProxy
@@ -79,8 +86,10 @@ class LocalClusterWithoutProxy(LocalCluster):
 
 
 class InProcessWorker(Worker):
+    """A worker that runs inside the caller's process, and so shares its memory."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        # Without a host it would serve HTTP on every interface; told a place by LocalCluster, it would load Bokeh.
+        # Without an address it would serve HTTP on every interface; given one by LocalCluster, it would load Bokeh.
         options["dashboard_address"] = f"{LOOPBACK}:0"
         super().__init__(*arguments, **options)
         # It must not pause on account of memory that is its caller's. It still spills what it holds.
@@ -88,42 +97,50 @@ class InProcessWorker(Worker):
 
 
 def meta_of(collection: Any) -> Any:
-    """An empty chunk or partition, of the kind that a Dask array or frame holds."""
+    """Return an empty chunk or partition, of the kind that a Dask array or frame holds."""
     with _relying_on_dask():
         return collection._meta
 
 
 def made_up_rows_of(frame: Any) -> Any:
-    """A pandas frame with the types of a Dask frame. Without rows, a column of objects would have no type."""
+    """Return a pandas frame of dummy rows, with the columns and types of a Dask frame.
+
+    Without rows, a column of objects would have no type.
+    """
     with _relying_on_dask():
         return frame._meta_nonempty
 
 
 def threads_of(worker: Worker) -> int:
+    """Return the number of threads on which `worker` runs tasks."""
     with _relying_on_dask():
         return int(worker.state.nthreads)
 
 
 def is_leaving(worker: Worker) -> bool:
+    """Return whether `worker` is neither running nor paused, as when it is closing or being retired."""
     with _relying_on_dask():
         return worker.status.name not in ("running", "paused")
 
 
 def may_scale_up(client: Client) -> bool:
-    """Whether the scheduler knows of a cluster object, other than ours, which could start workers on demand."""
+    """Return whether the scheduler knows of a cluster manager, other than ours, that could start workers on demand."""
     is_ours = isinstance(getattr(client.cluster, "scheduler", None), SchedulerWithoutProxy)
     return not is_ours and bool(client.get_metadata("cluster-manager-info", default=None))
 
 
 class PassState(NamedTuple):
+    """The scheduler's view of a running pass."""
+
     done: int
+    """The number of its per-block tasks that have finished."""
     has_workers: bool
     is_held_up: bool
     """Whether only paused workers have work, which the others cannot take from them."""
 
 
 def pass_state(client: Client, group: str, timeout: float) -> PassState:
-    """How far the tasks of `group` are."""
+    """Ask the scheduler about the pass whose per-block tasks form the task group `group`."""
     return PassState(*client.run_on_scheduler(_pass_state_on_scheduler, group, callback_timeout=timeout))
 
 
@@ -136,20 +153,21 @@ def _pass_state_on_scheduler(name: str, dask_scheduler: Any) -> tuple[int, bool,
 
 
 def record_task_stream(scheduler: Scheduler) -> None:
+    """Start recording finished tasks for the dashboard's task stream."""
     with _relying_on_dask():
         from distributed.diagnostics.task_stream import TaskStreamPlugin
     scheduler.add_plugin(TaskStreamPlugin(scheduler), idempotent=True)
 
 
 def web_applications(scheduler: Scheduler) -> list[Any]:
-    """The Tornado applications that the scheduler's HTTP server tries in turn."""
+    """Return the live list of Tornado applications that the scheduler's HTTP server tries in turn."""
     with _relying_on_dask():
         applications: list[Any] = scheduler.http_application.applications
     return applications
 
 
 def bokeh_dashboard(scheduler: Scheduler, extra_page: str) -> Any:
-    """The application that Dask's `connect` makes, but with `own_page` in the menu."""
+    """Build the dashboard application as Dask's `connect` does, but with `extra_page` in its menu."""
     with _relying_on_dask():
         from distributed.dashboard.core import BokehApplication
         from distributed.dashboard.scheduler import applications, template_variables

@@ -1,4 +1,4 @@
-"""A folder at a URL, with the part of `Path` that a job uses, so that one piece of code writes to both."""
+"""Local paths and fsspec URLs behind the interface of `Path`, so that one piece of code writes to both."""
 
 import errno
 import shutil
@@ -18,6 +18,11 @@ _EXTRAS = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}
 
 @dataclass(frozen=True)
 class RemotePath:
+    """A path on an fsspec file system, with the part of `pathlib.Path` that a job uses.
+
+    Reads bypass fsspec's listing cache, and every request but those of `open` is retried through an outage.
+    """
+
     filesystem: Any
     path: str
 
@@ -51,7 +56,7 @@ class RemotePath:
 
     @retried
     def create(self, text: str) -> None:
-        """Write the file unless it exists: in one step on S3, Google Cloud Storage and Azure."""
+        """Write the file unless it exists. That is atomic on S3, Google Cloud Storage and Azure."""
         try:
             self._uncached_filesystem().pipe_file(self.path, text.encode(), mode="create")
         except FileExistsError:
@@ -64,7 +69,7 @@ class RemotePath:
 
     @retried
     def _file_type(self) -> str | None:
-        # Unlike `exists`, this does not take a failed request for an absent file.
+        # Unlike fsspec's `exists`, this does not take a failed request for an absent file.
         try:
             return str(self._uncached_filesystem().info(self.path)["type"])
         except FileNotFoundError:
@@ -97,7 +102,7 @@ class RemotePath:
             self.filesystem.makedirs(self.path, exist_ok=True)
 
     def rmdir(self) -> None:
-        """Object stores have no empty folders to remove."""
+        """Do nothing, as object stores have no empty folders to remove."""
 
     @retried
     def unlink(self, missing_ok: bool = True) -> None:
@@ -106,8 +111,11 @@ class RemotePath:
 
     @retried
     def replace(self, target: RemotePath) -> None:
+        """Move the file to `target`. Unlike a local rename, this is not atomic."""
         try:
-            self._uncached_filesystem().cp_file(self.path, target.path)  # `mv` would take brackets in the path for a glob
+            self._uncached_filesystem().cp_file(
+                self.path, target.path
+            )  # `mv` would take brackets in the path for a glob
         except NotImplementedError:
             self.filesystem.mv(self.path, target.path)
         self.unlink()
@@ -118,6 +126,7 @@ class RemotePath:
 
 
 def as_path(path_or_url: str) -> Path:
+    """Return an absolute `Path` for a local path or `file://` URL, and a `RemotePath` typed as one for other URLs."""
     if "://" not in path_or_url or path_or_url.startswith("file://"):
         return Path(filesystem_of(path_or_url)[1] if "://" in path_or_url else path_or_url).expanduser().resolve()
     with first_contact(f"open {without_credentials(path_or_url)}"):
@@ -126,6 +135,7 @@ def as_path(path_or_url: str) -> Path:
 
 
 def filesystem_of(url: str) -> tuple[Any, str]:
+    """Return the fsspec file system of `url`, and the path within it."""
     import fsspec
 
     try:
@@ -138,11 +148,13 @@ def filesystem_of(url: str) -> tuple[Any, str]:
 
 
 def is_remote(path: Path) -> RemotePath | None:
+    """Return `path` typed as a `RemotePath` if it is one, and otherwise None."""
     return cast(RemotePath, path) if isinstance(cast(object, path), RemotePath) else None
 
 
 @retried
 def files_under(folder: Path) -> list[str]:
+    """Return the sorted, relative POSIX paths of all files under `folder`, at any depth."""
     if remote := is_remote(folder):
         return sorted(path[len(remote.path) + 1 :] for path in remote._uncached_filesystem().find(remote.path))
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
@@ -158,6 +170,10 @@ def create_file(path: Path, text: str) -> None:
 
 
 def remove_tree(folder: Path, before_each_step: Callable[[], None]) -> None:
+    """Delete `folder` with its contents, or only the link if it is a symbolic link.
+
+    `before_each_step` is called first, and again before each remote file is deleted. It may raise to stop the removal.
+    """
     before_each_step()
     if is_remote(folder):
         for name in files_under(folder):
@@ -171,7 +187,7 @@ def remove_tree(folder: Path, before_each_step: Callable[[], None]) -> None:
 
 @contextmanager
 def local_scratch(scratch: Path | None) -> Iterator[Path]:
-    """A temporary folder on this machine: inside `scratch` if that is, as the system's may be small."""
+    """Yield a temporary local folder. It is inside `scratch` if that is local, as the system's may be small."""
     folder = TemporaryDirectory(
         prefix="shoalwork-", dir=None if scratch and is_remote(scratch) else scratch, ignore_cleanup_errors=True
     )

@@ -13,7 +13,10 @@ _cleanups: list[Callable[[], object]] = []
 
 @contextmanager
 def on_interrupt(cleanup: Callable[[], object]) -> Iterator[None]:
-    """Have `tidy_up` run if the command is interrupted inside the body. In a library, `finally` does that job."""
+    """Have `cleanup` run if the command is interrupted inside the body.
+
+    This takes effect only after `exit_on_interrupt`. When Shoalwork is used as a library, `finally` does that job.
+    """
     _cleanups.append(cleanup)
     try:
         yield
@@ -22,7 +25,10 @@ def on_interrupt(cleanup: Callable[[], object]) -> Iterator[None]:
 
 
 def exit_on_interrupt() -> None:
-    """For a process that is only the command: tidy up from another thread, and leave without unwinding."""
+    """Make Ctrl-C and SIGTERM run the `on_interrupt` cleanups on another thread, and then exit without unwinding.
+
+    Call it only in a process that runs nothing but the command.
+    """
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     # On Windows, closing the console sends SIGBREAK.
@@ -33,7 +39,7 @@ def exit_on_interrupt() -> None:
 
 
 def _wait_for_exit(_signum: int, _frame: object) -> None:
-    # The job must not go on to report the faults that tidying up causes.
+    # The job must not go on to report the errors that the cleanups cause.
     threading.Event().wait()
 
 

@@ -1,4 +1,4 @@
-"""Blocks that are views of a NumPy array, run on this process's threads."""
+"""The in-memory backend of `Blocks`, which runs on this process's threads, and conversions to and from NumPy."""
 
 import math
 import os
@@ -17,7 +17,7 @@ from shoalwork.engine.blocks import Blocks, Call, fan_in, in_groups_of, merge_al
 from shoalwork.engine.threads import core_count, serial_blas, thread_count
 from shoalwork.kernels.arrays import Array, empty_in_layout
 
-_SMALLEST_BLOCK_BYTES = 2**20
+_MIN_BLOCK_BYTES = 2**20
 _LARGEST_BLOCK_BYTES = 2**24
 _PREFERRED_BLOCK_COUNT = 16
 _WAVE_BYTES = 2**25
@@ -25,6 +25,8 @@ _WAVE_BYTES = 2**25
 
 @dataclass(frozen=True, eq=False)
 class MemoryBlocks[Part](Blocks[Part]):
+    """Blocks whose `sources` are ordinary objects, such as views of an array, computed on a thread pool."""
+
     in_memory = True
 
     def zip[Result](self, other: Blocks[Result]) -> Blocks[tuple[Part, Result]]:
@@ -40,7 +42,12 @@ class MemoryBlocks[Part](Blocks[Part]):
     def select(self, selections: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
         needed = sorted({block for entries in selections for block, _ in entries})
         parts: dict[int, Any] = dict(zip(needed, self._run([self.sources[block] for block in needed]), strict=True))
-        return in_memory([[parts[block] if item is None else parts[block][item] for block, item in entries] for entries in selections])
+        return in_memory(
+            [
+                [parts[block] if item is None else parts[block][item] for block, item in entries]
+                for entries in selections
+            ]
+        )
 
     def collect(self) -> list[Part]:
         return self._run(self.sources)
@@ -51,12 +58,15 @@ class MemoryBlocks[Part](Blocks[Part]):
             return merge_all(merge, *self.collect())
         # Merging wave by wave, and each level as soon as it is full, bounds the memory that large summaries take.
         levels: defaultdict[int, list[Part]] = defaultdict(list)
-        for wave in in_groups_of(self.sources, max(min(group_size * group_size // 2, _WAVE_BYTES // max(1, part_bytes)), core_count())):
+        for wave in in_groups_of(
+            self.sources, max(min(group_size * group_size // 2, _WAVE_BYTES // max(1, part_bytes)), core_count())
+        ):
             for part in self._run(wave):
                 levels[level := 0].append(part)
                 while len(levels[level]) == group_size:
                     levels[level + 1].append(merge_all(merge, *levels.pop(level)))
                     level += 1
+        # Merge the groups that never filled up, lowest level first. A lower level holds later blocks.
         carried: list[Part] = []
         for level in sorted(levels):
             carried = [merge_all(merge, *parts)] if (parts := levels[level] + carried) else []
@@ -72,6 +82,7 @@ class MemoryBlocks[Part](Blocks[Part]):
         return replace(self, sources=self.collect(), calls=(), dense_row_bytes=0)
 
     def _run(self, sources: Sequence[Any]) -> list[Part]:
+        """Apply the queued calls to `sources` in parallel, and return the results in order."""
         if not self.calls:
             return list(sources)
         if len(sources) == 1:
@@ -100,31 +111,43 @@ class MemoryBlocks[Part](Blocks[Part]):
 
 
 def from_numpy(rows: Any, weights: Array | None = None, count: int | None = None) -> Blocks[Block]:
-    """Split `rows` into `count` equal views; by default the count follows from their size alone.
+    """Split a matrix into blocks of nearly equal size, which are views if it is dense.
 
-    The parts of a CSR matrix are made dense as each pass needs them.
+    Parameters
+    ----------
+    rows : ndarray or CSR matrix of shape (n_rows, n_features)
+        The blocks of a CSR matrix are made dense as each pass needs them.
+    weights : ndarray of shape (n_rows,), optional
+        The rows' weights.
+    count : int, optional
+        The number of blocks, clipped to between 1 and `n_rows`. The default depends only on the size of `rows`, so
+        that results do not depend on the machine.
     """
     n_rows, n_bytes = rows.shape[0], math.prod(rows.shape) * rows.dtype.itemsize
     if count is None:
-        count = max(min(_PREFERRED_BLOCK_COUNT, n_bytes // _SMALLEST_BLOCK_BYTES), n_bytes // _LARGEST_BLOCK_BYTES)
+        count = max(min(_PREFERRED_BLOCK_COUNT, n_bytes // _MIN_BLOCK_BYTES), n_bytes // _LARGEST_BLOCK_BYTES)
     count = max(1, min(count, n_rows))
     row_slices = [slice(n_rows * index // count, n_rows * (index + 1) // count) for index in range(count)]
-    blocks = [Block(rows[row_slice], row_slice.start, None if weights is None else weights[row_slice]) for row_slice in row_slices]
+    blocks = [
+        Block(rows[row_slice], row_slice.start, None if weights is None else weights[row_slice])
+        for row_slice in row_slices
+    ]
     views: Blocks[Block] = MemoryBlocks(tuple(row_slice.stop - row_slice.start for row_slice in row_slices), blocks)
     return views if isinstance(rows, np.ndarray) else densified(views, rows)
 
 
 def densified(blocks: Blocks[Block], rows: Any) -> Blocks[Block]:
-    """Blocks of the sparse matrix `rows`, as dense ones that last for one pass."""
+    """Lazily make `blocks`, which are slices of the sparse matrix `rows`, dense for one pass at a time."""
     return replace(blocks.map(_dense_block), dense_row_bytes=rows.shape[1] * rows.dtype.itemsize)
 
 
 def dense(rows: Any) -> Array:
+    """Return an array or a sparse matrix as a dense array."""
     return rows if isinstance(rows, np.ndarray) else cast(Array, rows.toarray())
 
 
 def rows_at(rows: Any, indices: Any) -> Array:
-    """Some rows of an array or a CSR matrix, as an array."""
+    """Return the rows of an array or a CSR matrix at `indices`, as a dense array."""
     return rows.take(indices, axis=0) if isinstance(rows, np.ndarray) else dense(rows[indices])
 
 
@@ -133,27 +156,35 @@ def _dense_block(block: Block) -> Block:
 
 
 def over_rows(function: Callable[..., Array], rows: Any, *arguments: Any) -> Array:
-    """`function(rows, *arguments)`, whose last axis follows the rows; a block at a time if they are sparse."""
+    """Return `function(rows, *arguments)`, densifying sparse `rows` one block at a time.
+
+    The function must treat each row independently, and return an array of shape `(..., n_rows)`.
+    """
     if isinstance(rows, np.ndarray):
         return function(rows, *arguments)
     return np.concatenate(from_numpy(rows).map(lambda block: function(block.stored, *arguments)).collect(), axis=-1)
 
 
 def in_memory[Result](values: Sequence[Result]) -> Blocks[Result]:
+    """Wrap each value as one in-memory block, with `sizes` all zero."""
     return MemoryBlocks((0,) * len(values), values)
 
 
 def thread_map[Result](function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    """Return `[function(item) for item in items]`, computed on the thread pool."""
     return in_memory(items).map(function).collect()
 
 
 def iter_blocks[Part](blocks: Blocks[Part]) -> Iterator[Part]:
-    """In-memory blocks in order, each made only when it is reached."""
+    """Iterate over in-memory blocks in order, computing each only when it is reached."""
     return (run_calls(blocks.calls, source) for source in blocks.sources)
 
 
 def to_numpy(blocks: Blocks[Block]) -> Array:
-    """Carry out the steps of in-memory blocks, each thread writing straight into the result."""
+    """Apply the steps of in-memory blocks, and return their rows as one array of shape `(n_rows, n_features)`.
+
+    Each thread writes straight into the result. The blocks must have at least one step.
+    """
     first = next(iter_blocks(blocks))
     probe = replace(first, stored=first.stored[:2]).values
     result = empty_in_layout(probe, blocks.n_rows, probe.shape[1])

@@ -1,4 +1,4 @@
-"""Named stages, their times, and whoever is watching them."""
+"""Timing a job's stages and passes, and passing notes and warnings to the user."""
 
 import logging
 import time
@@ -10,32 +10,35 @@ from typing import Any
 
 _log = logging.getLogger(__name__)
 DEFAULT_STAGE_NAME = "shoalwork"
-"""What tasks are named after outside any stage, as those of an estimator are."""
+"""The stage name outside any stage, which is what an estimator's Dask tasks are named after."""
 
 
 class Progress:
-    """Times the stages of a job. Subclasses also show them."""
+    """Records a job's stage times, warnings and progress through the current pass. Subclasses also display them."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
+        """The time spent in each stage, by name."""
         self.warnings: list[str] = []
         self.facts: dict[str, Any] = {}
-        """Entries for the summary."""
+        """Extra entries for the job's summary."""
         self.stage_name = DEFAULT_STAGE_NAME
         self.fraction_done = self.rows_per_second = 0.0
-        """Of the current pass."""
+        """Both describe the current pass."""
         self.inertias: deque[float] = deque(maxlen=1000)
+        """The mean squared distance after each recent k-means pass, for the dashboard."""
         self.stop_reason: Exception | None = None
         """Set by another thread, to end the job at its next stage or pass."""
         self._pass_rows, self._pass_start_time = 0, 0.0
 
     def raise_if_stopped(self) -> None:
+        """Raise `stop_reason`, if another thread has set it."""
         if self.stop_reason:
             raise self.stop_reason
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        """Run a stage; its passes report here and carry its name on the dashboard."""
+        """Time the body as the stage `name`. Its passes report here, and carry that name on the dashboard."""
         self.raise_if_stopped()
         _log.info("Stage %s begins", name)
         self.stage_name = name
@@ -48,11 +51,12 @@ class Progress:
             _current.reset(token)
 
     def begin_pass(self, n_rows: int) -> None:
+        """Record the start of a pass over `n_rows` rows."""
         self.raise_if_stopped()
         self.fraction_done, self._pass_rows, self._pass_start_time = 0.0, n_rows, time.perf_counter()
 
     def advance(self, done: int, total: int) -> None:
-        """Hear that `done` of the current pass's blocks are finished."""
+        """Record that `done` of the current pass's `total` blocks are finished."""
         self.raise_if_stopped()
         self._set_fraction_done(min(done / total, 1.0))
 
@@ -65,16 +69,16 @@ class Progress:
             self.rows_per_second = fraction * self._pass_rows / (time.perf_counter() - self._pass_start_time)
 
     def note(self, text: str) -> None:
-        """Hear something that the user would want to know."""
+        """Report something that the user would want to know. The base class discards it."""
 
     def warn(self, text: str) -> None:
-        """Hear something that the user should act on."""
+        """Report something that the user should act on, and add it to `warnings` unless it is there."""
         if text not in self.warnings:
             self.warnings.append(text)
 
 
 class Postponed(Progress):
-    """Holds what is said before anyone is watching."""
+    """Collects notes and warnings, without duplicates, to be replayed on another `Progress` later."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -84,6 +88,7 @@ class Postponed(Progress):
         self._notes[text] = None
 
     def tell(self, progress: Progress) -> None:
+        """Send the collected notes, and then the warnings, to `progress`."""
         for text in self._notes:
             progress.note(text)
         for text in self.warnings:
@@ -94,8 +99,10 @@ _current: ContextVar[Progress] = ContextVar("progress")
 
 
 def watching() -> Progress | None:
+    """Return the `Progress` whose stage is running, or None outside any stage."""
     return _current.get(None)
 
 
 def current_progress() -> Progress:
+    """Return the `Progress` whose stage is running or, outside any stage, a new one that nobody reads."""
     return watching() or Progress()

@@ -29,7 +29,10 @@ _is_brief = ContextVar("is_brief", default=False)
 
 
 def retried[**Parameters, Result](function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """For a function that can safely run twice. Giving up raises a `StorageError`, which no outer level retries."""
+    """Decorate a function, which must be safe to run twice, to retry transient failures with exponential backoff.
+
+    After `OUTAGE_SECONDS`, or a few seconds inside `briefly`, it raises `StorageError`, which no outer level retries.
+    """
 
     @wraps(function)
     def retrying(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
@@ -65,7 +68,10 @@ def briefly() -> Iterator[None]:
 
 @contextmanager
 def first_contact(action: str) -> Iterator[None]:
-    """A place that has never answered is more likely mistyped than down, so say so soon."""
+    """Guard the first access to a path: retry briefly, and raise a failure as `InputError("Cannot {action}: ...")`.
+
+    A path that has never answered is more likely mistyped than down, so the user should hear soon.
+    """
     try:
         with briefly():
             yield
@@ -77,7 +83,10 @@ def first_contact(action: str) -> Iterator[None]:
 
 
 def transient_cause(error: BaseException) -> BaseException | None:
-    """The failure behind `error` that may pass by itself, if there is one. Libraries wrap these in all sorts."""
+    """Return the exception in the chain of `error` that a retry may cure, or None.
+
+    Libraries wrap such failures in all sorts of exceptions. An HTTP status, if the chain has one, decides alone.
+    """
     chain: list[BaseException] = []
     link: BaseException | None = error
     while link is not None and link not in chain:
@@ -92,7 +101,7 @@ def transient_cause(error: BaseException) -> BaseException | None:
 
 
 def http_status(error: BaseException | None) -> int | None:
-    """Where botocore, aiohttp, gcsfs and Azure's library each keep it."""
+    """Return the 4xx or 5xx status of an error from botocore, aiohttp, gcsfs or Azure's library, or None."""
     if isinstance(response := getattr(error, "response", None), dict):
         status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
     else:

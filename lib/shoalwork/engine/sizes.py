@@ -1,11 +1,14 @@
-"""Telling Dask what a task's result weighs, which it spills and schedules by."""
+"""Telling Dask the size of a task's result in bytes, by which it spills and schedules."""
 
 from dataclasses import dataclass
 from typing import Any
 
 
 class SizedByFields:
-    """For a class whose instances a task returns. Dask sizes arrays and containers, but not what an object holds."""
+    """A mixin that adds the attributes' sizes to an object's own, for classes whose instances tasks return.
+
+    Dask sizes arrays and containers, but not what an object holds.
+    """
 
     def __sizeof__(self) -> int:
         from dask.sizeof import sizeof
@@ -15,7 +18,10 @@ class SizedByFields:
 
 @dataclass(frozen=True)
 class UnevenList:
-    """Dask sizes a long list by a few of its items, which misleads if one of them may hold nearly all."""
+    """A list that Dask sizes by all of its items.
+
+    Dask sizes a long plain list by a sample, which misleads if one item may hold nearly all of the data.
+    """
 
     items: list[Any]
 

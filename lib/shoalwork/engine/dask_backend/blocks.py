@@ -1,4 +1,4 @@
-"""Blocks that are tasks of a Dask graph, run on the current client or else on Dask's threads."""
+"""The Dask backend of `Blocks`, which runs on the current client or else on Dask's local scheduler."""
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -33,11 +33,12 @@ Graph = dict[Any, Any]
 
 # Dask starts to spill at 60% of a worker's limit, and running tasks need room too.
 _KEPT_SHARE = 0.45
+# Set aside for each worker process and each of its threads, before that fraction is taken.
 _WORKER_BYTES, _THREAD_BYTES = 300e6, 200e6
 
 
 class _PersistHandle:
-    """Alive for as long as any blocks refer to one set of kept results."""
+    """Counts one set of persisted blocks against the memory budget, for as long as any `DaskBlocks` refers to it."""
 
     def __init__(self, futures: Sequence[Any], n_bytes: int) -> None:
         self._futures = futures
@@ -51,7 +52,7 @@ class _PersistHandle:
 
 
 class _UniqueKeyGraph(dict[Any, Any]):
-    """Its keys are unique, so Dask need not pickle every task, twice, to find it a name."""
+    """A graph with unique keys, which gets a random token. Dask would pickle every task, twice, to tokenize it."""
 
 
 normalize_token.register(_UniqueKeyGraph, lambda _graph: uuid.uuid4().hex)
@@ -60,10 +61,15 @@ _persisted_bytes: WeakKeyDictionary[_PersistHandle, int] = WeakKeyDictionary()
 
 @dataclass(frozen=True, eq=False)
 class DaskBlocks[Part](Blocks[Part]):
-    """`sources` are Dask task arguments: data, nested tasks, or references into `graph`."""
+    """Blocks that become one Dask task each in every pass.
+
+    `sources` are Dask task arguments: data, nested tasks, or references into `graph`.
+    """
 
     graph: Mapping[Any, Any] = field(default_factory=dict)
+    """The tasks, data and futures that `sources` refer to, by key."""
     handles: tuple[_PersistHandle, ...] = ()
+    """One for each set of persisted blocks that `graph` uses."""
     annotations: Annotations = field(default_factory=dict)
 
     def zip[Result](self, other: Blocks[Result]) -> Blocks[tuple[Part, Result]]:
@@ -83,7 +89,7 @@ class DaskBlocks[Part](Blocks[Part]):
         return DaskBlocks(self.sizes, [TaskRef(key)] * len(self.sizes), {key: DataNode(key, value)})
 
     def select(self, selections: Sequence[Sequence[tuple[int, int | None]]]) -> Blocks[list[Any]]:
-        # Kept blocks are referred to as they are; a task that only passed one on would count twice in memory.
+        # Persisted blocks are referred to as they are; a task that only passed one on would count twice in memory.
         are_references = not self.calls and all(isinstance(source, TaskRef) for source in self.sources)
         graph, keys = (dict(self.graph), [source.key for source in self.sources]) if are_references else self.as_graph()
         name = _unique_name(f"{current_progress().stage_name}-piece")
@@ -131,6 +137,7 @@ class DaskBlocks[Part](Blocks[Part]):
         return self.persist(n_bytes)
 
     def persist(self, n_bytes: int = 0) -> Blocks[Part]:
+        """Persist the blocks, and count `n_bytes` against the budget of `persist_if_fits`."""
         client = current_client()
         graph, keys = self.as_graph()
         if client:
@@ -142,7 +149,7 @@ class DaskBlocks[Part](Blocks[Part]):
         return DaskBlocks(self.sizes, [TaskRef(key) for key in keys], persisted, (handle,))
 
     def as_graph(self) -> tuple[Graph, list[Any]]:
-        """A graph with one task for each block, named after the current stage, and those tasks' keys."""
+        """Return a graph with one task for each block, named after the current stage, and those tasks' keys."""
         name = _unique_name(current_progress().stage_name)
         tasks = {(name, index): self._task((name, index), part) for index, part in enumerate(self.sources)}
         return {**self.graph, **tasks}, list(tasks)
@@ -151,24 +158,42 @@ class DaskBlocks[Part](Blocks[Part]):
         return Task(key, partial(_run_task, self.calls), source)
 
     def _submit(self, client: Client, graph: Graph, keys: list[Any]) -> list[Any]:
+        """Send `graph` to the cluster, and return a future for each of `keys`."""
         require_compatible(client)
         with span(current_progress().stage_name):
             dask_graph = annotate_graph(graph, self.annotations) if self.annotations else _UniqueKeyGraph(graph)
             return list(client.get(dask_graph, keys, sync=False))
 
     def _compute(self, graph: Graph, keys: list[Any], block_keys: list[Any]) -> list[Any]:
+        """Return the values of `keys`. On a cluster, progress is measured by the tasks of `block_keys`."""
         if client := current_client():
             return gather(client, self._submit(client, graph, keys), block_keys[0][0], len(block_keys), self.n_rows)
         return list((get_scheduler() or dask.threaded.get)(graph, keys))
 
 
 def from_recipes[Part](recipes: Sequence[Part], sizes: Sequence[int]) -> Blocks[Part]:
-    """One task for each recipe: a small description from which a later `map` makes the block."""
+    """Make Dask blocks from small descriptions, from which a later `map` loads the data, like Dask's `from_map`.
+
+    Parameters
+    ----------
+    recipes : sequence
+        One description for each block, such as the row groups to read.
+    sizes : sequence of int
+        The number of rows that each stands for.
+    """
     return DaskBlocks(tuple(sizes), [DataNode(None, recipe) for recipe in recipes])
 
 
 def from_dask_array(array: Any, weights: Any = None) -> Blocks[Block]:
-    """View an array with known row chunks and one column chunk, and weights chunked like it."""
+    """View a Dask array as blocks, one for each chunk.
+
+    Parameters
+    ----------
+    array : dask.array.Array of shape (n_rows, n_features)
+        Its row chunks must be of known size, and it must have a single column chunk.
+    weights : dask.array.Array of shape (n_rows,), optional
+        Chunked like the rows of `array`.
+    """
     graph: Graph = {}
     references = []
     annotations: Annotations = {}
@@ -185,7 +210,17 @@ def from_dask_array(array: Any, weights: Any = None) -> Blocks[Block]:
 
 
 def to_dask_array(blocks: Blocks[Array], dtype: Any, *n_columns: int, sizes: tuple[int, ...] = ()) -> Any:
-    """A lazy Dask array of `blocks`, which are vectors or, given `columns`, matrices that wide."""
+    """Return a lazy Dask array whose chunks are `blocks`.
+
+    Parameters
+    ----------
+    blocks : DaskBlocks of ndarray
+        Each of shape `(block_rows, *n_columns)`.
+    *n_columns : int
+        Nothing if the blocks are vectors, or their number of columns if they are matrices.
+    sizes : tuple of int, optional
+        The length of each block, if that is not `blocks.sizes`.
+    """
     import dask.array
 
     assert isinstance(blocks, DaskBlocks)
@@ -209,11 +244,14 @@ def _unique_name(name: str) -> str:
 
 
 def _room_in(client: Client | None) -> float:
-    """The bytes that kept blocks may take."""
+    """Return the bytes that all persisted blocks together may take, on the cluster or else on this machine."""
     if client is None:
         return _KEPT_SHARE * float(MEMORY_LIMIT)
     workers = usable_workers(client).values()
-    free_bytes = ((worker["memory_limit"] or MEMORY_LIMIT) - _WORKER_BYTES - worker["nthreads"] * _THREAD_BYTES for worker in workers)
+    free_bytes = (
+        (worker["memory_limit"] or MEMORY_LIMIT) - _WORKER_BYTES - worker["nthreads"] * _THREAD_BYTES
+        for worker in workers
+    )
     return _KEPT_SHARE * float(sum(max(n_bytes, 0) for n_bytes in free_bytes))
 
 

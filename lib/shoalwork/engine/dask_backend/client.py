@@ -14,6 +14,8 @@ from shoalwork.engine.dask_internals import current_in_this_thread
 
 
 class Releasable(Protocol):
+    """Something that holds memory on the workers until it is released, as a future does."""
+
     def release(self) -> None: ...
 
 
@@ -35,12 +37,16 @@ def using(client: Client) -> Iterator[None]:
 
 
 def release_with_job(results: Releasable) -> None:
-    """A traceback that a notebook keeps would otherwise keep `results` too."""
+    """Have `results` released when the enclosing `using_client` ends, if there is one.
+
+    Garbage collection is not enough: a traceback that a notebook keeps would keep `results` too.
+    """
     if job := _job.get():
         job[1].add(results)
 
 
 def current_client() -> Client | None:
+    """Return the client set by `using_client`, else the one that Dask would compute on, else None."""
     if job := _job.get():
         return job[0]
     owner = getattr(get_scheduler(), "__self__", None)
@@ -48,11 +54,13 @@ def current_client() -> Client | None:
 
 
 def usable_workers(client: Client) -> dict[str, dict[str, Any]]:
-    """What the scheduler knows of each worker that the caller's `dask.annotate` allows, by address."""
+    """Return the scheduler's information on each worker that the caller's `dask.annotate` allows, by address."""
     workers, annotations = client.scheduler_info(n_workers=-1)["workers"], dask.get_annotations()
     if annotations.get("allow_other_workers"):
         return dict(workers)
-    allowed, resources = (None if callable(value := annotations.get(name)) else value for name in ("workers", "resources"))
+    allowed, resources = (
+        None if callable(value := annotations.get(name)) else value for name in ("workers", "resources")
+    )
     return {
         address: worker
         for address, worker in workers.items()

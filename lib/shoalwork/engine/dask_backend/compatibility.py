@@ -20,11 +20,15 @@ _checked: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 
 def is_on_this_machine(client: Client) -> bool:
+    """Return whether the client is attached to a `LocalCluster` object. One given only an address is not."""
     return isinstance(client.cluster, LocalCluster)
 
 
 def require_compatible(client: Client) -> None:
-    """Check the scheduler, and each worker that has joined since the last call."""
+    """Raise `InputError` if the cluster's Python, libraries or Shoalwork do not match this machine's.
+
+    The scheduler and each worker are checked once, so a later call checks only the workers that have joined since.
+    """
     if is_on_this_machine(client):
         return
     checked = _checked.setdefault(client, set())
@@ -49,18 +53,26 @@ def require_compatible(client: Client) -> None:
 
 
 def _compare_versions(machine: str, remote_versions: dict[str, str | None], local_versions: dict[str, str]) -> None:
+    """Raise if a package is missing or differs within `_PARTS_TO_MATCH`; else warn if its major or minor differs."""
     for package, n_parts in _PARTS_TO_MATCH.items():
         remote, local = ((versions.get(package) or "").split(".")[:3] for versions in (remote_versions, local_versions))
         title = package.replace("python", "Python")
-        remote_text, local_text = f"{title} {'.'.join(remote)}" if any(remote) else f"no {title}", f"{title} {'.'.join(local)}"
+        remote_text, local_text = (
+            f"{title} {'.'.join(remote)}" if any(remote) else f"no {title}",
+            f"{title} {'.'.join(local)}",
+        )
         if not any(remote) or remote[:n_parts] != local[:n_parts]:
             raise _mismatch_error(machine, remote_text, local_text)
         if remote[:2] != local[:2]:
-            current_progress().warn(f"The cluster has {remote_text}, but this machine has {local_text}. The same is safest.")
+            current_progress().warn(
+                f"The cluster has {remote_text}, but this machine has {local_text}. The same is safest."
+            )
 
 
 def _mismatch_error(machine: str, remote_text: str, local_text: str) -> InputError:
-    return InputError(f"{machine} has {remote_text}, but this machine has {local_text}. Install the same on every machine.")
+    return InputError(
+        f"{machine} has {remote_text}, but this machine has {local_text}. Install the same on every machine."
+    )
 
 
 def _display_name(name: str) -> str:
@@ -68,6 +80,8 @@ def _display_name(name: str) -> str:
 
 
 def _make_version_probe() -> Callable[[], str]:
+    """Return a function that gives the version and source hash of the Shoalwork where it runs."""
+
     # Defined here so that it travels by value, and runs where Shoalwork is missing too.
     def shoalwork_version() -> str:
         import hashlib

@@ -26,7 +26,20 @@ _log = logging.getLogger(__name__)
 
 
 def gather(client: Client, futures: list[Any], group: str, n_blocks: int, n_rows: int) -> list[Any]:
-    """`group` names the pass's tasks, of which there are `blocks`. The futures are released."""
+    """Wait for a pass's futures while reporting progress, then release them and return their results.
+
+    Parameters
+    ----------
+    group : str
+        The Dask task group of the pass's per-block tasks, by which progress is measured.
+    n_blocks, n_rows : int
+        The number of those tasks, and of the rows that they cover.
+
+    Raises
+    ------
+    ClusterError
+        If the workers keep dying, stay paused or stay away, or if the scheduler is lost.
+    """
     progress, stalled_since = current_progress(), None
     try:
         _log.info("Pass %s begins: %d blocks, %d rows", group, n_blocks, n_rows)
@@ -40,7 +53,9 @@ def gather(client: Client, futures: list[Any], group: str, n_blocks: int, n_rows
                 wait_for_a_worker(client)
             stalled_since = (stalled_since or time.monotonic()) if state.is_held_up else None
             if stalled_since and time.monotonic() - stalled_since > _MAX_PAUSED_SECONDS:
-                raise ClusterError(f"The workers have too little memory, and have stopped taking work. {MORE_MEMORY_ADVICE}")
+                raise ClusterError(
+                    f"The workers have too little memory, and have stopped taking work. {MORE_MEMORY_ADVICE}"
+                )
         results = list(client.gather(futures))
     except KilledWorker as error:
         raise ClusterError(
@@ -57,7 +72,10 @@ def gather(client: Client, futures: list[Any], group: str, n_blocks: int, n_rows
 
 @contextmanager
 def with_a_worker(client: Client) -> Iterator[None]:
-    """An adaptive cluster starts workers only for tasks, and keeps its last one while that holds a result."""
+    """Run the body once the cluster has a worker, asking for one with a dummy task if it has none.
+
+    An adaptive cluster starts workers only for tasks, and keeps its last one while that holds a result.
+    """
     if client.nthreads():
         yield
         return
@@ -70,6 +88,7 @@ def with_a_worker(client: Client) -> Iterator[None]:
 
 
 def wait_for_a_worker(client: Client) -> None:
+    """Block until the cluster has a worker, or raise `ClusterError`. One that may scale up is given longer."""
     progress, start_time = current_progress(), time.monotonic()
     with detecting_lost_scheduler(client):
         timeout, last_note_time = _SCALING_UP_SECONDS if may_scale_up(client) else _NO_WORKERS_SECONDS, start_time
@@ -88,7 +107,7 @@ def wait_for_a_worker(client: Client) -> None:
 
 @contextmanager
 def detecting_lost_scheduler(client: Client) -> Iterator[None]:
-    """A client without a scheduler fails in many ways."""
+    """Raise `ClusterError` if the body fails and the client has lost its scheduler, which shows in many ways."""
     try:
         yield
     except InputError, ClusterError:
@@ -100,13 +119,15 @@ def detecting_lost_scheduler(client: Client) -> Iterator[None]:
 
 
 def lost_scheduler() -> ClusterError:
+    """Return the error to raise when the connection to the scheduler is lost."""
     return ClusterError(
         "The connection to the Dask scheduler was lost. Once it is back, run the job again to resume it."
     )
 
 
 async def _wait_briefly(client: Client, futures: list[Any]) -> bool:
-    # Raised in the caller's thread, a timeout would tie its frames, and so its kept blocks, into a reference cycle.
+    """Return whether all `futures` finish within one polling interval."""
+    # Raised in the caller's thread, a timeout would tie its frames and their persisted blocks into a reference cycle.
     try:
         with current_in_this_thread(client):  # which is where `wait` looks for it
             await wait(futures, timeout=_POLL_SECONDS)

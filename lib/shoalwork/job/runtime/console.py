@@ -14,6 +14,8 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class ConsoleProgress(Progress):
+    """Shows a job's progress on standard error. With `quiet`, it shows only warnings."""
+
     def __init__(self, quiet: bool, shows_stages: bool = True) -> None:
         super().__init__()
         self._quiet, self._shows_stages = quiet, shows_stages

@@ -11,7 +11,7 @@ from shoalwork.job.runtime.logs import installation
 
 
 def failure_message(error: BaseException) -> str | None:
-    """The cause and the remedy, for a failure that is not a fault in Shoalwork."""
+    """Return the cause of `error` and its remedy, for the user, or None if it looks like a bug in Shoalwork."""
     if isinstance(error, MemoryError):
         return f"Out of memory. {MORE_MEMORY_ADVICE}"
     if isinstance(error, OSError) and is_disk_full(error):
@@ -20,7 +20,7 @@ def failure_message(error: BaseException) -> str | None:
 
 
 def record_failure(out: Path, error: Exception) -> None:
-    """Leave the failure for `status` to show, unless the folder has passed to another job."""
+    """Write the failure to the status file for `status` to show, unless another job has taken over the folder."""
     if isinstance(error, LeaseLost):
         return
     details = f"{installation()}\n{''.join(traceback.format_exception(error))}"

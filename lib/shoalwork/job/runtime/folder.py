@@ -32,11 +32,15 @@ _LEFT_BY_FILE_MANAGERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 class AlreadyPublished(Exception):
-    """A submitted job has started again, but its former self got as far as publishing."""
+    """A submitted job was restarted, but its earlier attempt had already published the result."""
 
 
 class Staging:
-    """Jobs that differ stage apart, so that a displaced one's tasks cannot write into its successor's result."""
+    """A job's working area inside the result folder `out`.
+
+    It is named after the job's fingerprint, so the same job finds its checkpoints again, while the tasks of a displaced
+    job cannot write into the result of a different one that took over.
+    """
 
     def __init__(self, lease: Lease, fingerprint: str | None) -> None:
         self.lease, self.out = lease, lease.out
@@ -44,9 +48,19 @@ class Staging:
         self.result = self.folder / "result"
         """What is put here gets published."""
         self.scratch = self.folder / "scratch"
+        """For working files, which are never published."""
         self._marker = self.out / STAGING / MARKER
 
     def prepare(self, is_resumable: bool, clears_others: bool) -> None:
+        """Create the staging folders.
+
+        Parameters
+        ----------
+        is_resumable : bool
+            Whether to mark this attempt as the one that a later run may resume.
+        clears_others : bool
+            Whether to delete everything staged earlier, unless the marker says that it is this job's to resume.
+        """
         is_linked = self.folder.parent.is_symlink() or self.folder.is_symlink()
         if is_linked or (clears_others and not self._is_marked()):
             self._remove(self.folder.parent)
@@ -56,6 +70,7 @@ class Staging:
             self._marker.write_text(self.folder.name, "utf-8")
 
     def discard(self) -> None:
+        """Delete everything that this job has staged."""
         self._remove(self.folder)
         _remove_if_empty([self.folder.parent])
 
@@ -71,6 +86,7 @@ class Staging:
 
 
 def refuse_overlap(out: Path, protected: Sequence[Path]) -> None:
+    """Raise `InputError` if `out` is one of the `protected` paths, contains one, or lies inside one."""
     identity = cache(_identity)
 
     def lineage(path: Path) -> list[object]:
@@ -93,9 +109,26 @@ def staged(
     *,
     publishes: bool = True,
 ) -> Iterator[Staging]:
-    """Give the body a place to write, and publish that if it finishes. Until then `out` keeps what it had.
+    """Lease `out`, yield a staging area inside it, and publish the staged result if the body succeeds.
 
-    What an earlier attempt staged is kept if it has the same `fingerprint`, or if the body only looks.
+    Until then, `out` keeps what it had. If the body fails, what it staged is deleted, unless the job has a
+    `fingerprint` and the failure is a `ClusterError`, after which it can be resumed.
+
+    Parameters
+    ----------
+    overwrite : bool
+        Whether an earlier result, or a submitted job that is still waiting, may be replaced.
+    fingerprint : str, optional
+        A hash of the job's inputs and settings. What an earlier attempt with the same one staged is kept.
+    submission : str, optional
+        The ID of a job from `shoalwork submit`, which owns the lease across restarts.
+    publishes : bool, default=True
+        False for a body that only probes the folder. Nothing is published, and earlier staged work is kept.
+
+    Raises
+    ------
+    AlreadyPublished
+        If `out` already holds the result of this `submission`.
     """
     created = [] if is_remote(out) else [folder for folder in (out, *out.parents) if not folder.exists()]
     with first_contact(f"write to {out}"):
@@ -138,7 +171,7 @@ def recover(out: Path) -> None:
 
 
 def _identity(path: PurePath) -> object:
-    """On macOS, one folder's name may be spelt in any case."""
+    """Return the device and inode of `path` if it has them, else `path`. On macOS, names may differ only in case."""
     with suppress(OSError):
         if isinstance(path, Path) and (stat := path.stat()).st_ino:
             return stat.st_dev, stat.st_ino
@@ -146,6 +179,7 @@ def _identity(path: PurePath) -> object:
 
 
 def _abandon(staging: Staging) -> None:
+    """Clean up after an interrupt: finish publishing a sealed result, and delete the rest."""
     with briefly():
         finish_publishing(staging.lease)
         for _ in range(2):  # twice, as a task may have been writing
@@ -166,6 +200,7 @@ def _require_no_waiting_job(out: Path, overwrite: bool) -> None:
 
 
 def _require_writable_folder(out: Path, overwrite: bool) -> None:
+    """Raise `InputError` unless `out` is empty, or holds a result that may be overwritten."""
     if out.is_file():
         raise InputError(f"--out {out} is a file. Name a new or empty folder.")
     names = sorted({path.name for path in out.iterdir()} - {STAGING, *LEASE_FILES, *_LEFT_BY_FILE_MANAGERS})

@@ -1,11 +1,12 @@
-"""A job's hold on its folder.
+"""The lease that gives one job at a time the right to write to a result folder.
 
 The holder is whoever made the folder's newest claim. A claim is a numbered file that is created only if it is absent
 and is never rewritten, and a job that takes over deletes the older ones. So a job holds the folder for as long as its
 own claim is there, and one that has lost it cannot get it back.
 
-A job may take over once the holder is dead. On a disk, a file lock shows that. At a URL, it is silence in the status
-file or, on the holder's own machine, a file lock again.
+A job may take over once the holder is dead. On a disk, a free file lock shows that. At a URL, the holder is dead once
+its heartbeats in the status file have stopped for `EXPIRY_SECONDS` or, seen from its own machine, once a local file
+lock is free.
 """
 
 import json
@@ -44,18 +45,23 @@ class LeaseLost(ClusterError):
 
 @dataclass
 class Lease:
+    """A job's exclusive hold on the result folder `out`. Get one from `leased` or `claimed`."""
+
     out: Path
     claim: Path
+    """The numbered claim file. The lease is held for as long as that contains `token`."""
     token: str
+    """Unique to this lease."""
     owner: str
-    """Stays the same when a submitted job starts again on another worker."""
+    """The submission ID, which stays the same when a submitted job restarts on another worker, or else `token`."""
     last_status: Record | None = None
-    """What the status file is to say afterwards. None removes it."""
+    """What `release` leaves in the status file. None removes the file."""
 
     def is_held(self) -> bool:
         return read_record(self.claim).get("token") == self.token
 
     def require_held(self) -> None:
+        """Raise `LeaseLost` unless the lease is still held. Call it before each step that deletes or publishes."""
         if not self.is_held():
             raise LeaseLost(
                 f"This job no longer holds {self.out}: another job took it over, or it was deleted. "
@@ -63,11 +69,13 @@ class Lease:
             )
 
     def report(self, **status: object) -> None:
+        """Write `status` to the status file, or raise `LeaseLost`."""
         self.require_held()
         write_status(self.out, **{"token": self.token, "owner": self.owner} | status)
 
     @retried
     def release(self) -> None:
+        """Write `last_status` and remove the claim, unless the lease is already lost."""
         if self.is_held():
             if self.last_status:
                 with suppress(OSError):  # the disk may be full
@@ -82,7 +90,10 @@ class Lease:
 
 @contextmanager
 def leased(out: Path, progress: Progress, owner: str | None = None) -> Iterator[Lease]:
-    """Hold `out`, and report on `progress` there. Losing the hold stops the job."""
+    """Hold the lease on `out` during the body, while a heartbeat thread writes `progress` to the status file.
+
+    Losing the lease stops the job, through `progress.stop_reason`. See `claimed` for `owner`.
+    """
     done = threading.Event()
 
     def report() -> None:
@@ -113,7 +124,11 @@ def leased(out: Path, progress: Progress, owner: str | None = None) -> Iterator[
 
 @contextmanager
 def claimed(out: Path, owner: str | None = None) -> Iterator[Lease]:
-    """Hold `out` without a heartbeat, so only for a moment. A job displaces an earlier one of the same `owner`."""
+    """Hold the lease on `out` without a heartbeat, so only for a moment.
+
+    It raises `InputError` if a live job holds the folder. An earlier attempt with the same `owner` does not count: at a
+    URL it is displaced, and on a disk it is waited for.
+    """
     token = uuid.uuid4().hex
     with ExitStack() as stack:
         with first_contact(f"write to {out}"):
@@ -138,15 +153,18 @@ def claimed(out: Path, owner: str | None = None) -> Iterator[Lease]:
 
 
 def is_alive(out: Path) -> bool:
-    """Whether a job holds `out` and, as far as one can tell, still runs."""
+    """Return whether a job holds `out` and, as far as one can tell, still runs."""
     if is_remote(out):
         return any(_is_fresh(out, record) for record in _liveness_records(out, _read_claims(out)))
     return _is_locked(out / _LOCK)
 
 
 def _make_claim(out: Path, token: str, owner: str) -> Lease:
+    """Create the next numbered claim and delete the older ones, or raise if another job is alive or came first."""
     earlier = _read_claims(out)
-    if is_remote(out) and any(record["owner"] != owner and _is_fresh(out, record) for record in _liveness_records(out, earlier)):
+    if is_remote(out) and any(
+        record["owner"] != owner and _is_fresh(out, record) for record in _liveness_records(out, earlier)
+    ):
         raise _folder_busy_error(out)
     lease = Lease(out, out / _CLAIMS / str(number := max(earlier, default=0) + 1), token, owner)
     lease.claim.parent.mkdir(exist_ok=True)
@@ -173,18 +191,20 @@ def _read_claims(out: Path) -> dict[int, Record]:
 
 
 def _liveness_records(out: Path, claims: dict[int, Record]) -> list[Record]:
+    """Return the timestamped records that may show a live holder: the claims, and the status if it is running."""
     status = read_status(out)
     return [*filter(None, claims.values()), *[status] * (status.get("state") == "running")]
 
 
 def _is_fresh(out: Path, record: Record) -> bool:
+    """Return whether `record` has not expired, and its writer is not known to have ended."""
     lock_file = _lock_file_for(out, record.get("token", ""))
     has_ended = lock_file.exists() and not _is_locked(lock_file)
     return not has_ended and time.time() - record["time"] < EXPIRY_SECONDS
 
 
 def _lock_file_for(out: Path, token: str) -> Path:
-    """The file that a job keeps locked while its process lives."""
+    """Return the file that a job keeps locked while its process lives: in `out`, or a temporary one for a URL."""
     return Path(tempfile.gettempdir(), f"shoalwork-{Path(token).name}.lock") if is_remote(out) else out / _LOCK
 
 
@@ -203,7 +223,7 @@ def _locked(path: Path, out: Path, owner: str | None) -> Iterator[None]:
         try:
             lock.acquire(timeout=0.2)  # `status` holds it for a moment
         except Timeout:
-            # A submitted job waits for its former self, on a worker that is shutting down.
+            # A submitted job waits for its earlier attempt, on a worker that is shutting down.
             if owner is None or read_status(out).get("owner", owner) != owner:
                 raise _folder_busy_error(out) from None
     inode = path.stat().st_ino

@@ -17,6 +17,7 @@ _log = logging.getLogger(__name__)
 
 
 def installation() -> str:
+    """Describe the platform and the versions of Shoalwork, Python and the main libraries, in one line."""
     from importlib.metadata import version
 
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
@@ -25,10 +26,12 @@ def installation() -> str:
 
 
 def logged(verbose: bool) -> AbstractContextManager[None]:
+    """Return a context that sends our logs and Dask's to standard error if `verbose`, and otherwise does nothing."""
     return _logging_to_stderr() if verbose else nullcontext()
 
 
 def print_safely(text: str) -> None:
+    """Print `text` to standard error, without credentials and with control characters escaped."""
     print("\n".join(map(printable, without_credentials(text).splitlines())), file=sys.stderr, flush=True)
 
 

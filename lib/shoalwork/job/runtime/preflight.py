@@ -16,6 +16,7 @@ from shoalwork.tables.sources.inputs import Inputs
 
 
 def check_workers(client: Client, sources: Inputs, staging: Staging) -> None:
+    """Raise `InputError` if a worker cannot see a sample of the input files, or cannot write to the staging folder."""
     token, probe = uuid.uuid4().hex, staging.scratch / "probe"
     probe.write_text(token, "utf-8")
     workers = list(usable_workers(client))
@@ -29,7 +30,7 @@ def check_workers(client: Client, sources: Inputs, staging: Staging) -> None:
         if answer and not isinstance(answer, OSError)
     }
     for problem in problems.values():
-        addresses = listing(address for address, answer in problems.items() if answer == problem)
+        addresses = listing(address for address, other in problems.items() if other == problem)
         raise InputError(f"Worker {addresses} cannot {problem}. Use a URL or a folder that every machine can reach.")
 
 
@@ -39,6 +40,7 @@ async def _access_problem_on_worker(files: list[InputFile], out: Path, probe: Pa
 
 
 def _access_problem(files: list[InputFile], out: Path, probe: Path, token: str) -> str | None:
+    """Return what this worker fails to do, worded to follow "cannot", or None if it can reach everything."""
     action = ""
     try:
         with briefly():

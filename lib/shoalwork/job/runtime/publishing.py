@@ -13,15 +13,20 @@ SUMMARY = "summary.json"
 MANIFEST = ".shoalwork-manifest.json"
 STAGING = ".shoalwork-staging"
 MARKER = "resumable"
-"""In the staging folder, it names the attempt that a job may resume."""
+"""The file in the staging folder that names the attempt which a job may resume."""
 
 
 def seal(lease: Lease, result: Path) -> None:
-    """Mark the staged `result` as whole. From here on, any holder of the folder will finish publishing it."""
+    """Commit the staged `result` by writing its manifest, after checking that no file of the user's is in the way.
+
+    From here on, any holder of the lease will finish publishing it.
+    """
     out, names = lease.out, files_under(result)
     published = set(listed_files(out))
     for name in names:
-        if is_behind_link(out, name) or (name not in published and ((out / name).exists() or (out / name).is_symlink())):
+        if is_behind_link(out, name) or (
+            name not in published and ((out / name).exists() or (out / name).is_symlink())
+        ):
             raise InputError(f"{out / name} is in the way, and Shoalwork did not write it. Move it and run again.")
     wait_until_closed(out)
     draft = result.parent / MANIFEST
@@ -32,13 +37,18 @@ def seal(lease: Lease, result: Path) -> None:
 
 @retried
 def wait_until_closed(out: Path) -> None:
-    """Windows cannot replace a file that a program such as Excel has open, nor even rename it to its own name."""
+    """Wait until no other program has a file of the earlier result open.
+
+    Windows cannot replace a file that a program such as Excel has open, nor even rename it to its own name, which is
+    the test here.
+    """
     for name in () if is_remote(out) else listed_files(out):
         with suppress(FileNotFoundError):
             (out / name).rename(out / name)
 
 
 def sealed_result(out: Path) -> Path | None:
+    """Return the staged folder that is sealed but not yet fully published, if there is one."""
     root = out / STAGING
     if root.is_symlink() or not root.is_dir():
         return None
@@ -48,7 +58,11 @@ def sealed_result(out: Path) -> Path | None:
 
 @retried
 def finish_publishing(lease: Lease) -> None:
-    """The summary goes first and returns last, so a folder that has one holds a whole result."""
+    """Move the sealed result, if there is one, into the result folder in place of the earlier one.
+
+    It is safe to repeat after a crash. The old summary is removed first and the new one arrives after the other result
+    files, so a folder that has a summary holds a whole result.
+    """
     if not (result := sealed_result(out := lease.out)):
         return
     new_files, staged = listed_files(result), set(files_under(result))
@@ -71,7 +85,7 @@ def finish_publishing(lease: Lease) -> None:
 
 
 def listed_files(folder: Path) -> list[str]:
-    """The files that a run wrote, which are the only ones that a later run may remove."""
+    """Return the files in the manifest of `folder`: those that a run wrote, and that alone a later run may remove."""
     manifest = folder / MANIFEST
     try:
         names = json.loads(manifest.read_text("utf-8"))["files"] if manifest.exists() else []
@@ -83,6 +97,7 @@ def listed_files(folder: Path) -> list[str]:
 
 
 def is_behind_link(out: Path, name: str) -> bool:
+    """Return whether a folder between `out` and its file `name` is a symbolic link."""
     return any((out / parent).is_symlink() for parent in PurePosixPath(name).parents[:-1])
 
 

@@ -24,16 +24,19 @@ from shoalwork.tables.sources.inputs import Inputs
 
 
 def sources_of(inputs: list[Any], options: Common, saved_format: TableFormat | None = None) -> Inputs:
+    """Check that `--out` is given, and return the job's inputs. `saved_format` is the one that a model remembers."""
     if options.out is None:
         raise InputError("Say where the results go, with --out DIR.")
     return Inputs(inputs, read_options(options, saved_format))
 
 
 def cluster_profile(options: Common) -> Profile | None:
+    """Return the cluster profile that `options` ask for, or None if they ask for none."""
     return profile_of(options.cluster, Local(options.workers, options.threads_per_worker, options.memory_limit))
 
 
 def checked_place(options: Common, sources: Inputs, protected: Sequence[Path] = ()) -> Path:
+    """Return the path of `--out`, after checking that it overlaps neither the inputs nor the `protected` paths."""
     refuse_overlap(out := as_path(str(options.out)), [*protected, *sources.places])
     return out
 
@@ -47,7 +50,18 @@ def session(
     fingerprint: str | None = None,
     submission: str | None = None,
 ) -> Iterator[Staging]:
-    """Staged work that has the same `fingerprint` is kept, to be resumed."""
+    """Run the body as a job: with a leased result folder, a current Dask client and single-threaded BLAS.
+
+    What the body writes to `result` in the yielded `Staging` is published if it succeeds. A failure is recorded for
+    `status`, unless it is an `InputError` or the job was submitted, in which case its driver records it.
+
+    Parameters
+    ----------
+    protected : sequence of Path
+        What the job reads besides `sources`, such as a model, which `--out` must not overlap.
+    fingerprint, submission : str, optional
+        See `staged`. Staged work that has the same `fingerprint` is kept, to be resumed.
+    """
     profile, out = cluster_profile(options), checked_place(options, sources, protected)
     try:
         with ExitStack() as stack:
@@ -71,6 +85,7 @@ def session(
 
 @contextmanager
 def _reporting_performance(report_option: bool | str, staging: Staging) -> Iterator[None]:
+    """Write Dask's performance report on the body, to the path given or else into the result."""
     target = as_path(report_option) if isinstance(report_option, str) else staging.result / "performance.html"
     if target.parent == staging.out:
         target = staging.result / target.name

@@ -13,7 +13,7 @@ from shoalwork.report.text import printable, result_text
 
 
 def status_of(folder: str, verbose: bool = False) -> tuple[str, bool]:
-    """The text to show, and whether all is well."""
+    """Return the text that describes the job in `folder`, and False if it has failed or died, else True."""
     out = as_path(folder)
     with first_contact(f"open {out}"):
         status, has_result = read_status(out), (out / SUMMARY).exists()
@@ -32,5 +32,9 @@ def status_of(folder: str, verbose: bool = False) -> tuple[str, bool]:
         return "\n".join(map(printable, [f"failed: {status['error']}{earlier_result_note}", *details])), False
     where = f"stage {status['stage']} on {status['host']}"
     if is_alive(out):
-        return printable(f"running: {where}, {status['share']:.0%} through a pass, last heard {ago}.{earlier_result_note}"), True
-    return printable(f"dead: it stopped in {where}, {ago}. Run or submit the same job to resume it.{earlier_result_note}"), False
+        return printable(
+            f"running: {where}, {status['share']:.0%} through a pass, last heard {ago}.{earlier_result_note}"
+        ), True
+    return printable(
+        f"dead: it stopped in {where}, {ago}. Run or submit the same job to resume it.{earlier_result_note}"
+    ), False

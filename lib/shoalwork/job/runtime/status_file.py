@@ -1,4 +1,4 @@
-"""The file in a job's folder that says how the job is getting on."""
+"""The file in a job's folder that records its state, stage and latest heartbeat."""
 
 import json
 import socket
@@ -16,7 +16,7 @@ Record = dict[str, Any]
 
 
 def read_record(path: Path) -> Record:
-    """Empty if the file is absent, or is not whole."""
+    """Read a JSON object from `path`, or return an empty one if the file is absent or incomplete."""
     try:
         return dict(json.loads(path.read_text("utf-8")))
     except FileNotFoundError, NotADirectoryError, ValueError, TypeError:
@@ -24,10 +24,12 @@ def read_record(path: Path) -> Record:
 
 
 def read_status(out: Path) -> Record:
+    """Return the status record in the result folder `out`, which is empty if there is none."""
     return read_record(out / STATUS)
 
 
 def write_status(out: Path, **status: Any) -> None:
+    """Replace the status file with `status`, stripped of credentials and stamped with the host and the time."""
     safe = {name: without_credentials(value) if isinstance(value, str) else value for name, value in status.items()}
     text = json.dumps(safe | {"host": socket.gethostname(), "time": time.time()})
     if is_remote(out):
