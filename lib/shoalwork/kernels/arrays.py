@@ -19,9 +19,9 @@ def is_column_major(rows: Array) -> bool:
     return rows.strides[0] == rows.itemsize and (rows.shape[1] == 1 or not rows.flags.c_contiguous)
 
 
-def empty_in_layout(rows: Array, count: int, n_features: int, dtype: Any = None) -> Array:
+def empty_in_layout(rows: Array, n_rows: int, n_features: int, dtype: Any = None) -> Array:
     """An empty array in the layout of `rows`."""
-    return np.empty((count, n_features), dtype or rows.dtype, order="F" if is_column_major(rows) else "C")
+    return np.empty((n_rows, n_features), dtype or rows.dtype, order="F" if is_column_major(rows) else "C")
 
 
 def unit_stride(rows: Array) -> Array:
@@ -48,8 +48,8 @@ def weights_or_empty(weights: Array | None) -> Array:
     return EMPTY if weights is None else weights
 
 
-def cache_aligned(lines: int, lanes: int) -> Array:
+def cache_aligned(n_rows: int, n_columns: int) -> Array:
     """Float64 zeros that start on a cache line."""
-    memory = np.zeros(lines * lanes + 8)
+    memory = np.zeros(n_rows * n_columns + 8)
     skip = -memory.ctypes.data % 64 // 8
-    return memory[skip : skip + lines * lanes].reshape(lines, lanes)
+    return memory[skip : skip + n_rows * n_columns].reshape(n_rows, n_columns)

@@ -9,22 +9,22 @@ from shoalwork.kernels.jit import kernel
 def far_side_sums(rows: Array, weights: Array | None, labels: Array, centres: Array, axes: Array, cuts: Array) -> Array:
     """Sum over each cluster's rows with `(row - centre) . axis > cut`: their offsets, and last their mass."""
     sums = np.zeros((len(centres), rows.shape[1] + 1))
-    _far_halves(contiguous(rows), weights_or_empty(weights), labels, centres, axes, cuts, sums)
+    _far_side_sums(contiguous(rows), weights_or_empty(weights), labels, centres, axes, cuts, sums)
     return sums
 
 
 @kernel
-def _far_halves(
+def _far_side_sums(
     rows: Array, weights: Array, labels: Array, centres: Array, axes: Array, cuts: Array, sums: Array
 ) -> None:
     n_features = rows.shape[1]
     for row in range(len(rows)):
         label = np.uint64(labels[row])
-        along = 0.0
+        projection = 0.0
         for column in range(n_features):
-            along += (rows[row, column] - centres[label, column]) * axes[label, column]
+            projection += (rows[row, column] - centres[label, column]) * axes[label, column]
         # A zero weight is cheaper than a branch that goes either way half the time.
-        weight = (weights[row] if len(weights) else 1.0) * (along > cuts[label])
+        weight = (weights[row] if len(weights) else 1.0) * (projection > cuts[label])
         for column in range(n_features):
             sums[label, column] += weight * (rows[row, column] - centres[label, column])
         sums[label, n_features] += weight

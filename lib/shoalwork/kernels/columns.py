@@ -21,7 +21,7 @@ def column_sums(rows: Array, weights: Array | None, origin: Array) -> Array:
         _sum_columns(rows.T, weights_or_empty(weights), origin, sums)
     else:
         if weights is None:
-            long_rows, rows = _abreast(rows)
+            long_rows, rows = _join_rows(rows)
             long_sums = np.zeros((5, long_rows.shape[1]))
             _sum_rows(long_rows, EMPTY, np.resize(origin, long_rows.shape[1]), long_sums)
             sums += long_sums.reshape(5, -1, len(origin)).sum(axis=1)
@@ -37,7 +37,7 @@ def scale_columns(rows: Array, scaling: Array, result: Array) -> None:
         _scale_columns(rows.T, scaling, result.T)
     else:
         if rows.size > 2**14:
-            (long_rows, rows), (long_result, result) = _abreast(rows), _abreast(result)
+            (long_rows, rows), (long_result, result) = _join_rows(rows), _join_rows(result)
             _scale_rows(long_rows, np.tile(scaling, long_rows.shape[1] // rows.shape[1]), long_result)
         _scale_rows(rows, scaling, result)
 
@@ -52,10 +52,10 @@ def column_extremes(rows: Array) -> Array:
     """A line of minima and a line of maxima, which pass over NaN."""
     if is_column_major(rows := unit_stride(rows)):
         return np.array([np.fmin.reduce(rows, initial=np.inf), np.fmax.reduce(rows, initial=-np.inf)], np.float64)
-    (long_rows, rest), extremes = _abreast(rows), []
-    for pick, initial in ((np.fmin, np.inf), (np.fmax, -np.inf)):
-        few = pick.reduce(long_rows, initial=initial).reshape(-1, rows.shape[1])
-        extremes.append(pick.reduce(np.concatenate((few, rest))))
+    (long_rows, rest), extremes = _join_rows(rows), []
+    for ufunc, initial in ((np.fmin, np.inf), (np.fmax, -np.inf)):
+        partial_extremes = ufunc.reduce(long_rows, initial=initial).reshape(-1, rows.shape[1])
+        extremes.append(ufunc.reduce(np.concatenate((partial_extremes, rest))))
     return np.array(extremes, np.float64)
 
 
@@ -64,27 +64,27 @@ def column_major(rows: Array) -> Array:
     if rows.strides[0] == rows.itemsize:
         return rows
     result = np.empty(rows.shape, rows.dtype, order="F")
-    size = max(64, 2**13 // rows.shape[1])
-    for first in range(0, len(rows), size):
-        result[first : first + size] = rows[first : first + size]
+    chunk_rows = max(64, 2**13 // rows.shape[1])
+    for start in range(0, len(rows), chunk_rows):
+        result[start : start + chunk_rows] = rows[start : start + chunk_rows]
     return result
 
 
-def _abreast(rows: Array) -> tuple[Array, Array]:
+def _join_rows(rows: Array) -> tuple[Array, Array]:
     """Narrow row-major rows side by side, which gives a loop enough to vectorize, and the rows left over."""
-    count = max(1, 512 // rows.shape[1] // 8 * 8)
-    whole = len(rows) // count * count
-    return rows[:whole].reshape(-1, count * rows.shape[1]), rows[whole:]
+    n_joined = max(1, 512 // rows.shape[1] // 8 * 8)
+    n_used = len(rows) // n_joined * n_joined
+    return rows[:n_used].reshape(-1, n_joined * rows.shape[1]), rows[n_used:]
 
 
 @helper
 def _terms(value: float, weight: float) -> tuple[float, float, float, float, float]:
-    counts = (value == value) & (weight > 0)
-    offset = value if counts else 0.0
+    is_counted = (value == value) & (weight > 0)
+    offset = value if is_counted else 0.0
     square = offset * offset
-    gap = 0.0 if value == value else 1.0
+    missing = 0.0 if value == value else 1.0
     fourth = weight * square * square + (TRACE if offset != 0 else 0.0)
-    return weight if counts else 0.0, weight * offset, weight * square, fourth, gap
+    return weight if is_counted else 0.0, weight * offset, weight * square, fourth, missing
 
 
 @any_layout_kernel
@@ -92,12 +92,12 @@ def _sum_columns(columns: Array, weights: Array, origin: Array, sums: Array) -> 
     for column in range(len(columns)):
         values = np.ascontiguousarray(columns[column])  # a view that the compiler knows to be dense
         centre = origin[column]
-        mass = total = squares = fourths = gaps = 0.0
+        mass = total = squares = fourths = n_missing = 0.0
         for row in range(len(values)):
             a, b, c, d, e = _terms(values[row] - centre, weights[row] if len(weights) else 1.0)
-            mass, total, squares, fourths, gaps = mass + a, total + b, squares + c, fourths + d, gaps + e
-        for line, value in enumerate((mass, total, squares, fourths, gaps)):
-            sums[line, column] = value
+            mass, total, squares, fourths, n_missing = mass + a, total + b, squares + c, fourths + d, n_missing + e
+        for statistic, value in enumerate((mass, total, squares, fourths, n_missing)):
+            sums[statistic, column] = value
 
 
 @kernel
@@ -122,9 +122,9 @@ def _scaled(value: float, origin: float, factor: float, fill: float) -> float:
 def _scale_columns(columns: Array, scaling: Array, result: Array) -> None:
     for column in range(len(columns)):
         values, scaled = np.ascontiguousarray(columns[column]), np.ascontiguousarray(result[column])
-        centre, times, gap = scaling[ORIGIN, column], scaling[FACTOR, column], scaling[FILL, column]
+        origin, factor, fill = scaling[ORIGIN, column], scaling[FACTOR, column], scaling[FILL, column]
         for row in range(len(values)):
-            scaled[row] = _scaled(values[row], centre, times, gap)
+            scaled[row] = _scaled(values[row], origin, factor, fill)
 
 
 @kernel
@@ -136,14 +136,17 @@ def _scale_rows(rows: Array, scaling: Array, result: Array) -> None:
 
 
 @any_layout_kernel
-def _count_not_finite(lines: Array) -> tuple[int, int]:
-    gaps = infinite = 0
-    for line in range(len(lines)):
-        values = np.ascontiguousarray(lines[line])
+def _count_not_finite(rows: Array) -> tuple[int, int]:
+    n_missing = n_infinite = 0
+    for row in range(len(rows)):
+        values = np.ascontiguousarray(rows[row])
         zero = values.dtype.type(0)
         probe = zero
-        for at in range(len(values)):
-            probe += values[at] * zero
-        for at in range(len(values) if probe != 0 else 0):
-            gaps, infinite = gaps + (values[at] != values[at]), infinite + (abs(values[at]) == np.inf)
-    return gaps, infinite
+        for index in range(len(values)):
+            probe += values[index] * zero
+        for index in range(len(values) if probe != 0 else 0):
+            n_missing, n_infinite = (
+                n_missing + (values[index] != values[index]),
+                n_infinite + (abs(values[index]) == np.inf),
+            )
+    return n_missing, n_infinite

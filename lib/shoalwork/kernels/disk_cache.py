@@ -14,7 +14,7 @@ import numpy as np
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 # Read on import, so that an upgrade under a running process cannot file old code as new.
-_SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
+_SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 def entry_path(kernel: str, signature: object, cpu: object) -> Path:
@@ -43,4 +43,4 @@ def _digest(path: Path, content: bytes) -> bytes:
 @cache
 def _folder() -> Path:
     root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(root, "shoalwork", _SOURCE.hexdigest()[:16])
+    return Path(root, "shoalwork", _SOURCE_HASH.hexdigest()[:16])

@@ -10,25 +10,32 @@ from shoalwork.kernels.jit import kernel
 WEIGHT, SQUARE, DISTANCE, CENTROID_SILHOUETTE = range(4)
 
 
-def add_dispersion_sums(labels: Array, weights: Array | None, squares: Array, margins: Array, sums: Array) -> Array:
+def add_dispersion_sums(
+    labels: Array, weights: Array | None, squared_distances: Array, margins: Array, sums: Array
+) -> Array:
     """From each row's squared distance to its centre, and by how much that to the nearest other centre exceeds it."""
-    _add_spreads(labels, weights_or_empty(weights), squares, margins, sums, np.empty((2, 512)))
+    _add_dispersion_sums(labels, weights_or_empty(weights), squared_distances, margins, sums, np.empty((2, 512)))
     return sums
 
 
 @kernel
-def _add_spreads(labels: Array, weights: Array, squares: Array, margins: Array, sums: Array, scratch: Array) -> None:
-    for first in range(0, len(labels), scratch.shape[1]):
-        count = min(scratch.shape[1], len(labels) - first)
-        for lane in range(count):  # apart from the sums, so that the roots vectorize
-            row = np.uint64(first + lane)
-            own, other = math.sqrt(squares[row]), math.sqrt(abs(squares[row] + margins[row]))
-            scratch[0, lane] = own
-            scratch[1, lane] = (other - own) / max(max(own, other), 1e-300)
-        for lane in range(count):
-            row = np.uint64(first + lane)
+def _add_dispersion_sums(
+    labels: Array, weights: Array, squared_distances: Array, margins: Array, sums: Array, scratch: Array
+) -> None:
+    for start in range(0, len(labels), scratch.shape[1]):
+        n_rows = min(scratch.shape[1], len(labels) - start)
+        for lane in range(n_rows):  # apart from the sums, so that the roots vectorize
+            row = np.uint64(start + lane)
+            distance, other_distance = (
+                math.sqrt(squared_distances[row]),
+                math.sqrt(abs(squared_distances[row] + margins[row])),
+            )
+            scratch[0, lane] = distance
+            scratch[1, lane] = (other_distance - distance) / max(max(distance, other_distance), 1e-300)
+        for lane in range(n_rows):
+            row = np.uint64(start + lane)
             label, weight = np.uint64(labels[row]), weights[row] if len(weights) else 1.0
             sums[label, WEIGHT] += weight
-            sums[label, SQUARE] += weight * squares[row]
+            sums[label, SQUARE] += weight * squared_distances[row]
             sums[label, DISTANCE] += weight * scratch[0, lane]
             sums[label, CENTROID_SILHOUETTE] += weight * scratch[1, lane]

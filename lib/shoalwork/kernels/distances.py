@@ -7,9 +7,9 @@ import numpy as np
 from shoalwork.kernels.arrays import Array, unit_stride
 from shoalwork.kernels.jit import any_layout_kernel, bare_helper
 from shoalwork.kernels.simd.tiles import (
+    make_row_sweep,
     panels_of,
     sweep_squared_distances,
-    sweeping_rows,
 )
 from shoalwork.kernels.simd.vectors import multiply, splat, square_root
 
@@ -17,7 +17,7 @@ from shoalwork.kernels.simd.vectors import multiply, splat, square_root
 def squared_distances(rows: Array, points: Array) -> Array:
     """In float64, with one line for each of `points` and one column for each of `rows`."""
     result = np.empty((len(points), len(rows)))
-    _measure(rows, panels_of(points, np.float64), 1.0, False, result.T)
+    _check_and_measure(rows, panels_of(points, np.float64), 1.0, False, result.T)
     return result
 
 
@@ -25,25 +25,25 @@ def write_distances(rows: Array, points: Array, result: Array) -> None:
     """In the precision of `result`, which has one line for each of `rows`."""
     # In units of the largest coordinate, float32 has room for the squares. A power of two adds no rounding.
     unit = 2.0 ** np.clip(np.frexp(np.abs(points).max())[1] - 16, -100, 100) if points.any() else 1.0
-    _measure(rows, panels_of(points / unit, result.dtype), float(unit), True, result)
+    _check_and_measure(rows, panels_of(points / unit, result.dtype), float(unit), True, result)
 
 
-def _measure(rows: Array, panels: Array, unit: float, roots: bool, result: Array) -> None:
+def _check_and_measure(rows: Array, panels: Array, unit: float, take_root: bool, result: Array) -> None:
     if rows.shape[1] != panels.shape[1]:
         raise ValueError(f"The rows have {rows.shape[1]} columns but the points have {panels.shape[1]}.")
     scaling = np.repeat([[0.0], [1 / unit], [np.nan]], rows.shape[1], axis=1)
-    _distances(unit_stride(rows), scaling, panels, unit, roots, result)
+    _distances(unit_stride(rows), scaling, panels, unit, take_root, result)
 
 
 @any_layout_kernel
-def _distances(rows: Array, scaling: Array, panels: Array, unit: float, roots: bool, result: Array) -> None:
-    _sweep_distances(rows, scaling, panels, (unit, roots), result)
+def _distances(rows: Array, scaling: Array, panels: Array, unit: float, take_root: bool, result: Array) -> None:
+    _sweep_distances(rows, scaling, panels, (unit, take_root), result)
 
 
 @bare_helper
-def _in_own_units(squares: Any, setting: tuple[float, bool]) -> Any:
-    unit, roots = setting
-    return multiply(square_root(squares), splat(unit, squares)) if roots else squares
+def _finish_distances(squares: Any, argument: tuple[float, bool]) -> Any:
+    unit, take_root = argument
+    return multiply(square_root(squares), splat(unit, squares)) if take_root else squares
 
 
-_sweep_distances = sweeping_rows(sweep_squared_distances, _in_own_units)
+_sweep_distances = make_row_sweep(sweep_squared_distances, _finish_distances)

@@ -37,26 +37,29 @@ def strict_helper[Function: Callable[..., Any]](function: Function) -> Function:
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep the machine code on disk."""
-    return cast(Function, _cached(function, _OPTIONS))
+    return cast(Function, _njit_with_disk_cache(function, _OPTIONS))
 
 
 def strict_kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    return cast(Function, _cached(function, _STRICT))
+    return cast(Function, _njit_with_disk_cache(function, _STRICT))
 
 
 def any_layout_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that goes by the strides of its first array, and of any `result`, so that it is compiled just once."""
-    names, compiling = list(inspect.signature(function).parameters), threading.Lock()
+    names, compile_lock = list(inspect.signature(function).parameters), threading.Lock()
     by_signature: dict[tuple[Any, ...], Any] = {}
     by_traits: dict[tuple[Any, ...], Any] = {}
 
     def compiled_for(arguments: tuple[Any, ...]) -> Any:
         first, *rest = map(numba.typeof, arguments)
-        rest = [kind.copy(layout="A") if name == "result" else kind for name, kind in zip(names[1:], rest, strict=True)]
+        rest = [
+            numba_type.copy(layout="A") if name == "result" else numba_type
+            for name, numba_type in zip(names[1:], rest, strict=True)
+        ]
         signature = first.copy(layout="A", readonly=True), *rest
-        with compiling:
+        with compile_lock:
             if signature not in by_signature:
-                (dispatcher := _cached(function, _OPTIONS)).compile(signature)
+                (dispatcher := _njit_with_disk_cache(function, _OPTIONS)).compile(signature)
                 dispatcher.disable_compile()  # so that it takes each layout for the general one
                 by_signature[signature] = dispatcher
         return by_signature[signature]
@@ -65,7 +68,12 @@ def any_layout_kernel[Function: Callable[..., Any]](function: Function) -> Funct
     def call(*arguments: Any) -> Any:
         # These settle an argument's type, and are many times quicker to find than `numba.typeof`.
         traits = tuple(
-            [(own.dtype, own.ndim, own.flags.num) if isinstance(own, np.ndarray) else type(own) for own in arguments]
+            [
+                (argument.dtype, argument.ndim, argument.flags.num)
+                if isinstance(argument, np.ndarray)
+                else type(argument)
+                for argument in arguments
+            ]
         )
         if (dispatcher := by_traits.get(traits)) is None:
             dispatcher = by_traits[traits] = compiled_for(arguments)
@@ -74,6 +82,6 @@ def any_layout_kernel[Function: Callable[..., Any]](function: Function) -> Funct
     return cast(Function, call)
 
 
-def _cached[Function: Callable[..., Any]](function: Function, options: dict[str, Any]) -> Any:
+def _njit_with_disk_cache[Function: Callable[..., Any]](function: Function, options: dict[str, Any]) -> Any:
     cache_on_disk(dispatcher := numba.njit(**options)(function))
     return dispatcher

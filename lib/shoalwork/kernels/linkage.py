@@ -7,127 +7,137 @@ from shoalwork.kernels.jit import strict_helper, strict_kernel
 
 LINKAGES = ("ward", "single", "complete", "average")
 _WARD, _SINGLE, _COMPLETE = range(3)
-_SCAN = 256
+_CHUNK_SIZE = 256
 
 
 def ward_merges(points: Array, sizes: Array) -> Array:
     """One line for each merge, in no order: a member of each side, and the height. It needs no distance matrix."""
     centres = np.zeros((-(-points.shape[1] // 4) * 4, len(points)))  # costs take four columns at a time
     centres[: points.shape[1]] = (points - points[len(points) // 2]).T
-    return _merges(centres, np.empty(0), sizes, _WARD)
+    return _agglomerate(centres, np.empty(0), sizes, _WARD)
 
 
 def matrix_merges(distances: Array, sizes: Array, linkage: str) -> Array:
     """The same from condensed `distances`, which are overwritten. For Ward they are the inertia that a merge adds."""
-    return _merges(np.empty((0, len(sizes))), distances, sizes, LINKAGES.index(linkage))
+    return _agglomerate(np.empty((0, len(sizes))), distances, sizes, LINKAGES.index(linkage))
 
 
-def _merges(centres: Array, distances: Array, sizes: Array, linkage: int) -> Array:
-    count = len(sizes)
-    merges, scratch = np.empty((count - 1, 3)), (np.arange(count), np.empty(count, np.intp), np.empty(count))
-    _chain(centres, distances, np.array(sizes, np.float64), linkage, merges, *scratch)
+def _agglomerate(centres: Array, distances: Array, sizes: Array, linkage: int) -> Array:
+    n_points = len(sizes)
+    merges, scratch = (
+        np.empty((n_points - 1, 3)),
+        (np.arange(n_points), np.empty(n_points, np.intp), np.empty(n_points)),
+    )
+    _nn_chain(centres, distances, np.array(sizes, np.float64), linkage, merges, *scratch)
     if linkage == _WARD:
         merges[:, 2] = np.sqrt(2 * np.maximum(merges[:, 2], 0))
     return merges
 
 
 @strict_kernel
-def _chain(
+def _nn_chain(
     centres: Array,
     distances: Array,
     sizes: Array,
     linkage: int,
     merges: Array,
-    names: Array,
+    representatives: Array,
     chain: Array,
     costs: Array,
 ) -> None:
     # The live clusters fill the start of `centres`, `sizes` and `names`, in their first order.
-    total, length = len(sizes), 0
-    for merge in range(total - 1):
-        live = total - merge
-        if not length:
-            chain[0], length = 0, 1
+    n_points, chain_length = len(sizes), 0
+    for merge in range(n_points - 1):
+        n_active = n_points - merge
+        if not chain_length:
+            chain[0], chain_length = 0, 1
         while True:
-            tip = chain[length - 1]
+            tip = chain[chain_length - 1]
             if len(centres):
-                _ward_costs(centres, sizes, tip, live, costs)
+                _ward_costs(centres, sizes, tip, n_active, costs)
             else:
-                for other in range(live):
-                    costs[other] = distances[_entry(names[tip], names[other], total)] if other != tip else 0.0
+                for other in range(n_active):
+                    costs[other] = (
+                        distances[_condensed_index(representatives[tip], representatives[other], n_points)]
+                        if other != tip
+                        else 0.0
+                    )
             costs[tip] = np.inf
             # The previous link wins a tie, or the chain could run in a circle.
-            nearest = chain[length - 2] if length > 1 else int(tip == 0)
-            nearest = _cheapest(costs, live, nearest)
-            least = costs[nearest]
-            if length > 1 and nearest == chain[length - 2]:
+            nearest = chain[chain_length - 2] if chain_length > 1 else int(tip == 0)
+            nearest = _argmin(costs, n_active, nearest)
+            min_cost = costs[nearest]
+            if chain_length > 1 and nearest == chain[chain_length - 2]:
                 break
-            chain[length], length = nearest, length + 1
-        gone, kept, length = min(tip, nearest), max(tip, nearest), length - 2
-        merges[merge, 0], merges[merge, 1], merges[merge, 2] = names[gone], names[kept], least
-        share = sizes[gone] / (sizes[gone] + sizes[kept])
-        for other in range(0 if len(centres) else live):
-            if other != gone and other != kept:
-                entry = _entry(names[kept], names[other], total)
-                a, b = distances[_entry(names[gone], names[other], total)], distances[entry]
+            chain[chain_length], chain_length = nearest, chain_length + 1
+        removed, kept, chain_length = min(tip, nearest), max(tip, nearest), chain_length - 2
+        merges[merge, 0], merges[merge, 1], merges[merge, 2] = representatives[removed], representatives[kept], min_cost
+        fraction = sizes[removed] / (sizes[removed] + sizes[kept])
+        for other in range(0 if len(centres) else n_active):
+            if other != removed and other != kept:
+                entry = _condensed_index(representatives[kept], representatives[other], n_points)
+                a, b = (
+                    distances[_condensed_index(representatives[removed], representatives[other], n_points)],
+                    distances[entry],
+                )
                 # Lance and Williams (1967); without `third`, the plain mean.
-                third = sizes[other] if linkage == _WARD else 0.0
-                mean = (sizes[gone] + third) * a + (sizes[kept] + third) * b - third * least
-                mean /= sizes[gone] + sizes[kept] + third
+                other_size = sizes[other] if linkage == _WARD else 0.0
+                mean = (sizes[removed] + other_size) * a + (sizes[kept] + other_size) * b - other_size * min_cost
+                mean /= sizes[removed] + sizes[kept] + other_size
                 distances[entry] = min(a, b) if linkage == _SINGLE else max(a, b) if linkage == _COMPLETE else mean
         for column in range(len(centres)):
-            centres[column, kept] += share * (centres[column, gone] - centres[column, kept])
-            _close_up(centres[column], gone, live)
-        sizes[kept] += sizes[gone]
-        _close_up(sizes, gone, live)
-        _close_up(names, gone, live)
-        for link in range(length):
-            chain[link] -= chain[link] > gone
+            centres[column, kept] += fraction * (centres[column, removed] - centres[column, kept])
+            _delete_at(centres[column], removed, n_active)
+        sizes[kept] += sizes[removed]
+        _delete_at(sizes, removed, n_active)
+        _delete_at(representatives, removed, n_active)
+        for link in range(chain_length):
+            chain[link] -= chain[link] > removed
 
 
 @strict_helper
-def _cheapest(costs: Array, live: int, best: int) -> int:
-    for first in range(0, live, _SCAN):
-        own, least, cheaper = costs[first : min(first + _SCAN, live)], costs[best], 0
-        for place in range(len(own)):  # counting vectorizes, and seldom finds any
-            cheaper += own[place] < least
-        for place in range(len(own) if cheaper else 0):
-            if own[place] < least:
-                best, least = first + place, own[place]
+def _argmin(costs: Array, n_active: int, best: int) -> int:
+    for start in range(0, n_active, _CHUNK_SIZE):
+        chunk, min_cost, n_cheaper = costs[start : min(start + _CHUNK_SIZE, n_active)], costs[best], 0
+        for index in range(len(chunk)):  # counting vectorizes, and seldom finds any
+            n_cheaper += chunk[index] < min_cost
+        for index in range(len(chunk) if n_cheaper else 0):
+            if chunk[index] < min_cost:
+                best, min_cost = start + index, chunk[index]
     return best
 
 
 @strict_helper
-def _entry(a: int, b: int, total: int) -> int:
+def _condensed_index(a: int, b: int, n_points: int) -> int:
     low, high = min(a, b), max(a, b)
-    return total * low - low * (low + 1) // 2 + high - low - 1
+    return n_points * low - low * (low + 1) // 2 + high - low - 1
 
 
 @strict_helper
-def _close_up(values: Array, gone: int, live: int) -> None:
-    rest = values[gone:live]
-    for place in range(len(rest) - 1):
-        rest[place] = rest[place + 1]
+def _delete_at(values: Array, removed: int, n_active: int) -> None:
+    rest = values[removed:n_active]
+    for index in range(len(rest) - 1):
+        rest[index] = rest[index + 1]
 
 
 @strict_helper
-def _ward_costs(centres: Array, sizes: Array, tip: int, live: int, costs: Array) -> None:
-    for first in range(0, live, _SCAN):
-        own = costs[first : min(first + _SCAN, live)]
-        for place in range(len(own)):
-            own[place] = 0.0
+def _ward_costs(centres: Array, sizes: Array, tip: int, n_active: int, costs: Array) -> None:
+    for start in range(0, n_active, _CHUNK_SIZE):
+        chunk = costs[start : min(start + _CHUNK_SIZE, n_active)]
+        for index in range(len(chunk)):
+            chunk[index] = 0.0
         for column in range(0, len(centres), 4):
-            a, b = centres[column, first:], centres[column + 1, first:]
-            c, d = centres[column + 2, first:], centres[column + 3, first:]
+            a, b = centres[column, start:], centres[column + 1, start:]
+            c, d = centres[column + 2, start:], centres[column + 3, start:]
             w, x, y, z = (
                 centres[column, tip],
                 centres[column + 1, tip],
                 centres[column + 2, tip],
                 centres[column + 3, tip],
             )
-            for place in range(len(own)):
-                e, f, g, h = a[place] - w, b[place] - x, c[place] - y, d[place] - z
-                own[place] = own[place] + e * e + f * f + g * g + h * h
-        others, size = sizes[first:], sizes[tip]
-        for place in range(len(own)):
-            own[place] *= size * others[place] / (size + others[place])
+            for index in range(len(chunk)):
+                e, f, g, h = a[index] - w, b[index] - x, c[index] - y, d[index] - z
+                chunk[index] = chunk[index] + e * e + f * f + g * g + h * h
+        other_sizes, size = sizes[start:], sizes[tip]
+        for index in range(len(chunk)):
+            chunk[index] *= size * other_sizes[index] / (size + other_sizes[index])

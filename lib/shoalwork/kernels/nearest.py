@@ -13,14 +13,14 @@ from shoalwork.errors import NOT_SQUARABLE, InputError
 from shoalwork.kernels.arrays import EMPTY, Array, cache_aligned, unit_stride, weights_or_empty
 from shoalwork.kernels.jit import any_layout_kernel, bare_helper, helper, strict_kernel
 from shoalwork.kernels.simd.load_store import load8, load8x8_rows, store8
-from shoalwork.kernels.simd.tiles import FACTOR, FILL, ORIGIN, PANEL, aligned, fill_tile, new_tile, sweep_products
+from shoalwork.kernels.simd.tiles import FACTOR, FILL, ORIGIN, PANEL, aligned_zeros, fill_tile, new_tile, sweep_products
 from shoalwork.kernels.simd.vectors import add, load, multiply_add, splat, store, subtract, sum_lanes, where_less
 
 MASS, ERROR, UTILITY = -3, -2, -1
 """The last columns of the sums. A centre's utility is the error that removing it would add."""
 
 _BEST, _SECOND, _LABEL, _NORM = range(4)
-_PILOTS = 9
+_MAX_SAMPLED_CENTRES = 9
 _NO_LABELS = np.empty(0, np.int32)
 
 
@@ -47,38 +47,38 @@ class Assignment(NamedTuple):
 
 
 def pack_centres(points: Array) -> PackedCentres:
-    count, n_features = points.shape
-    panels = -(-count // PANEL)
+    n_clusters, n_features = points.shape
+    n_panels = -(-n_clusters // PANEL)
     centres = PackedCentres(
-        cache_aligned(count, -(-n_features // 8) * 8),
+        cache_aligned(n_clusters, -(-n_features // 8) * 8),
         np.empty((3, n_features)),
-        np.zeros((panels, n_features, PANEL), np.float32),
-        np.empty(panels * PANEL, np.float32),
+        np.zeros((n_panels, n_features, PANEL), np.float32),
+        np.empty(n_panels * PANEL, np.float32),
     )
     centres.centres[:, :n_features] = points
-    _pack(*centres, *np.zeros((2, min(count, _PILOTS))))
+    _pack_centres(*centres, *np.zeros((2, min(n_clusters, _MAX_SAMPLED_CENTRES))))
     return centres
 
 
 def nearest(rows: Array, centres: PackedCentres) -> Array:
     labels = np.empty(len(rows), np.int32)
-    _run(rows, None, centres, labels, EMPTY, EMPTY, centres.centres[:0])
+    _check_and_assign(rows, None, centres, labels, EMPTY, EMPTY, centres.centres[:0])
     return labels
 
 
 def add_rows(rows: Array, weights: Array | None, centres: PackedCentres, sums: Array) -> None:
     """Add `rows` to the `sums` of their nearest centres."""
-    _run(rows, weights, centres, _NO_LABELS, EMPTY, EMPTY, sums)
+    _check_and_assign(rows, weights, centres, _NO_LABELS, EMPTY, EMPTY, sums)
 
 
 def assign(rows: Array, centres: PackedCentres, weights: Array | None = None, sums: Array | None = None) -> Assignment:
     """Label and measure `rows`, and add them to `sums` if those are given."""
     result = Assignment(np.empty(len(rows), np.int32), np.empty(len(rows)), np.empty(len(rows)))
-    _run(rows, weights, centres, *result, centres.zero_sums() if sums is None else sums)
+    _check_and_assign(rows, weights, centres, *result, centres.zero_sums() if sums is None else sums)
     return result
 
 
-def _run(rows: Array, weights: Array | None, centres: PackedCentres, *results: Array) -> None:
+def _check_and_assign(rows: Array, weights: Array | None, centres: PackedCentres, *results: Array) -> None:
     if rows.shape[1] != centres.panels.shape[1]:
         raise ValueError(f"The rows have {rows.shape[1]} columns but the centres have {centres.panels.shape[1]}.")
     if not _assign(unit_stride(rows), weights_or_empty(weights), *centres, *results):
@@ -86,26 +86,26 @@ def _run(rows: Array, weights: Array | None, centres: PackedCentres, *results: A
 
 
 @strict_kernel
-def _pack(points: Array, scaling: Array, panels: Array, norms: Array, values: Array, reach: Array) -> None:
-    count, n_features, some = len(points), scaling.shape[1], len(values)
+def _pack_centres(centres: Array, scaling: Array, panels: Array, norms: Array, values: Array, radii: Array) -> None:
+    n_clusters, n_features, n_sampled = len(centres), scaling.shape[1], len(values)
     # Medians, because one wild centre would drag a mean away from all the others.
     for column in range(n_features):
-        for pilot in range(some):
-            values[pilot] = points[pilot * count // some, column]
+        for sampled in range(n_sampled):
+            values[sampled] = centres[sampled * n_clusters // n_sampled, column]
         scaling[ORIGIN, column] = _median(values)
-        for pilot in range(some):
-            reach[pilot] = max(reach[pilot], abs(values[pilot] - scaling[ORIGIN, column]))
-    typical = _median(reach)
-    scale = 1.0 / max(typical, 1e-150) if typical > 0 else 1.0
+        for sampled in range(n_sampled):
+            radii[sampled] = max(radii[sampled], abs(values[sampled] - scaling[ORIGIN, column]))
+    typical_radius = _median(radii)
+    scale = 1.0 / max(typical_radius, 1e-150) if typical_radius > 0 else 1.0
     for column in range(n_features):
         scaling[FACTOR, column], scaling[FILL, column] = scale, np.nan
     for centre in range(len(norms)):
         norm = 0.0
-        for column in range(n_features if centre < count else 0):
-            value = np.float32((points[centre, column] - scaling[ORIGIN, column]) * scale)
+        for column in range(n_features if centre < n_clusters else 0):
+            value = np.float32((centres[centre, column] - scaling[ORIGIN, column]) * scale)
             panels[centre // PANEL, column, centre % PANEL] = -2 * value
             norm += np.float64(value) * value
-        norms[centre] = norm if centre < count else np.inf
+        norms[centre] = norm if centre < n_clusters else np.inf
 
 
 @bare_helper
@@ -123,7 +123,7 @@ def _median(values: Array) -> float:
 def _assign(
     rows: Array,
     weights: Array,
-    points: Array,
+    centres: Array,
     scaling: Array,
     panels: Array,
     norms: Array,
@@ -135,24 +135,28 @@ def _assign(
     """Stop, and return False, at a row that is at no finite distance from any centre."""
     n_features = rows.shape[1]
     tile, ranks = new_tile(n_features, norms, 1), new_tile(4, norms, 1)
-    lanes = tile.shape[1]
-    own, gaps, turned = np.empty(lanes, np.int32), np.empty(lanes), aligned(8, points.shape[1], points)
-    for first in range(0, len(rows), lanes):
-        count = min(lanes, len(rows) - first)
-        fill_tile(rows, first, count, scaling, tile)
+    n_lanes = tile.shape[1]
+    tile_labels, tile_margins, row_buffer = (
+        np.empty(n_lanes, np.int32),
+        np.empty(n_lanes),
+        aligned_zeros(8, centres.shape[1], centres),
+    )
+    for start in range(0, len(rows), n_lanes):
+        n_rows = min(n_lanes, len(rows) - start)
+        fill_tile(rows, start, n_rows, scaling, tile)
         _rank_tile(tile, panels, norms, ranks)
-        if _read_ranks(ranks, count, n_features, scaling[FACTOR, 0], own, gaps):
-            for lane in range(count):
-                if gaps[lane] < 0:
-                    own[lane], gaps[lane] = _rank_exactly(rows, first + lane, points, turned[0])
-                    if own[lane] < 0:
+        if _read_ranks(ranks, n_rows, n_features, scaling[FACTOR, 0], tile_labels, tile_margins):
+            for lane in range(n_rows):
+                if tile_margins[lane] < 0:
+                    tile_labels[lane], tile_margins[lane] = _rank_exactly(rows, start + lane, centres, row_buffer[0])
+                    if tile_labels[lane] < 0:
                         return False
-        for lane in range(count if len(labels) else 0):
-            labels[np.uint64(first + lane)] = own[lane]
-        for lane in range(count if len(margins) else 0):
-            margins[np.uint64(first + lane)] = gaps[lane]
+        for lane in range(n_rows if len(labels) else 0):
+            labels[np.uint64(start + lane)] = tile_labels[lane]
+        for lane in range(n_rows if len(margins) else 0):
+            margins[np.uint64(start + lane)] = tile_margins[lane]
         if len(sums):
-            _add_tile(rows, weights, first, count, own, gaps, points, turned, distances, sums)
+            _add_tile(rows, weights, start, n_rows, tile_labels, tile_margins, centres, row_buffer, distances, sums)
     return True
 
 
@@ -162,9 +166,9 @@ def _rank_tile(tile: Array, panels: Array, norms: Array, ranks: Array) -> None:
     state = splat(np.inf, norm), splat(np.inf, norm), norm
     for panel in range(len(panels)):
         products = sweep_products(tile, panels, panel)
-        for place in range(PANEL):
-            centre = np.uint64(panel * PANEL + place)
-            state = _keep_best_two(state, add(products[place], splat(norms[centre], norm)), np.int32(centre))
+        for slot in range(PANEL):
+            centre = np.uint64(panel * PANEL + slot)
+            state = _keep_best_two(state, add(products[slot], splat(norms[centre], norm)), np.int32(centre))
     for column in range(len(tile)):
         values = load(tile, column)
         norm = multiply_add(values, values, norm)
@@ -186,29 +190,29 @@ def _keep_best_two(state: Any, score: Any, centre: Any) -> Any:
 
 
 @bare_helper
-def _read_ranks(ranks: Array, count: int, n_features: int, scale: float, labels: Array, gaps: Array) -> int:
+def _read_ranks(ranks: Array, n_rows: int, n_features: int, scale: float, labels: Array, margins: Array) -> int:
     """Return how many rows are in doubt, and give those a negative gap."""
     # A rival of the best centre lies within |x| + distance of the origin, which bounds its score's terms;
     # their rounding errors add up like a random walk.
-    rounding, unscale, doubtful = (math.sqrt(n_features) + 4.0) * 2.0**-23, 1.0 / (scale * scale), 0
-    for lane in range(count):
-        gap = ranks[_SECOND, lane] - ranks[_BEST, lane]
-        sure = gap > rounding * (10.0 * ranks[_NORM, lane] + 2.0 * ranks[_BEST, lane]) + 1e-30
-        labels[lane], gaps[lane] = np.int32(ranks[_LABEL, lane]), gap * unscale if sure else -1.0
-        doubtful += not sure
-    return doubtful
+    rounding, unscale, n_uncertain = (math.sqrt(n_features) + 4.0) * 2.0**-23, 1.0 / (scale * scale), 0
+    for lane in range(n_rows):
+        margin = ranks[_SECOND, lane] - ranks[_BEST, lane]
+        is_certain = margin > rounding * (10.0 * ranks[_NORM, lane] + 2.0 * ranks[_BEST, lane]) + 1e-30
+        labels[lane], margins[lane] = np.int32(ranks[_LABEL, lane]), margin * unscale if is_certain else -1.0
+        n_uncertain += not is_certain
+    return n_uncertain
 
 
 @bare_helper
-def _rank_exactly(rows: Array, row: int, points: Array, values: Array) -> tuple[int, float]:
+def _rank_exactly(rows: Array, row: int, centres: Array, values: Array) -> tuple[int, float]:
     for column in range(rows.shape[1]):
         values[column] = rows[row, column]
     label, best, second = -1, np.inf, np.inf
-    for centre in range(len(points)):
+    for centre in range(len(centres)):
         distance = 0.0
         for column in range(rows.shape[1]):
-            offset = values[column] - points[centre, column]
-            distance += offset * offset
+            diff = values[column] - centres[centre, column]
+            distance += diff * diff
         if distance < best:
             label, best, second = centre, distance, best
         elif distance < second:
@@ -220,42 +224,46 @@ def _rank_exactly(rows: Array, row: int, points: Array, values: Array) -> tuple[
 def _add_tile(
     rows: Array,
     weights: Array,
-    first: int,
-    count: int,
+    start: int,
+    n_rows: int,
     labels: Array,
-    gaps: Array,
-    points: Array,
-    turned: Array,
+    margins: Array,
+    centres: Array,
+    row_buffer: Array,
     distances: Array,
     sums: Array,
 ) -> None:
-    n_features, by_column = rows.shape[1], rows.strides[0] == rows.itemsize
-    totals = np.uint64(sums.shape[1] - 3)
-    for lane in range(count):
-        if by_column and not lane & 7:
-            for left in range(0, n_features, 8):
-                square = load8x8_rows(rows, first + lane, left, count - lane, n_features - left)
-                for step in range(8):
-                    store8(turned, step, left, 8, square[step])
-        row, label = np.uint64(first + lane), np.uint64(labels[lane])
+    n_features, is_column_major = rows.shape[1], rows.strides[0] == rows.itemsize
+    mass_column = np.uint64(sums.shape[1] - 3)
+    for lane in range(n_rows):
+        if is_column_major and not lane & 7:
+            for first_column in range(0, n_features, 8):
+                square = load8x8_rows(rows, start + lane, first_column, n_rows - lane, n_features - first_column)
+                for offset in range(8):
+                    store8(row_buffer, offset, first_column, 8, square[offset])
+        row, label = np.uint64(start + lane), np.uint64(labels[lane])
         weight = weights[row] if len(weights) else 1.0
-        if by_column:
-            distance = _add_row(turned, lane & 7, turned.shape[1], weight, label, points, sums)
+        if is_column_major:
+            distance = _add_row(row_buffer, lane & 7, row_buffer.shape[1], weight, label, centres, sums)
         else:
-            distance = _add_row(rows, row, n_features, weight, label, points, sums)
+            distance = _add_row(rows, row, n_features, weight, label, centres, sums)
         if len(distances):
             distances[row] = distance
-        sums[label, totals] += weight
-        sums[label, totals + np.uint64(1)] += weight * distance
-        sums[label, totals + np.uint64(2)] += weight * gaps[lane]
+        sums[label, mass_column] += weight
+        sums[label, mass_column + np.uint64(1)] += weight * distance
+        sums[label, mass_column + np.uint64(2)] += weight * margins[lane]
 
 
 @bare_helper
-def _add_row(rows: Array, row: Any, n_features: int, weight: float, label: Any, points: Array, sums: Array) -> float:
+def _add_row(rows: Array, row: Any, n_features: int, weight: float, label: Any, centres: Array, sums: Array) -> float:
     """Add the row's offset from its centre to the sums, and return its squared distance."""
-    squares = splat(0.0, load8(points, label, 0, 8))
-    for left in range(0, n_features, 8):
-        offset = subtract(load8(rows, row, left, n_features - left), load8(points, label, left, 8))
-        store8(sums, label, left, 8, multiply_add(offset, splat(weight, offset), load8(sums, label, left, 8)))
-        squares = multiply_add(offset, offset, squares)
+    squares = splat(0.0, load8(centres, label, 0, 8))
+    for first_column in range(0, n_features, 8):
+        diff = subtract(
+            load8(rows, row, first_column, n_features - first_column), load8(centres, label, first_column, 8)
+        )
+        store8(
+            sums, label, first_column, 8, multiply_add(diff, splat(weight, diff), load8(sums, label, first_column, 8))
+        )
+        squares = multiply_add(diff, diff, squares)
     return sum_lanes(squares)  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ from shoalwork.kernels.jit import bare_helper, kernel
 
 NORMS = ("l1", "l2", "max")
 _L1, _L2, _MAX = range(3)
-_SHORTEST, _LONGEST = 1e-140, 1e140
+_MIN_SAFE_LENGTH, _MAX_SAFE_LENGTH = 1e-140, 1e140
 
 
 def unit_rows(rows: Array, norm: int) -> Array:
@@ -22,19 +22,19 @@ def unit_rows(rows: Array, norm: int) -> Array:
 @kernel
 def _unit_rows(rows: Array, norm: int, result: Array) -> None:
     for row in range(len(rows)):
-        length = _length(rows, row, norm)
-        if length < _SHORTEST or length > _LONGEST:
+        length = _row_norm(rows, row, norm)
+        if length < _MIN_SAFE_LENGTH or length > _MAX_SAFE_LENGTH:
             # Squares or the reciprocal may have left float64's range; in units of the largest value they cannot.
-            largest = _length(rows, row, _MAX)
+            largest = _row_norm(rows, row, _MAX)
             for column in range(rows.shape[1]):
                 result[row, column] = rows[row, column] / largest if largest > 0 else 0.0
-            _divide(result, row, _length(result, row, norm), result)
+            _divide_row(result, row, _row_norm(result, row, norm), result)
         else:
-            _divide(rows, row, length, result)
+            _divide_row(rows, row, length, result)
 
 
 @bare_helper
-def _length(rows: Array, row: int, norm: int) -> float:
+def _row_norm(rows: Array, row: int, norm: int) -> float:
     length = 0.0
     if norm == _L1:
         for column in range(rows.shape[1]):
@@ -50,7 +50,7 @@ def _length(rows: Array, row: int, norm: int) -> float:
 
 
 @bare_helper
-def _divide(rows: Array, row: int, length: float, result: Array) -> None:
+def _divide_row(rows: Array, row: int, length: float, result: Array) -> None:
     factor = 1.0 / length if length > 0 else 1.0
     for column in range(rows.shape[1]):
         result[row, column] = rows[row, column] * factor

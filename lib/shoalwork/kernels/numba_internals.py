@@ -27,7 +27,7 @@ def cache_on_disk(dispatcher: Any) -> None:
     function = dispatcher.py_func
     name = f"{function.__module__}.{function.__qualname__}"
 
-    def entry(signature: Any) -> Path:
+    def path_for(signature: Any) -> Path:
         return disk_cache.entry_path(name, signature, dispatcher.targetctx.codegen().magic_tuple())
 
     def load(signature: Any, *_rest: Any) -> Any:
@@ -35,7 +35,7 @@ def cache_on_disk(dispatcher: Any) -> None:
             from numba.core.compiler import CompileResult
             from numba.core.runtime import rtsys
 
-            parts = disk_cache.read(entry(signature))
+            parts = disk_cache.read(path_for(signature))
             # All that machine code needs. Numba would import its whole compiler, which takes a tenth of a second.
             rtsys.initialize(dispatcher.targetctx)
             return CompileResult._rebuild(dispatcher.targetctx, *parts)
@@ -43,7 +43,7 @@ def cache_on_disk(dispatcher: Any) -> None:
     def save(signature: Any, compiled: Any, *_rest: Any) -> None:
         with suppress(Exception):
             if not compiled.library.has_dynamic_globals:  # addresses, which hold only in this process
-                disk_cache.write(entry(signature), compiled._reduce())
+                disk_cache.write(path_for(signature), compiled._reduce())
 
     with suppress(AttributeError):
         dispatcher._cache.load_overload, dispatcher._cache.save_overload = load, save

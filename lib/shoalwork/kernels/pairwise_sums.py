@@ -8,7 +8,7 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.jit import helper, kernel
 
 EUCLIDEAN, COSINE, ARC, MINKOWSKI = range(4)
-_QUERIES, _TARGETS = 128, 1024
+_TILE_QUERIES, _TILE_TARGETS = 128, 1024
 # Below this share of the squared lengths, a difference of products has lost too many digits.
 _CANCELLATION = 1e-6
 _COSINE_ROUNDING = 2e-15
@@ -20,28 +20,37 @@ def add_distance_sums(
     """`groups` are in rising order. COSINE and ARC take unit vectors."""
     origin = 0.0 if kind == COSINE else targets[len(targets) // 2]
     queries, targets = (np.subtract(rows, origin, dtype=np.float64, order="C") for rows in (queries, targets))
-    squares, own_squares = np.einsum("ij,ij->i", targets, targets), np.einsum("ij,ij->i", queries, queries)
-    for first in range(0, len(targets), _TARGETS):
-        span = slice(first, first + _TARGETS)
-        columns, own = np.ascontiguousarray(targets[span].T), groups[span]
-        edges = np.flatnonzero(np.diff(own, prepend=-1, append=-1))
-        tile = np.empty((_QUERIES, len(own)))
-        for top in range(0, len(queries), _QUERIES):
-            lines = slice(top, top + _QUERIES)
+    target_squares, query_squares = np.einsum("ij,ij->i", targets, targets), np.einsum("ij,ij->i", queries, queries)
+    for target_start in range(0, len(targets), _TILE_TARGETS):
+        target_slice = slice(target_start, target_start + _TILE_TARGETS)
+        target_columns, tile_groups = np.ascontiguousarray(targets[target_slice].T), groups[target_slice]
+        edges = np.flatnonzero(np.diff(tile_groups, prepend=-1, append=-1))
+        tile = np.empty((_TILE_QUERIES, len(tile_groups)))
+        for query_start in range(0, len(queries), _TILE_QUERIES):
+            query_slice = slice(query_start, query_start + _TILE_QUERIES)
             if kind != MINKOWSKI:
-                np.matmul(queries[lines], columns, out=tile[: len(queries[lines])])
-            lengths = own_squares[lines], squares[span]
+                np.matmul(queries[query_slice], target_columns, out=tile[: len(queries[query_slice])])
+            squared_norms = query_squares[query_slice], target_squares[target_slice]
             _add_sums(
-                queries[lines], columns, *lengths, tile, weights[span], edges, own[edges[:-1]], kind, p, sums[lines]
+                queries[query_slice],
+                target_columns,
+                *squared_norms,
+                tile,
+                weights[target_slice],
+                edges,
+                tile_groups[edges[:-1]],
+                kind,
+                p,
+                sums[query_slice],
             )
 
 
 @kernel
 def _add_sums(
     queries: Array,
-    columns: Array,
+    target_columns: Array,
     query_squares: Array,
-    squares: Array,
+    target_squares: Array,
     tile: Array,
     weights: Array,
     edges: Array,
@@ -51,55 +60,57 @@ def _add_sums(
     sums: Array,
 ) -> None:
     for query in range(len(queries)):
-        line = tile[query]
+        distances = tile[query]
         if kind == MINKOWSKI:
-            _minkowski(queries[query], columns, p, line)
+            _minkowski(queries[query], target_columns, p, distances)
         elif kind == COSINE:
-            for target in range(len(line)):
-                gap = 1.0 - line[target]
-                line[target] = gap if gap > _COSINE_ROUNDING else 0.0
+            for target in range(len(distances)):
+                distance = 1.0 - distances[target]
+                distances[target] = distance if distance > _COSINE_ROUNDING else 0.0
         else:
-            _euclidean(queries[query], columns, query_squares[query], squares, line)
-        for target in range(len(line) if kind == ARC else 0):
-            line[target] = 2 * math.asin(min(line[target] / 2, 1.0))
+            _euclidean(queries[query], target_columns, query_squares[query], target_squares, distances)
+        for target in range(len(distances) if kind == ARC else 0):
+            distances[target] = 2 * math.asin(min(distances[target] / 2, 1.0))
         for run in range(len(groups)):
             total = 0.0
             for target in range(edges[run], edges[run + 1]):
-                total += weights[np.uint64(target)] * line[np.uint64(target)]
+                total += weights[np.uint64(target)] * distances[np.uint64(target)]
             sums[query, groups[run]] += total
 
 
 @helper
-def _euclidean(query: Array, columns: Array, square: float, squares: Array, line: Array) -> None:
+def _euclidean(
+    query: Array, target_columns: Array, query_square: float, target_squares: Array, distances: Array
+) -> None:
     """From the products in `line`."""
-    doubtful = 0
-    for target in range(len(line)):
-        gap = square + squares[target] - 2 * line[target]
-        sure = gap > _CANCELLATION * square
-        line[target] = math.sqrt(abs(gap)) if sure else -1.0
-        doubtful += not sure
-    for target in range(len(line) if doubtful else 0):
-        if line[target] < 0:
-            gap = 0.0
+    n_uncertain = 0
+    for target in range(len(distances)):
+        squared_distance = query_square + target_squares[target] - 2 * distances[target]
+        is_accurate = squared_distance > _CANCELLATION * query_square
+        distances[target] = math.sqrt(abs(squared_distance)) if is_accurate else -1.0
+        n_uncertain += not is_accurate
+    for target in range(len(distances) if n_uncertain else 0):
+        if distances[target] < 0:
+            squared_distance = 0.0
             for column in range(len(query)):
-                gap += (query[column] - columns[column, target]) ** 2
-            line[target] = math.sqrt(gap)
+                squared_distance += (query[column] - target_columns[column, target]) ** 2
+            distances[target] = math.sqrt(squared_distance)
 
 
 @helper
-def _minkowski(query: Array, columns: Array, p: float, line: Array) -> None:
-    for target in range(len(line)):
-        line[target] = 0.0
+def _minkowski(query: Array, target_columns: Array, p: float, distances: Array) -> None:
+    for target in range(len(distances)):
+        distances[target] = 0.0
     for column in range(len(query)):
-        values, own = columns[column], query[column]
+        values, coordinate = target_columns[column], query[column]
         if p == 1:
-            for target in range(len(line)):
-                line[target] += abs(values[target] - own)
+            for target in range(len(distances)):
+                distances[target] += abs(values[target] - coordinate)
         elif p == np.inf:
-            for target in range(len(line)):
-                line[target] = max(line[target], abs(values[target] - own))
+            for target in range(len(distances)):
+                distances[target] = max(distances[target], abs(values[target] - coordinate))
         else:
-            for target in range(len(line)):
-                line[target] += math.pow(abs(values[target] - own), p)
-    for target in range(len(line) if 1 < p < np.inf else 0):
-        line[target] = math.pow(line[target], 1 / p)
+            for target in range(len(distances)):
+                distances[target] += math.pow(abs(values[target] - coordinate), p)
+    for target in range(len(distances) if 1 < p < np.inf else 0):
+        distances[target] = math.pow(distances[target], 1 / p)

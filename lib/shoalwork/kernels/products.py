@@ -8,11 +8,11 @@ import numpy as np
 
 from shoalwork.kernels.arrays import Array, unit_stride, weights_or_empty
 from shoalwork.kernels.jit import any_layout_kernel, bare_helper
-from shoalwork.kernels.simd.tiles import fill_tile, new_tile, sweep_products, sweeping_rows
+from shoalwork.kernels.simd.tiles import fill_tile, make_row_sweep, new_tile, sweep_products
 from shoalwork.kernels.simd.vectors import VECTOR_BYTES
 
 # Long lines make adding up the lanes rare; a multiple of 4 KB would evict its neighbours from cache.
-_LINE_PACKS = 3840 // VECTOR_BYTES
+_VECTORS_PER_FEATURE = 3840 // VECTOR_BYTES
 
 
 def project(rows: Array, scaling: Array, panels: Array, result: Array) -> None:
@@ -28,11 +28,11 @@ def _project(rows: Array, scaling: Array, panels: Array, result: Array) -> None:
 
 
 @bare_helper
-def _unchanged(products: Any, _setting: None) -> Any:
+def _unchanged(products: Any, _argument: None) -> Any:
     return products
 
 
-_sweep_products = sweeping_rows(sweep_products, _unchanged)
+_sweep_products = make_row_sweep(sweep_products, _unchanged)
 
 
 def cross_products(parts: Iterable[tuple[Array, Array | None]], scaling: Array, dtype: np.dtype[Any]) -> Array:
@@ -49,41 +49,41 @@ def cross_products(parts: Iterable[tuple[Array, Array | None]], scaling: Array, 
 
 @any_layout_kernel
 def _cross_products(rows: Array, weights: Array, scaling: Array, like: Array, sums: Array) -> None:
-    n_features, tile = rows.shape[1], new_tile(len(sums), like, _LINE_PACKS)
+    n_features, tile = rows.shape[1], new_tile(len(sums), like, _VECTORS_PER_FEATURE)
     for lane in range(tile.shape[1]):
         tile[n_features, lane] = 1.0
-    for first in range(0, len(rows), tile.shape[1]):
-        count = min(tile.shape[1], len(rows) - first)
-        fill_tile(rows, first, count, scaling, tile)
+    for start in range(0, len(rows), tile.shape[1]):
+        n_rows = min(tile.shape[1], len(rows) - start)
+        fill_tile(rows, start, n_rows, scaling, tile)
         if len(weights):
-            for lane in range(count):
-                tile[n_features, lane] = math.sqrt(weights[np.uint64(first + lane)])
+            for lane in range(n_rows):
+                tile[n_features, lane] = math.sqrt(weights[np.uint64(start + lane)])
             for column in range(n_features):
-                for lane in range(count):
+                for lane in range(n_rows):
                     tile[column, lane] *= tile[n_features, lane]
         for top in range(len(sums) // 4):
             for left in range(top + 1):
-                _add_square(tile, count, 4 * top, 4 * left, sums)
+                _add_4x4_products(tile, n_rows, 4 * top, 4 * left, sums)
 
 
 @bare_helper
-def _add_square(tile: Array, count: int, top: int, left: int, sums: Array) -> None:
+def _add_4x4_products(tile: Array, n_rows: int, top: int, left: int, sums: Array) -> None:
     """Four lines times four lines, which makes sixteen running sums: enough to keep the multipliers busy."""
     zero = tile.dtype.type(0)
     a = b = c = d = (zero, zero, zero, zero)
-    for lane in range(count):
-        own = tile[left, lane], tile[left + 1, lane], tile[left + 2, lane], tile[left + 3, lane]
-        a, b = _plus_times(a, own, tile[top, lane]), _plus_times(b, own, tile[top + 1, lane])
-        c, d = _plus_times(c, own, tile[top + 2, lane]), _plus_times(d, own, tile[top + 3, lane])
-    for line, four in enumerate((a, b, c, d)):
+    for lane in range(n_rows):
+        values = tile[left, lane], tile[left + 1, lane], tile[left + 2, lane], tile[left + 3, lane]
+        a, b = _multiply_add(a, values, tile[top, lane]), _multiply_add(b, values, tile[top + 1, lane])
+        c, d = _multiply_add(c, values, tile[top + 2, lane]), _multiply_add(d, values, tile[top + 3, lane])
+    for row, row_sums in enumerate((a, b, c, d)):
         for column in range(4):
-            sums[top + line, left + column] += four[column]
+            sums[top + row, left + column] += row_sums[column]
 
 
 _Four = tuple[float, float, float, float]
 
 
 @bare_helper
-def _plus_times(sums: _Four, values: _Four, factor: float) -> _Four:
+def _multiply_add(sums: _Four, values: _Four, factor: float) -> _Four:
     (a, b, c, d), (e, f, g, h) = sums, values
     return a + e * factor, b + f * factor, c + g * factor, d + h * factor

@@ -7,23 +7,23 @@ from shoalwork.kernels.jit import helper, kernel
 
 
 def draw_rows(
-    distances: Array, weights: Array | None, base: float, per_distance: float, draws: float, key: int, start: int
+    distances: Array, weights: Array | None, base: float, per_distance: float, n_draws: float, key: int, start: int
 ) -> tuple[Array, Array, Array]:
     """Keep each row with the chance `draws * share`, where `share = weight * (base + per_distance * distance)`.
 
     Return the kept rows' indexes, their shares, and the fewest draws that would have kept them.
     """
     kept, values = np.empty(len(distances), np.intp), np.empty((len(distances), 2))
-    count = _draw_rows(
-        distances, weights_or_empty(weights), base, per_distance, float(draws), np.uint64(key), start, kept, values
+    n_kept = _draw_rows(
+        distances, weights_or_empty(weights), base, per_distance, float(n_draws), np.uint64(key), start, kept, values
     )
-    return kept[:count], values[:count, 0].copy(), values[:count, 1].copy()
+    return kept[:n_kept], values[:n_kept, 0].copy(), values[:n_kept, 1].copy()
 
 
-def bernoulli_rows(count: int, weights: Array | None, chance: float, key: int, start: int) -> tuple[Array, Array]:
+def bernoulli_rows(n_rows: int, weights: Array | None, probability: float, key: int, start: int) -> tuple[Array, Array]:
     """Keep each row that has weight with the same `chance`. Return their indexes, and their tickets under it."""
-    counted = None if weights is None else (weights > 0).astype(np.float64)
-    kept, _, priorities = draw_rows(np.zeros(count), counted, 1.0, 0.0, chance, key, start)
+    has_weight = None if weights is None else (weights > 0).astype(np.float64)
+    kept, _, priorities = draw_rows(np.zeros(n_rows), has_weight, 1.0, 0.0, probability, key, start)
     return kept, priorities
 
 
@@ -33,29 +33,29 @@ def _draw_rows(
     weights: Array,
     base: float,
     per_distance: float,
-    draws: float,
+    n_draws: float,
     key: np.uint64,
     start: int,
     kept: Array,
     values: Array,
 ) -> int:
-    count = 0
+    n_kept = 0
     for row in range(len(distances)):
-        share = (weights[row] if len(weights) else 1.0) * (base + per_distance * distances[row])
-        luck = _uniform(key, np.uint64(start + row))
-        if luck < draws * share:
-            kept[count], values[count, 0], values[count, 1] = row, share, luck / share
-            count += 1
-    return count
+        probability = (weights[row] if len(weights) else 1.0) * (base + per_distance * distances[row])
+        uniform = _uniform(key, np.uint64(start + row))
+        if uniform < n_draws * probability:
+            kept[n_kept], values[n_kept, 0], values[n_kept, 1] = row, probability, uniform / probability
+            n_kept += 1
+    return n_kept
 
 
 @helper
 def _uniform(key: np.uint64, position: np.uint64) -> float:
-    return float(np.int64(scrambled(key, position) >> np.uint64(11))) * 2.0**-53
+    return float(np.int64(splitmix64(key, position) >> np.uint64(11))) * 2.0**-53
 
 
 @helper
-def scrambled(key: np.uint64, position: np.uint64) -> np.uint64:
+def splitmix64(key: np.uint64, position: np.uint64) -> np.uint64:
     # SplitMix64 (Steele, Lea and Flood, 2014), whose n-th output needs none of the earlier ones.
     bits = key + position * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -37,32 +37,32 @@ def minkowski_near(p: float, distance: float) -> Minkowski:
     return Minkowski(float(p), math.ldexp(1.0, min(-math.frexp(distance)[1], 1000)))
 
 
-def boxes_within(left: Array, right: Array, metric: Minkowski, reach: float) -> Array:
+def boxes_within(left: Array, right: Array, metric: Minkowski, reduced_radius: float) -> Array:
     """For each pair of boxes, whether points in them could be within the reduced distance `reach`."""
     within = np.empty((len(left), len(right)), bool)
-    _boxes_within(np.ascontiguousarray(left), np.ascontiguousarray(right), metric.p, reach, within)
+    _boxes_within(np.ascontiguousarray(left), np.ascontiguousarray(right), metric.p, reduced_radius, within)
     return within
 
 
 @strict_kernel
-def _boxes_within(left: Array, right: Array, p: float, reach: float, within: Array) -> None:
+def _boxes_within(left: Array, right: Array, p: float, reduced_radius: float, within: Array) -> None:
     for a in range(len(left)):
         for b in range(len(right)):
-            least = box_distances(left, a, right, b, p)[0]
-            within[a, b] = least <= reach and least < np.inf
+            min_distance = box_distances(left, a, right, b, p)[0]
+            within[a, b] = min_distance <= reduced_radius and min_distance < np.inf
 
 
 @strict_helper
-def _with_gap(total: float, gap: float, p: float) -> float:
+def _accumulate(total: float, diff: float, p: float) -> float:
     if p == 2:
-        return total + gap * gap
+        return total + diff * diff
     if p == 1:
-        return total + gap
-    return max(total, gap) if p == np.inf else total + math.pow(gap, p)
+        return total + diff
+    return max(total, diff) if p == np.inf else total + math.pow(diff, p)
 
 
 @strict_helper
-def root(reduced: float, p: float) -> float:
+def pth_root(reduced: float, p: float) -> float:
     return math.sqrt(reduced) if p == 2 else reduced if p == 1 or p == np.inf else math.pow(reduced, 1 / p)
 
 
@@ -70,17 +70,17 @@ def root(reduced: float, p: float) -> float:
 def point_distance(left: Array, a: int, right: Array, b: int, p: float) -> float:
     total = 0.0
     for column in range(left.shape[1]):
-        total = _with_gap(total, abs(left[np.uint64(a), column] - right[np.uint64(b), column]), p)
+        total = _accumulate(total, abs(left[np.uint64(a), column] - right[np.uint64(b), column]), p)
     return total
 
 
 @strict_helper
 def box_distances(left: Array, a: int, right: Array, b: int, p: float) -> tuple[float, float]:
     """The least and the greatest distance between a point in each box."""
-    least = most = 0.0
+    min_distance = max_distance = 0.0
     i, j = np.uint64(a), np.uint64(b)
     for column in range(left.shape[2]):
         above, below = left[i, LOW, column] - right[j, HIGH, column], right[j, LOW, column] - left[i, HIGH, column]
-        least = _with_gap(least, max(max(above, below), 0.0), p)
-        most = _with_gap(most, abs(min(above, below)), p)
-    return least, most
+        min_distance = _accumulate(min_distance, max(max(above, below), 0.0), p)
+        max_distance = _accumulate(max_distance, abs(min(above, below)), p)
+    return min_distance, max_distance

@@ -6,7 +6,7 @@ import numpy as np
 
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.jit import kernel
-from shoalwork.kernels.sampling import scrambled
+from shoalwork.kernels.sampling import splitmix64
 
 
 class Cuts(NamedTuple):
@@ -14,26 +14,30 @@ class Cuts(NamedTuple):
 
     columns: Array
     values: Array
-    tie_shares: Array
+    tie_fractions: Array
     """The share of the rows exactly on a cut that go left, so that copies of one row spread evenly too."""
 
 
-def cuts_from(sample: Array, regions: int) -> Cuts:
+def cuts_from(sample: Array, n_regions: int) -> Cuts:
     """`regions` is a power of two."""
-    cuts = Cuts(np.zeros(regions, np.intp), np.zeros(regions), np.zeros(regions))
-    groups = {1: sample}
-    for node in range(1, regions):
-        rows = groups.pop(node)
+    cuts = Cuts(np.zeros(n_regions, np.intp), np.zeros(n_regions), np.zeros(n_regions))
+    rows_by_node = {1: sample}
+    for node in range(1, n_regions):
+        rows = rows_by_node.pop(node)
         if len(rows):
-            some = np.sort(rows[:: max(1, len(rows) // 128)], axis=0)
+            subsample = np.sort(rows[:: max(1, len(rows) // 128)], axis=0)
             # Quantiles, as a few wild rows should not choose the column.
-            spreads = some[-1 - len(some) // 10] - some[len(some) // 10] + 1e-9 * (some[-1] - some[0])
+            spreads = (
+                subsample[-1 - len(subsample) // 10]
+                - subsample[len(subsample) // 10]
+                + 1e-9 * (subsample[-1] - subsample[0])
+            )
             cuts.columns[node] = column = spreads.argmax()
             rows = rows[np.argpartition(rows[:, column], len(rows) // 2)]
             cuts.values[node] = value = rows[len(rows) // 2, column]
             on_cut = rows[:, column] == value
-            cuts.tie_shares[node] = on_cut[: len(rows) // 2].sum() / on_cut.sum()
-        groups[2 * node], groups[2 * node + 1] = np.split(rows, [len(rows) // 2])
+            cuts.tie_fractions[node] = on_cut[: len(rows) // 2].sum() / on_cut.sum()
+        rows_by_node[2 * node], rows_by_node[2 * node + 1] = np.split(rows, [len(rows) // 2])
     return cuts
 
 
@@ -44,13 +48,15 @@ def regions_of(rows: Array, positions: Array, cuts: Cuts) -> Array:
 
 
 @kernel
-def _regions_of(rows: Array, positions: Array, columns: Array, values: Array, shares: Array, nodes: Array) -> None:
+def _regions_of(
+    rows: Array, positions: Array, columns: Array, values: Array, tie_fractions: Array, nodes: Array
+) -> None:
     # Level by level, so that no row waits for its own last comparison.
     while len(nodes) and nodes[0] < len(columns):
         for row in range(len(rows)):
             node = np.uint32(nodes[row])
             value = rows[row, np.uint64(columns[node])]
-            right = value > values[node]
+            goes_right = value > values[node]
             if value == values[node]:
-                right = scrambled(np.uint64(node), np.uint64(positions[row])) * 2.0**-64 >= shares[node]
-            nodes[row] = 2 * node + right
+                goes_right = splitmix64(np.uint64(node), np.uint64(positions[row])) * 2.0**-64 >= tie_fractions[node]
+            nodes[row] = 2 * node + goes_right

@@ -5,31 +5,31 @@ import numpy as np
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.jit import strict_helper
 from shoalwork.kernels.kdtree.minkowski import box_distances
-from shoalwork.kernels.kdtree.tree import LEFT, MOST_DEPTH, KDTree
+from shoalwork.kernels.kdtree.tree import LEFT, MAX_DEPTH, KDTree
 
 
 def new_stack() -> Array:
     """Each line is a node with its least and greatest distance from the queries."""
-    return np.empty((MOST_DEPTH + 2, 3))
+    return np.empty((MAX_DEPTH + 2, 3))
 
 
 @strict_helper
 def push(
-    stack: Array, depth: int, queries: KDTree, leaf: int, targets: KDTree, node: int, p: float, reach: float
+    stack: Array, depth: int, queries: KDTree, leaf: int, targets: KDTree, node: int, p: float, reduced_radius: float
 ) -> int:
     """Stack `node` if it is within reach, and return the new depth."""
-    least, most = box_distances(queries.boxes, leaf, targets.boxes, node, p)
-    stack[depth, 0], stack[depth, 1], stack[depth, 2] = node, least, most
-    return depth + (least <= reach)
+    min_distance, max_distance = box_distances(queries.boxes, leaf, targets.boxes, node, p)
+    stack[depth, 0], stack[depth, 1], stack[depth, 2] = node, min_distance, max_distance
+    return depth + (min_distance <= reduced_radius)
 
 
 @strict_helper
 def push_children(
-    stack: Array, depth: int, queries: KDTree, leaf: int, targets: KDTree, node: int, p: float, reach: float
+    stack: Array, depth: int, queries: KDTree, leaf: int, targets: KDTree, node: int, p: float, reduced_radius: float
 ) -> int:
     top = depth
     for child in range(targets.nodes[node, LEFT], targets.nodes[node, LEFT] + 2):
-        top = push(stack, top, queries, leaf, targets, child, p, reach)
+        top = push(stack, top, queries, leaf, targets, child, p, reduced_radius)
     if top == depth + 2 and (stack[depth, 1], stack[depth, 2]) < (stack[depth + 1, 1], stack[depth + 1, 2]):
         for entry in range(3):
             stack[depth, entry], stack[depth + 1, entry] = stack[depth + 1, entry], stack[depth, entry]

@@ -11,34 +11,37 @@ from numba import types
 from shoalwork.kernels.numba_internals import cgutils
 from shoalwork.kernels.simd.vectors import Vector, call_llvm, repeated, typed
 
-_EIGHT = Vector(types.float64, 8)
-_SQUARE = types.UniTuple(_EIGHT, 8)
+_FLOAT64X8 = Vector(types.float64, 8)
+_SQUARE = types.UniTuple(_FLOAT64X8, 8)
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, row: Any, column: Any) -> Any:
-    fields = context.make_array(kind)(context, builder, array)
-    first = cgutils.get_item_pointer(context, builder, kind, fields, [row, column], wraparound=False)
-    return builder.bitcast(first, Vector(kind.dtype, 8).vector.as_pointer())
+def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any, column: Any) -> Any:
+    fields = context.make_array(array_type)(context, builder, array)
+    first = cgutils.get_item_pointer(context, builder, array_type, fields, [row, column], wraparound=False)
+    return builder.bitcast(first, Vector(array_type.dtype, 8).vector.as_pointer())
 
 
-def _first_lanes(builder: Any, count: Any) -> Any:
+def _mask_of_first_lanes(builder: Any, count: Any) -> Any:
     lanes = ir.VectorType(_INT32, 8)(list(range(8)))
     return builder.icmp_signed("<", lanes, repeated(builder, builder.trunc(count, _INT32), 8))
 
 
-def _loaded(builder: Any, kind: Any, addresses: list[Any], count: Any) -> list[Any]:
-    stored = Vector(kind.dtype, 8).vector
-    slots = [cgutils.alloca_once(builder, stored) for _ in addresses]
-    with builder.if_else(builder.icmp_signed(">=", count, _INT64(8)), likely=True) as (whole, partial):
-        with whole:
+def _load_vectors(builder: Any, array_type: Any, addresses: list[Any], count: Any) -> list[Any]:
+    stored_type = Vector(array_type.dtype, 8).vector
+    slots = [cgutils.alloca_once(builder, stored_type) for _ in addresses]
+    with builder.if_else(builder.icmp_signed(">=", count, _INT64(8)), likely=True) as (full, partial):
+        with full:
             for address, slot in zip(addresses, slots, strict=True):
                 builder.store(builder.load(address, align=1), slot)
         with partial:
-            name, rest = f"masked.load.v8f{kind.dtype.bitwidth}.p0", [_INT32(1), _first_lanes(builder, count)]
+            name, rest = (
+                f"masked.load.v8f{array_type.dtype.bitwidth}.p0",
+                [_INT32(1), _mask_of_first_lanes(builder, count)],
+            )
             for address, slot in zip(addresses, slots, strict=True):
-                builder.store(call_llvm(name, builder, stored, [address, *rest, stored(None)]), slot)
-    return [builder.fpext(builder.load(slot), _EIGHT.vector) for slot in slots]
+                builder.store(call_llvm(name, builder, stored_type, [address, *rest, stored_type(None)]), slot)
+    return [builder.fpext(builder.load(slot), _FLOAT64X8.vector) for slot in slots]
 
 
 @typed
@@ -46,62 +49,69 @@ def load8(_typing: Any, array: Any, row: Any, column: Any, count: Any) -> Any:
     """`array[row, column]` and what follows it in memory."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return _loaded(builder, array, [_address(context, builder, array, *arguments[:3])], arguments[3])[0]
+        return _load_vectors(builder, array, [_address(context, builder, array, *arguments[:3])], arguments[3])[0]
 
-    return _EIGHT(array, types.intp, types.intp, types.intp), generate
+    return _FLOAT64X8(array, types.intp, types.intp, types.intp), generate
 
 
 @typed
-def store8(_typing: Any, array: Any, row: Any, column: Any, count: Any, pack: Any) -> Any:
+def store8(_typing: Any, array: Any, row: Any, column: Any, count: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         address, count = _address(context, builder, array, *arguments[:3]), arguments[3]
         values = builder.fptrunc(arguments[4], Vector(array.dtype, 8).vector)
-        with builder.if_else(builder.icmp_signed(">=", count, _INT64(8)), likely=True) as (whole, partial):
-            with whole:
+        with builder.if_else(builder.icmp_signed(">=", count, _INT64(8)), likely=True) as (full, partial):
+            with full:
                 builder.store(values, address, align=1)
             with partial:
                 name = f"masked.store.v8f{array.dtype.bitwidth}.p0"
-                call_llvm(name, builder, ir.VoidType(), [values, address, _INT32(1), _first_lanes(builder, count)])
+                call_llvm(
+                    name, builder, ir.VoidType(), [values, address, _INT32(1), _mask_of_first_lanes(builder, count)]
+                )
 
-    return types.void(array, types.intp, types.intp, types.intp, _EIGHT), generate
+    return types.void(array, types.intp, types.intp, types.intp, _FLOAT64X8), generate
 
 
-def _reading_across(axis: int) -> Any:
+def _make_transposing_load(axis: int) -> Any:
     """Read eight runs, one under another along `axis`, and turn them over."""
 
-    def read_turned(_typing: Any, array: Any, row: Any, column: Any, rows: Any, columns: Any) -> Any:
+    def load_transposed(_typing: Any, array: Any, row: Any, column: Any, n_rows: Any, n_columns: Any) -> Any:
         def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
             last, addresses = builder.sub(arguments[3 + axis], _INT64(1)), []
             for run in map(_INT64, range(8)):
-                place = list(arguments[1:3])
-                place[axis] = builder.add(place[axis], builder.select(builder.icmp_signed("<", run, last), run, last))
-                addresses.append(_address(context, builder, array, arguments[0], *place))
-            packs = _loaded(builder, array, addresses, arguments[4 - axis])
+                position = list(arguments[1:3])
+                position[axis] = builder.add(
+                    position[axis], builder.select(builder.icmp_signed("<", run, last), run, last)
+                )
+                addresses.append(_address(context, builder, array, arguments[0], *position))
+            vectors = _load_vectors(builder, array, addresses, arguments[4 - axis])
             for run in range(1, 8) if axis else ():
-                absent = builder.icmp_signed(">", _INT64(run), last)
-                packs[run] = builder.select(absent, _EIGHT.vector(None), packs[run])
-            return context.make_tuple(builder, _SQUARE, _transposed(builder, packs))
+                is_past_end = builder.icmp_signed(">", _INT64(run), last)
+                vectors[run] = builder.select(is_past_end, _FLOAT64X8.vector(None), vectors[run])
+            return context.make_tuple(builder, _SQUARE, _transpose(builder, vectors))
 
         return _SQUARE(array, *[types.intp] * 4), generate
 
-    return typed(read_turned)
+    return typed(load_transposed)
 
 
-load8x8_columns = _reading_across(0)
+load8x8_columns = _make_transposing_load(0)
 """`(array, row, column, rows, columns)`: a square of a row-major array, as one pack for each of its columns.
 
 Past the last row, that row repeats."""
 
-load8x8_rows = _reading_across(1)
+load8x8_rows = _make_transposing_load(1)
 """A square of a column-major array, as one pack for each of its rows."""
 
 
-def _transposed(builder: Any, packs: list[Any]) -> list[Any]:
+def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
     for bit in (1, 2, 4):
         low = [lane + 8 - bit if lane & bit else lane for lane in range(8)]
-        picks = [ir.VectorType(_INT32, 8)([lane + shift for lane in low]) for shift in (0, bit)]
-        packs = [builder.shuffle_vector(packs[at & ~bit], packs[at | bit], picks[at & bit > 0]) for at in range(8)]
-    return packs
+        shuffle_masks = [ir.VectorType(_INT32, 8)([lane + shift for lane in low]) for shift in (0, bit)]
+        vectors = [
+            builder.shuffle_vector(vectors[index & ~bit], vectors[index | bit], shuffle_masks[index & bit > 0])
+            for index in range(8)
+        ]
+    return vectors
 
 
 @typed

@@ -42,8 +42,8 @@ class Vector(types.Type):
 
 
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, pack: Vector) -> None:
-        super().__init__(manager, pack, pack.vector)
+    def __init__(self, manager: Any, vector_type: Vector) -> None:
+        super().__init__(manager, vector_type, vector_type.vector)
 
 
 register_model(Vector)(_VectorModel)
@@ -51,34 +51,34 @@ _MASK_VECTOR = Vector(types.float32, MASK_LANES)
 typed: Callable[[Callable[..., Any]], Any] = intrinsic
 
 
-def _line_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _row_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     tile = signature.args[0]
     data = context.make_array(tile)(context, builder, arguments[0]).data
     return builder.gep(builder.bitcast(data, Vector(tile.dtype).vector.as_pointer()), [arguments[1]])
 
 
 @typed
-def load(_typing: Any, tile: Any, line: Any) -> Any:
+def load(_typing: Any, tile: Any, row: Any) -> Any:
     """Read `tile[line]` from an array whose lines are PACK_BYTES long."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_line_address(context, builder, signature, arguments), align=4)
+        return builder.load(_row_address(context, builder, signature, arguments), align=4)
 
     return Vector(tile.dtype)(tile, types.intp), generate
 
 
 @typed
-def store(_typing: Any, tile: Any, line: Any, pack: Any) -> Any:
+def store(_typing: Any, tile: Any, row: Any, vector: Any) -> Any:
     """Write `pack` to `tile[line]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _line_address(context, builder, signature, arguments), align=4)
+        builder.store(arguments[2], _row_address(context, builder, signature, arguments), align=4)
 
     return types.void(tile, types.intp, Vector(tile.dtype)), generate
 
 
 @typed
-def load_from(_typing: Any, values: Any, first: Any) -> Any:
+def load_from(_typing: Any, values: Any, start: Any) -> Any:
     """Read MASK_LANES of a flat float32 array."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -93,30 +93,32 @@ def repeated(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
 
 
-def _repeat(_context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _generate_splat(_context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return repeated(builder, arguments[0], signature.return_type.lanes)
 
 
 @typed
 def splat(_typing: Any, value: Any, like: Any) -> Any:
     """`value` in every lane of a pack of the kind of `like`."""
-    return like(like.number, like), _repeat
+    return like(like.number, like), _generate_splat
 
 
 @typed
 def mask_splat(_typing: Any, value: Any) -> Any:
-    return _MASK_VECTOR(types.float32), _repeat
+    return _MASK_VECTOR(types.float32), _generate_splat
 
 
-def call_llvm(name: str, builder: Any, result: Any, arguments: Any) -> Any:
-    shape = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}"), arguments)
+def call_llvm(name: str, builder: Any, return_type: Any, arguments: Any) -> Any:
+    function_type = ir.FunctionType(return_type, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, f"llvm.{name}"), arguments)
 
 
-def _lane_by_lane(name: str) -> Any:
-    def generate(_context: Any, builder: Any, signature: Any, packs: Any) -> Any:
-        pack = signature.return_type
-        return call_llvm(f"{name}.v{pack.lanes}f{pack.number.bitwidth}", builder, pack.vector, packs)
+def _elementwise_intrinsic(name: str) -> Any:
+    def generate(_context: Any, builder: Any, signature: Any, vectors: Any) -> Any:
+        vector_type = signature.return_type
+        return call_llvm(
+            f"{name}.v{vector_type.lanes}f{vector_type.number.bitwidth}", builder, vector_type.vector, vectors
+        )
 
     return generate
 
@@ -124,45 +126,45 @@ def _lane_by_lane(name: str) -> Any:
 @typed
 def multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
     """Return `a * b + c`, fused where the CPU can."""
-    return a(a, a, a), _lane_by_lane("fmuladd")
+    return a(a, a, a), _elementwise_intrinsic("fmuladd")
 
 
 @typed
 def add(_typing: Any, a: Any, b: Any) -> Any:
-    return a(a, a), lambda _context, builder, _signature, packs: builder.fadd(*packs)
+    return a(a, a), lambda _context, builder, _signature, vectors: builder.fadd(*vectors)
 
 
 @typed
 def subtract(_typing: Any, a: Any, b: Any) -> Any:
-    return a(a, a), lambda _context, builder, _signature, packs: builder.fsub(*packs)
+    return a(a, a), lambda _context, builder, _signature, vectors: builder.fsub(*vectors)
 
 
 @typed
 def multiply(_typing: Any, a: Any, b: Any) -> Any:
-    return a(a, a), lambda _context, builder, _signature, packs: builder.fmul(*packs)
+    return a(a, a), lambda _context, builder, _signature, vectors: builder.fmul(*vectors)
 
 
 @typed
 def absolute(_typing: Any, a: Any) -> Any:
-    return a(a), _lane_by_lane("fabs")
+    return a(a), _elementwise_intrinsic("fabs")
 
 
 @typed
 def square_root(_typing: Any, a: Any) -> Any:
-    return a(a), _lane_by_lane("sqrt")
+    return a(a), _elementwise_intrinsic("sqrt")
 
 
 @typed
-def sum_lanes(_typing: Any, pack: Any) -> Any:
+def sum_lanes(_typing: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        name, number = f"vector.reduce.fadd.v{pack.lanes}f{pack.number.bitwidth}", pack.vector.element
+        name, number = f"vector.reduce.fadd.v{vector.lanes}f{vector.number.bitwidth}", vector.vector.element
         call = call_llvm(name, builder, number, [number(-0.0), arguments[0]])
         call.fastmath.add("reassoc")
         return call
 
-    return pack.number(pack), generate
+    return vector.number(vector), generate
 
 
 @typed
@@ -187,15 +189,17 @@ def where_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 def lanes_less(_typing: Any, a: Any, b: Any) -> Any:
     """An int64 with a bit set for each lane where `a < b`."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, packs: Any) -> Any:
-        return builder.bitcast(builder.fcmp_ordered("<", *packs), ir.IntType(MASK_LANES))
+    def generate(_context: Any, builder: Any, _signature: Any, vectors: Any) -> Any:
+        return builder.bitcast(builder.fcmp_ordered("<", *vectors), ir.IntType(MASK_LANES))
 
     return types.int64(_MASK_VECTOR, _MASK_VECTOR), generate
 
 
 @typed
-def lane_of(_typing: Any, pack: Any, lane: Any) -> Any:
-    return types.float32(pack, types.intp), lambda _context, builder, _signature, pair: builder.extract_element(*pair)
+def lane_of(_typing: Any, vector: Any, lane: Any) -> Any:
+    return types.float32(vector, types.intp), lambda _context, builder, _signature, arguments: builder.extract_element(
+        *arguments
+    )
 
 
 @typed
