@@ -1,4 +1,4 @@
-"""One round of 2-means inside every cluster at once."""
+"""The sums for one round of 2-means inside every cluster at once."""
 
 import numpy as np
 
@@ -7,7 +7,21 @@ from shoalwork.kernels.jit import kernel
 
 
 def far_side_sums(rows: Array, weights: Array | None, labels: Array, centres: Array, axes: Array, cuts: Array) -> Array:
-    """Sum over each cluster's rows with `(row - centre) . axis > cut`: their offsets, and last their mass."""
+    """Split each cluster by a hyperplane, and sum the rows beyond it: those with `(row - centre) . axis > cut`.
+
+    Parameters
+    ----------
+    rows : (n_rows, n_features) float
+    weights : (n_rows,) float64 or None
+    labels : (n_rows,) int
+    centres, axes : (n_clusters, n_features) float
+    cuts : (n_clusters,) float
+
+    Returns
+    -------
+    (n_clusters, n_features + 1) float64
+        The weighted sums of `row - centre`, and in the last column the mass of those rows.
+    """
     sums = np.zeros((len(centres), rows.shape[1] + 1))
     _far_side_sums(contiguous(rows), weights_or_empty(weights), labels, centres, axes, cuts, sums)
     return sums
@@ -17,6 +31,7 @@ def far_side_sums(rows: Array, weights: Array | None, labels: Array, centres: Ar
 def _far_side_sums(
     rows: Array, weights: Array, labels: Array, centres: Array, axes: Array, cuts: Array, sums: Array
 ) -> None:
+    """Add the rows beyond their cluster's cut to `sums`, `(n_clusters, n_features + 1)` float64."""
     n_features = rows.shape[1]
     for row in range(len(rows)):
         label = np.uint64(labels[row])

@@ -8,13 +8,23 @@ from shoalwork.kernels.simd.tiles import FACTOR, FILL, ORIGIN
 
 MASS, SUM, SQUARES, FOURTHS, MISSING = range(5)
 TRACE = 1e-300
-"""What any offset adds to FOURTHS at least, so that one whose powers underflow is not taken for none."""
+"""The least that a non-zero offset adds to FOURTHS, so that one whose powers underflow is not mistaken for zero."""
 
 
 def column_sums(rows: Array, weights: Array | None, origin: Array) -> Array:
-    """Weighted float64 sums of powers of `rows - origin`, which pass over NaN.
+    """Return each column's weighted sums of powers of `rows - origin`, skipping NaN.
 
-    The result has the lines MASS, SUM, SQUARES and FOURTHS, and GAPS: the count of NaN, whatever their weight.
+    Parameters
+    ----------
+    rows : (n_rows, n_features) float
+    weights : (n_rows,) float64 or None
+    origin : (n_features,) float
+
+    Returns
+    -------
+    (5, n_features) float64
+        The rows MASS, SUM, SQUARES and FOURTHS are for the powers 0, 1, 2 and 4. MISSING counts the NaN, whatever
+        their weight.
     """
     sums = np.zeros((5, rows.shape[1]))
     if is_column_major(rows := unit_stride(rows)):
@@ -30,7 +40,16 @@ def column_sums(rows: Array, weights: Array | None, origin: Array) -> Array:
 
 
 def scale_columns(rows: Array, scaling: Array, result: Array) -> None:
-    """Write `(rows - ORIGIN) * FACTOR`, worked in float64, with FILL for NaN, to a `result` of the same layout."""
+    """Write `(rows - ORIGIN) * FACTOR`, computed in float64, to `result`, with FILL in place of NaN.
+
+    Parameters
+    ----------
+    rows : (n_rows, n_features) float
+    scaling : (3, n_features) float64
+        With the rows ORIGIN, FACTOR and FILL.
+    result : (n_rows, n_features) float
+        With contiguous columns if `rows` is column-major, and otherwise C-contiguous.
+    """
     if scaling.shape[1] != rows.shape[1]:
         raise ValueError(f"The rows have {rows.shape[1]} columns but the scaling has {scaling.shape[1]}.")
     if is_column_major(rows := unit_stride(rows)):
@@ -43,13 +62,16 @@ def scale_columns(rows: Array, scaling: Array, result: Array) -> None:
 
 
 def count_not_finite(rows: Array) -> tuple[int, int]:
-    """How many values are NaN, and how many infinite."""
+    """Return the number of NaN and the number of infinities in `(n_rows, n_features)` float rows."""
     rows = unit_stride(rows)
     return _count_not_finite(rows.T if is_column_major(rows) else rows.reshape(1, -1))
 
 
 def column_extremes(rows: Array) -> Array:
-    """A line of minima and a line of maxima, which pass over NaN."""
+    """Return the columns' minima and maxima, skipping NaN: `(2, n_features)` float64 for `(n_rows, n_features)` floats.
+
+    A column without values has the minimum inf and the maximum -inf.
+    """
     if is_column_major(rows := unit_stride(rows)):
         return np.array([np.fmin.reduce(rows, initial=np.inf), np.fmax.reduce(rows, initial=-np.inf)], np.float64)
     (long_rows, rest), extremes = _join_rows(rows), []
@@ -60,7 +82,10 @@ def column_extremes(rows: Array) -> Array:
 
 
 def column_major(rows: Array) -> Array:
-    """`rows` with each column contiguous. Copying in tiles is several times as fast as NumPy's transpose."""
+    """Return `(n_rows, n_features)` rows of any dtype with each column contiguous, copying only if needed.
+
+    Copying in chunks is several times as fast as NumPy's transpose.
+    """
     if rows.strides[0] == rows.itemsize:
         return rows
     result = np.empty(rows.shape, rows.dtype, order="F")
@@ -71,7 +96,10 @@ def column_major(rows: Array) -> Array:
 
 
 def _join_rows(rows: Array) -> tuple[Array, Array]:
-    """Narrow row-major rows side by side, which gives a loop enough to vectorize, and the rows left over."""
+    """Reshape narrow row-major rows into fewer, longer ones, which gives a loop enough to vectorize.
+
+    Return those, and the rows that are left over.
+    """
     n_joined = max(1, 512 // rows.shape[1] // 8 * 8)
     n_used = len(rows) // n_joined * n_joined
     return rows[:n_used].reshape(-1, n_joined * rows.shape[1]), rows[n_used:]
@@ -79,6 +107,7 @@ def _join_rows(rows: Array) -> tuple[Array, Array]:
 
 @helper
 def _terms(value: float, weight: float) -> tuple[float, float, float, float, float]:
+    """Return what one offset from the origin adds to MASS, SUM, SQUARES, FOURTHS and MISSING."""
     is_counted = (value == value) & (weight > 0)
     offset = value if is_counted else 0.0
     square = offset * offset
@@ -89,6 +118,7 @@ def _terms(value: float, weight: float) -> tuple[float, float, float, float, flo
 
 @any_layout_kernel
 def _sum_columns(columns: Array, weights: Array, origin: Array, sums: Array) -> None:
+    """Overwrite `sums` from the transpose of column-major rows: `columns` is `(n_features, n_rows)` float."""
     for column in range(len(columns)):
         values = np.ascontiguousarray(columns[column])  # a view that the compiler knows to be dense
         centre = origin[column]
@@ -102,6 +132,7 @@ def _sum_columns(columns: Array, weights: Array, origin: Array, sums: Array) -> 
 
 @kernel
 def _sum_rows(rows: Array, weights: Array, origin: Array, sums: Array) -> None:
+    """Add row-major `rows`, `(n_rows, n_features)` float, to `sums`, `(5, n_features)` float64."""
     for row in range(len(rows)):
         weight = weights[row] if len(weights) else 1.0
         for column in range(rows.shape[1]):
@@ -120,6 +151,7 @@ def _scaled(value: float, origin: float, factor: float, fill: float) -> float:
 
 @any_layout_kernel
 def _scale_columns(columns: Array, scaling: Array, result: Array) -> None:
+    """Scale column-major rows, given as transposes: `columns` and `result` are `(n_features, n_rows)` float."""
     for column in range(len(columns)):
         values, scaled = np.ascontiguousarray(columns[column]), np.ascontiguousarray(result[column])
         origin, factor, fill = scaling[ORIGIN, column], scaling[FACTOR, column], scaling[FILL, column]
@@ -129,6 +161,7 @@ def _scale_columns(columns: Array, scaling: Array, result: Array) -> None:
 
 @kernel
 def _scale_rows(rows: Array, scaling: Array, result: Array) -> None:
+    """Scale row-major rows: `rows` and `result` are `(n_rows, n_features)` float."""
     origin, factor, fill = scaling[ORIGIN], scaling[FACTOR], scaling[FILL]
     for row in range(len(rows)):
         for column in range(rows.shape[1]):
@@ -137,6 +170,10 @@ def _scale_rows(rows: Array, scaling: Array, result: Array) -> None:
 
 @any_layout_kernel
 def _count_not_finite(rows: Array) -> tuple[int, int]:
+    """Count NaN and infinities in a 2-D float array of any shape.
+
+    A sum of `value * 0` is non-zero only if a value is not finite, so a clean row costs one fast loop.
+    """
     n_missing = n_infinite = 0
     for row in range(len(rows)):
         values = np.ascontiguousarray(rows[row])

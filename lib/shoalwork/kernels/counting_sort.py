@@ -7,7 +7,18 @@ from shoalwork.kernels.jit import kernel
 
 
 def rows_by_key(keys: Array, n_keys: int) -> list[Array]:
-    """For each key from 0 to `count - 1`, the rows that have it, in order."""
+    """Group the indices of rows by their key.
+
+    Parameters
+    ----------
+    keys : (n_rows,) int
+        From 0 to `n_keys - 1`.
+
+    Returns
+    -------
+    list of n_keys 1-D intp arrays
+        For each key, the indices of the rows that have it, in rising order.
+    """
     ends = np.zeros(n_keys + 1, np.intp)
     order = np.empty(len(keys), np.intp)
     _sort_by_key(np.ascontiguousarray(keys, np.int32), ends, order)
@@ -16,6 +27,10 @@ def rows_by_key(keys: Array, n_keys: int) -> list[Array]:
 
 @kernel
 def _sort_by_key(keys: Array, offsets: Array, order: Array) -> None:
+    """Write the stable argsort of `keys` to `order`, `(n_rows,)` intp.
+
+    `offsets`, `(n_keys + 1,)` intp, starts as zeros and is left with the end of each key's run in `order`.
+    """
     for row in range(len(keys)):
         offsets[np.uint32(keys[row] + 1)] += 1
     for index in range(1, len(offsets)):

@@ -1,4 +1,4 @@
-"""Compiled kernels on disk, one file each. A file is checked as it is read, so no process needs a lock."""
+"""A disk cache of compiled kernels, one file each. Every file has a checksum, so no process needs a lock."""
 
 import hashlib
 import os
@@ -18,12 +18,14 @@ _SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path
 
 
 def entry_path(kernel: str, signature: object, cpu: object) -> Path:
+    """Return the file for one kernel and signature, on this CPU and these versions of Python and the libraries."""
     versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
     key = hashlib.sha256(repr((kernel, signature, cpu, versions)).encode())
     return _folder() / f"{kernel.rpartition('.')[2]}-{key.hexdigest()[:24]}"
 
 
 def read(path: Path) -> Any:
+    """Unpickle a cache file. Raise ValueError if its checksum does not match."""
     stored = path.read_bytes()
     if stored[:_DIGEST_BYTES] != _digest(path, content := stored[_DIGEST_BYTES:]):
         raise ValueError(f"{path} is damaged, or still being written.")
@@ -31,6 +33,7 @@ def read(path: Path) -> Any:
 
 
 def write(path: Path, value: Any) -> None:
+    """Pickle `value` to a cache file, after a checksum of the file's name and content."""
     content = pickle.dumps(value)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(_digest(path, content) + content)

@@ -1,4 +1,4 @@
-"""How far each cluster's rows lie from its centre."""
+"""Per-cluster sums of how far the rows lie from their centre."""
 
 import math
 
@@ -13,7 +13,22 @@ WEIGHT, SQUARE, DISTANCE, CENTROID_SILHOUETTE = range(4)
 def add_dispersion_sums(
     labels: Array, weights: Array | None, squared_distances: Array, margins: Array, sums: Array
 ) -> Array:
-    """From each row's squared distance to its centre, and by how much that to the nearest other centre exceeds it."""
+    """Add each row's weight, squared distance, distance and centroid silhouette to its cluster's sums; return `sums`.
+
+    The centroid silhouette is `(b - a) / max(a, b)`, where `a` is the distance to the row's centre and `b` the
+    distance to the nearest other centre.
+
+    Parameters
+    ----------
+    labels : (n_rows,) int
+    weights : (n_rows,) float64 or None
+    squared_distances : (n_rows,) float
+        `a ** 2`.
+    margins : (n_rows,) float
+        `b ** 2 - a ** 2`, which is negative where another centre is nearer.
+    sums : (n_clusters, 4) float64
+        Weighted sums, in the columns WEIGHT, SQUARED_DISTANCE, DISTANCE and CENTROID_SILHOUETTE. Updated in place.
+    """
     _add_dispersion_sums(labels, weights_or_empty(weights), squared_distances, margins, sums, np.empty((2, 512)))
     return sums
 
@@ -22,9 +37,10 @@ def add_dispersion_sums(
 def _add_dispersion_sums(
     labels: Array, weights: Array, squared_distances: Array, margins: Array, sums: Array, scratch: Array
 ) -> None:
+    """Add to `sums` in chunks. `scratch` is `(2, chunk_size)` float64, for a chunk's distances and silhouettes."""
     for start in range(0, len(labels), scratch.shape[1]):
         n_rows = min(scratch.shape[1], len(labels) - start)
-        for lane in range(n_rows):  # apart from the sums, so that the roots vectorize
+        for lane in range(n_rows):  # a loop apart from the sums, so that the roots vectorize
             row = np.uint64(start + lane)
             distance, other_distance = (
                 math.sqrt(squared_distances[row]),

@@ -1,4 +1,4 @@
-"""Euclidean distances from differences, which lose nothing far from the origin."""
+"""Euclidean distances computed from differences, which lose no precision far from the origin as dot products do."""
 
 from typing import Any
 
@@ -6,23 +6,38 @@ import numpy as np
 
 from shoalwork.kernels.arrays import Array, unit_stride
 from shoalwork.kernels.jit import any_layout_kernel, bare_helper
-from shoalwork.kernels.simd.tiles import (
-    make_row_sweep,
-    panels_of,
-    sweep_squared_distances,
-)
+from shoalwork.kernels.simd.tiles import make_row_sweep, panels_of, sweep_squared_distances
 from shoalwork.kernels.simd.vectors import multiply, splat, square_root
 
 
 def squared_distances(rows: Array, points: Array) -> Array:
-    """In float64, with one line for each of `points` and one column for each of `rows`."""
+    """Return the squared distance from each point to each row.
+
+    Parameters
+    ----------
+    rows : (n_rows, n_features) float
+    points : (n_points, n_features) float
+
+    Returns
+    -------
+    (n_points, n_rows) float64
+        The points are on the first axis, unlike in `write_distances`.
+    """
     result = np.empty((len(points), len(rows)))
     _check_and_measure(rows, panels_of(points, np.float64), 1.0, False, result.T)
     return result
 
 
 def write_distances(rows: Array, points: Array, result: Array) -> None:
-    """In the precision of `result`, which has one line for each of `rows`."""
+    """Write the distance, not squared, from each row to each point to `result`.
+
+    Parameters
+    ----------
+    rows : (n_rows, n_features) float
+    points : (n_points, n_features) float
+    result : (n_rows, n_points) float
+        With contiguous rows or contiguous columns. The arithmetic is in its dtype.
+    """
     # In units of the largest coordinate, float32 has room for the squares. A power of two adds no rounding.
     unit = 2.0 ** np.clip(np.frexp(np.abs(points).max())[1] - 16, -100, 100) if points.any() else 1.0
     _check_and_measure(rows, panels_of(points / unit, result.dtype), float(unit), True, result)
@@ -37,11 +52,13 @@ def _check_and_measure(rows: Array, panels: Array, unit: float, take_root: bool,
 
 @any_layout_kernel
 def _distances(rows: Array, scaling: Array, panels: Array, unit: float, take_root: bool, result: Array) -> None:
+    """Fill `result`, `(n_rows, n_points)`. `scaling` and `panels` are as in `simd.tiles`, and both divide by `unit`."""
     _sweep_distances(rows, scaling, panels, (unit, take_root), result)
 
 
 @bare_helper
 def _finish_distances(squares: Any, argument: tuple[float, bool]) -> Any:
+    """Turn scaled squares into distances in the input's units if roots are wanted, or else leave them as they are."""
     unit, take_root = argument
     return multiply(square_root(squares), splat(unit, squares)) if take_root else squares
 

@@ -1,4 +1,8 @@
-"""The Numba decorators that every kernel uses."""
+"""The Numba decorators that every kernel uses.
+
+A *kernel* is called from Python, and its machine code is cached on disk. A *helper* is called only from compiled
+code, and is inlined there. The *strict* variants round exactly as written, and may not allocate.
+"""
 
 import inspect
 import threading
@@ -27,11 +31,12 @@ def helper[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 def bare_helper[Function: Callable[..., Any]](function: Function) -> Function:
-    """A helper that allocates nothing, and so need not count references to the arrays that it is given."""
+    """Compile a helper that allocates nothing, and so need not count references to the arrays that it is given."""
     return cast(Function, numba.njit(**_OPTIONS, **_INLINED, **_NOT_COUNTING_REFERENCES)(function))
 
 
 def strict_helper[Function: Callable[..., Any]](function: Function) -> Function:
+    """Compile a helper without fast-math or reference counting. It may not allocate."""
     return cast(Function, numba.njit(**_STRICT, **_INLINED)(function))
 
 
@@ -41,11 +46,16 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 def strict_kernel[Function: Callable[..., Any]](function: Function) -> Function:
+    """Compile a kernel without fast-math or reference counting. It may not allocate, so callers pass in scratch."""
     return cast(Function, _njit_with_disk_cache(function, _STRICT))
 
 
 def any_layout_kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    """A kernel that goes by the strides of its first array, and of any `result`, so that it is compiled just once."""
+    """Compile a kernel once for all memory layouts, where Numba would compile it once for each.
+
+    This holds for the first parameter, which is read-only, and for a parameter named `result`. The kernel must look
+    at their strides itself. It takes only positional arguments.
+    """
     names, compile_lock = list(inspect.signature(function).parameters), threading.Lock()
     by_signature: dict[tuple[Any, ...], Any] = {}
     by_traits: dict[tuple[Any, ...], Any] = {}
@@ -60,13 +70,13 @@ def any_layout_kernel[Function: Callable[..., Any]](function: Function) -> Funct
         with compile_lock:
             if signature not in by_signature:
                 (dispatcher := _njit_with_disk_cache(function, _OPTIONS)).compile(signature)
-                dispatcher.disable_compile()  # so that it takes each layout for the general one
+                dispatcher.disable_compile()  # so that it converts each layout to the general one
                 by_signature[signature] = dispatcher
         return by_signature[signature]
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        # These settle an argument's type, and are many times quicker to find than `numba.typeof`.
+        # These determine an argument's type, and are many times quicker to get than `numba.typeof`.
         traits = tuple(
             [
                 (argument.dtype, argument.ndim, argument.flags.num)

@@ -1,4 +1,4 @@
-"""Agglomeration by the nearest-neighbour chain (Murtagh, 1983), for rows that have sizes."""
+"""Agglomerative clustering of weighted points, by the nearest-neighbour chain (Murtagh, 1983)."""
 
 import numpy as np
 
@@ -11,14 +11,42 @@ _CHUNK_SIZE = 256
 
 
 def ward_merges(points: Array, sizes: Array) -> Array:
-    """One line for each merge, in no order: a member of each side, and the height. It needs no distance matrix."""
-    centres = np.zeros((-(-points.shape[1] // 4) * 4, len(points)))  # costs take four columns at a time
+    """Compute Ward's hierarchy from the points themselves, without a distance matrix.
+
+    Parameters
+    ----------
+    points : (n_points, n_features) float
+    sizes : (n_points,) float
+        Each point's positive weight.
+
+    Returns
+    -------
+    (n_points - 1, 3) float64
+        For each merge, the index of one point from each of the two clusters, and the height, which is the square root
+        of twice the inertia that the merge adds. The rows are not sorted by height.
+    """
+    centres = np.zeros((-(-points.shape[1] // 4) * 4, len(points)))  # costs take four features at a time
     centres[: points.shape[1]] = (points - points[len(points) // 2]).T
     return _agglomerate(centres, np.empty(0), sizes, _WARD)
 
 
 def matrix_merges(distances: Array, sizes: Array, linkage: str) -> Array:
-    """The same from condensed `distances`, which are overwritten. For Ward they are the inertia that a merge adds."""
+    """Compute a hierarchy from pairwise distances.
+
+    Parameters
+    ----------
+    distances : (n_points * (n_points - 1) / 2,) float64
+        In SciPy's condensed form; overwritten. For Ward's linkage, the inertia that merging each pair would add.
+    sizes : (n_points,) float
+        Each point's positive weight.
+    linkage : str
+        One of LINKAGES.
+
+    Returns
+    -------
+    (n_points - 1, 3) float64
+        The merges, laid out as by `ward_merges`.
+    """
     return _agglomerate(np.empty((0, len(sizes))), distances, sizes, LINKAGES.index(linkage))
 
 
@@ -45,7 +73,13 @@ def _nn_chain(
     chain: Array,
     costs: Array,
 ) -> None:
-    # The live clusters fill the start of `centres`, `sizes` and `names`, in their first order.
+    """Fill `merges`, by following nearest neighbours until two clusters are each other's, and merging those.
+
+    Costs come from `centres`, `(n_features rounded up to 4, n_points)` float64, or from `distances` if `centres` has
+    no rows. `representatives`, `(n_points,)` intp, holds one point of each cluster. `chain`, `(n_points,)` intp, and
+    `costs`, `(n_points,)` float64, are scratch.
+    """
+    # The active clusters fill the start of `centres`, `sizes` and `representatives`, in their original order.
     n_points, chain_length = len(sizes), 0
     for merge in range(n_points - 1):
         n_active = n_points - merge
@@ -80,7 +114,7 @@ def _nn_chain(
                     distances[_condensed_index(representatives[removed], representatives[other], n_points)],
                     distances[entry],
                 )
-                # Lance and Williams (1967); without `third`, the plain mean.
+                # Lance and Williams (1967); without `other_size`, the plain mean.
                 other_size = sizes[other] if linkage == _WARD else 0.0
                 mean = (sizes[removed] + other_size) * a + (sizes[kept] + other_size) * b - other_size * min_cost
                 mean /= sizes[removed] + sizes[kept] + other_size
@@ -97,6 +131,7 @@ def _nn_chain(
 
 @strict_helper
 def _argmin(costs: Array, n_active: int, best: int) -> int:
+    """Return the index of the least of the first `n_active` costs. The index `best` wins a tie."""
     for start in range(0, n_active, _CHUNK_SIZE):
         chunk, min_cost, n_cheaper = costs[start : min(start + _CHUNK_SIZE, n_active)], costs[best], 0
         for index in range(len(chunk)):  # counting vectorizes, and seldom finds any
@@ -115,6 +150,7 @@ def _condensed_index(a: int, b: int, n_points: int) -> int:
 
 @strict_helper
 def _delete_at(values: Array, removed: int, n_active: int) -> None:
+    """Delete one of the first `n_active` values, by shifting the later ones down."""
     rest = values[removed:n_active]
     for index in range(len(rest) - 1):
         rest[index] = rest[index + 1]
@@ -122,6 +158,7 @@ def _delete_at(values: Array, removed: int, n_active: int) -> None:
 
 @strict_helper
 def _ward_costs(centres: Array, sizes: Array, tip: int, n_active: int, costs: Array) -> None:
+    """Write to `costs` the inertia that merging the cluster `tip` with each active cluster would add."""
     for start in range(0, n_active, _CHUNK_SIZE):
         chunk = costs[start : min(start + _CHUNK_SIZE, n_active)]
         for index in range(len(chunk)):

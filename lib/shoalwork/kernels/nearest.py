@@ -17,7 +17,7 @@ from shoalwork.kernels.simd.tiles import FACTOR, FILL, ORIGIN, PANEL, aligned_ze
 from shoalwork.kernels.simd.vectors import add, load, multiply_add, splat, store, subtract, sum_lanes, where_less
 
 MASS, ERROR, UTILITY = -3, -2, -1
-"""The last columns of the sums. A centre's utility is the error that removing it would add."""
+"""The last columns of the sums: each cluster's weight, its inertia, and the inertia that removing it would add."""
 
 _BEST, _SECOND, _LABEL, _NORM = range(4)
 _MAX_SAMPLED_CENTRES = 9
@@ -25,28 +25,42 @@ _NO_LABELS = np.empty(0, np.int32)
 
 
 class PackedCentres(NamedTuple):
-    """Centres moved near the origin and near unit size, where float32 is most accurate."""
+    """Cluster centres in the form that the kernels read. Build it with `pack_centres`.
+
+    For ranking, they are moved near the origin and scaled to about unit size, where float32 is most accurate.
+    """
 
     centres: Array
-    """As given, padded with zeros to whole packs of eight."""
+    """`(n_clusters, n_padded)` float64: the centres as given, with zeros that pad `n_features` to a multiple of 8."""
     scaling: Array
+    """`(3, n_features)` float64: the shift and scale, as `simd.tiles` takes them. Every feature has the same scale."""
     panels: Array
+    """`(n_panels, n_features, PANEL)` float32: the scaled centres, times -2."""
     norms: Array
+    """`(n_panels * PANEL,)` float32: the scaled centres' squared norms, and infinity for the last panel's padding."""
 
     def zero_sums(self) -> Array:
-        """By cluster, weighted: the sums of `row - centre`, which lose nothing far from the origin; then the totals."""
+        """Allocate the `(n_clusters, n_padded + 8)` float64 sums of a Lloyd pass.
+
+        The first `n_features` columns are for the weighted sums of `row - centre`, which lose no precision far from
+        the origin. The last three are MASS, INERTIA and UTILITY.
+        """
         return cache_aligned(len(self.centres), self.centres.shape[1] + 8)
 
 
 class Assignment(NamedTuple):
+    """Each row's nearest centre, and how near it is."""
+
     labels: Array
+    """`(n_rows,)` int32: the index of the nearest centre."""
     distances: Array
-    """Squared."""
+    """`(n_rows,)` float64: the squared distance to it."""
     margins: Array
-    """By how much the squared distance to the second nearest centre is greater, to float32 precision."""
+    """`(n_rows,)` float64: the squared distance to the second nearest centre minus that, to float32 precision."""
 
 
 def pack_centres(points: Array) -> PackedCentres:
+    """Prepare `(n_clusters, n_features)` float centres for the other functions of this module."""
     n_clusters, n_features = points.shape
     n_panels = -(-n_clusters // PANEL)
     centres = PackedCentres(
@@ -61,18 +75,39 @@ def pack_centres(points: Array) -> PackedCentres:
 
 
 def nearest(rows: Array, centres: PackedCentres) -> Array:
+    """Return the index of each row's nearest centre: `(n_rows,)` int32 for `(n_rows, n_features)` float rows.
+
+    Raise InputError if a row is at no finite distance from any centre, as one with NaN is.
+    """
     labels = np.empty(len(rows), np.int32)
     _check_and_assign(rows, None, centres, labels, EMPTY, EMPTY, centres.centres[:0])
     return labels
 
 
 def add_rows(rows: Array, weights: Array | None, centres: PackedCentres, sums: Array) -> None:
-    """Add `rows` to the `sums` of their nearest centres."""
+    """Add each row to the sums of its nearest centre, without keeping the labels.
+
+    Parameters
+    ----------
+    rows : (n_rows, n_features) float
+    weights : (n_rows,) float64 or None
+    sums : (n_clusters, n_padded + 8) float64
+        From `centres.zero_sums()`. Updated in place.
+    """
     _check_and_assign(rows, weights, centres, _NO_LABELS, EMPTY, EMPTY, sums)
 
 
 def assign(rows: Array, centres: PackedCentres, weights: Array | None = None, sums: Array | None = None) -> Assignment:
-    """Label and measure `rows`, and add them to `sums` if those are given."""
+    """Find each row's nearest centre, with the squared distance to it and the margin to the second nearest.
+
+    Parameters
+    ----------
+    rows : (n_rows, n_features) float
+    weights : (n_rows,) float64 or None
+        They affect only `sums`.
+    sums : (n_clusters, n_padded + 8) float64, optional
+        From `centres.zero_sums()`. If given, the rows are also added to it.
+    """
     result = Assignment(np.empty(len(rows), np.int32), np.empty(len(rows)), np.empty(len(rows)))
     _check_and_assign(rows, weights, centres, *result, centres.zero_sums() if sums is None else sums)
     return result
@@ -87,8 +122,12 @@ def _check_and_assign(rows: Array, weights: Array | None, centres: PackedCentres
 
 @strict_kernel
 def _pack_centres(centres: Array, scaling: Array, panels: Array, norms: Array, values: Array, radii: Array) -> None:
+    """Fill the `scaling`, `panels` and `norms` of a PackedCentres from its `centres`.
+
+    `values` and `radii` are `(n_sampled,)` float64 zeros: scratch for the few centres that set the shift and scale.
+    """
     n_clusters, n_features, n_sampled = len(centres), scaling.shape[1], len(values)
-    # Medians, because one wild centre would drag a mean away from all the others.
+    # Medians, because one outlying centre would drag a mean away from all the others.
     for column in range(n_features):
         for sampled in range(n_sampled):
             values[sampled] = centres[sampled * n_clusters // n_sampled, column]
@@ -110,6 +149,7 @@ def _pack_centres(centres: Array, scaling: Array, panels: Array, norms: Array, v
 
 @bare_helper
 def _median(values: Array) -> float:
+    """Return the upper median of a few values, without sorting or allocating."""
     for value in values:
         below = equal = 0
         for other in values:
@@ -132,7 +172,11 @@ def _assign(
     margins: Array,
     sums: Array,
 ) -> bool:
-    """Stop, and return False, at a row that is at no finite distance from any centre."""
+    """Assign rows to centres a tile at a time, and fill those of the four outputs that are not empty.
+
+    The arrays are those of PackedCentres, Assignment and `zero_sums`. `distances` is filled only along with `sums`.
+    Stop, and return False, at a row that is at no finite distance from any centre.
+    """
     n_features = rows.shape[1]
     tile, ranks = new_tile(n_features, norms, 1), new_tile(4, norms, 1)
     n_lanes = tile.shape[1]
@@ -162,6 +206,10 @@ def _assign(
 
 @bare_helper
 def _rank_tile(tile: Array, panels: Array, norms: Array, ranks: Array) -> None:
+    """Write four vectors to `ranks`: each row's _BEST and _SECOND score, its best centre's _LABEL, and its _NORM.
+
+    A score is `|c|^2 - 2 x.c`, and the norm is `|x|^2`, both in scaled units.
+    """
     norm = splat(0.0, load(tile, 0))
     state = splat(np.inf, norm), splat(np.inf, norm), norm
     for panel in range(len(panels)):
@@ -191,7 +239,7 @@ def _keep_best_two(state: Any, score: Any, centre: Any) -> Any:
 
 @bare_helper
 def _read_ranks(ranks: Array, n_rows: int, n_features: int, scale: float, labels: Array, margins: Array) -> int:
-    """Return how many rows are in doubt, and give those a negative gap."""
+    """Turn `ranks` into labels and margins. Give a margin of -1 to each row too close to call, and count those."""
     # A rival of the best centre lies within |x| + distance of the origin, which bounds its score's terms;
     # their rounding errors add up like a random walk.
     rounding, unscale, n_uncertain = (math.sqrt(n_features) + 4.0) * 2.0**-23, 1.0 / (scale * scale), 0
@@ -205,6 +253,7 @@ def _read_ranks(ranks: Array, n_rows: int, n_features: int, scale: float, labels
 
 @bare_helper
 def _rank_exactly(rows: Array, row: int, centres: Array, values: Array) -> tuple[int, float]:
+    """Return one row's label and margin, computed in float64. The label is -1 if no distance is finite."""
     for column in range(rows.shape[1]):
         values[column] = rows[row, column]
     label, best, second = -1, np.inf, np.inf
@@ -233,14 +282,18 @@ def _add_tile(
     distances: Array,
     sums: Array,
 ) -> None:
+    """Add a tile's rows to `sums`, and write their squared distances unless `distances` is empty.
+
+    Column-major rows are transposed eight at a time into `row_buffer`, which is `(8, n_padded)` float64.
+    """
     n_features, is_column_major = rows.shape[1], rows.strides[0] == rows.itemsize
     mass_column = np.uint64(sums.shape[1] - 3)
     for lane in range(n_rows):
         if is_column_major and not lane & 7:
-            for first_column in range(0, n_features, 8):
-                square = load8x8_rows(rows, start + lane, first_column, n_rows - lane, n_features - first_column)
+            for column in range(0, n_features, 8):
+                square = load8x8_rows(rows, start + lane, column, n_rows - lane, n_features - column)
                 for offset in range(8):
-                    store8(row_buffer, offset, first_column, 8, square[offset])
+                    store8(row_buffer, offset, column, 8, square[offset])
         row, label = np.uint64(start + lane), np.uint64(labels[lane])
         weight = weights[row] if len(weights) else 1.0
         if is_column_major:
@@ -258,12 +311,8 @@ def _add_tile(
 def _add_row(rows: Array, row: Any, n_features: int, weight: float, label: Any, centres: Array, sums: Array) -> float:
     """Add the row's offset from its centre to the sums, and return its squared distance."""
     squares = splat(0.0, load8(centres, label, 0, 8))
-    for first_column in range(0, n_features, 8):
-        diff = subtract(
-            load8(rows, row, first_column, n_features - first_column), load8(centres, label, first_column, 8)
-        )
-        store8(
-            sums, label, first_column, 8, multiply_add(diff, splat(weight, diff), load8(sums, label, first_column, 8))
-        )
+    for column in range(0, n_features, 8):
+        diff = subtract(load8(rows, row, column, n_features - column), load8(centres, label, column, 8))
+        store8(sums, label, column, 8, multiply_add(diff, splat(weight, diff), load8(sums, label, column, 8)))
         squares = multiply_add(diff, diff, squares)
     return sum_lanes(squares)  # type: ignore[no-any-return]

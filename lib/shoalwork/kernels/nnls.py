@@ -9,9 +9,21 @@ _LANES = 64
 
 
 def nnls_coordinate_descent(gram: Array, products: Array, start: Array, max_sweeps: int, tol: float = 0.0) -> Array:
-    """For each column `p` of `products`, lower `x' gram x / 2 - p' x` over `x >= 0` by coordinate descent.
+    """For each column `p` of `products`, minimize `x' gram x / 2 - p' x` over `x >= 0` by coordinate descent.
 
-    A column stops once a sweep moves it by under `tol` of its length, so it does not depend on its neighbours.
+    Parameters
+    ----------
+    gram : (n_components, n_components) float
+    products : (n_components, n_problems) float
+    start : (n_components, n_problems) float
+        The initial solutions, which are not altered.
+    tol : float
+        A problem stops once a sweep moves it by at most this fraction of its length. Each stops by itself, so its
+        solution does not depend on which others are solved with it.
+
+    Returns
+    -------
+    (n_components, n_problems) float64
     """
     solution = np.array(start, np.float64, order="C")
     scratch = np.zeros((2, len(gram), _LANES)), np.zeros((4, _LANES))
@@ -25,6 +37,10 @@ def nnls_coordinate_descent(gram: Array, products: Array, start: Array, max_swee
 def _coordinate_descent(
     gram: Array, products: Array, solution: Array, max_sweeps: int, tol: float, tiles: Array, lane_state: Array
 ) -> None:
+    """Improve `solution` in place, _LANES problems at a time so that the inner loops vectorize.
+
+    `tiles`, `(2, n_components, _LANES)`, and `lane_state`, `(4, _LANES)`, are float64 scratch.
+    """
     n_components, n_problems = solution.shape
     point, rhs = tiles[0], tiles[1]
     residual, squared_change, squared_norm, active = lane_state[0], lane_state[1], lane_state[2], lane_state[3]

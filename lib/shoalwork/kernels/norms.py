@@ -13,6 +13,19 @@ _MIN_SAFE_LENGTH, _MAX_SAFE_LENGTH = 1e-140, 1e140
 
 
 def unit_rows(rows: Array, norm: int) -> Array:
+    """Divide each row by its norm. A row of zeros stays as it is.
+
+    Parameters
+    ----------
+    rows : (n_rows, n_features) float
+    norm : int
+        An index into NORMS.
+
+    Returns
+    -------
+    (n_rows, n_features) float
+        A new array, in the precision and memory order of `rows`.
+    """
     rows = contiguous(rows)
     result = np.empty_like(rows)
     _unit_rows(rows, norm, result)
@@ -21,6 +34,7 @@ def unit_rows(rows: Array, norm: int) -> Array:
 
 @kernel
 def _unit_rows(rows: Array, norm: int, result: Array) -> None:
+    """Fill `result`, which has the shape and dtype of `rows`."""
     for row in range(len(rows)):
         length = _row_norm(rows, row, norm)
         if length < _MIN_SAFE_LENGTH or length > _MAX_SAFE_LENGTH:

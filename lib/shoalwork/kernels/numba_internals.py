@@ -1,4 +1,4 @@
-"""Every name that we take from inside Numba. If a private one moves, kernels are slower to start, and still right."""
+"""All our uses of Numba's private API. If a name moves, kernels start more slowly but give the same results."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +10,7 @@ from shoalwork.kernels import disk_cache
 
 
 def known_options(**options: bool) -> dict[str, bool]:
-    """Those of these undocumented options of `njit` that this Numba has."""
+    """Return those of the given undocumented `njit` options that the installed Numba supports."""
     with suppress(ImportError):
         from numba.core.options import DefaultOptions
 
@@ -31,12 +31,12 @@ def cache_on_disk(dispatcher: Any) -> None:
         return disk_cache.entry_path(name, signature, dispatcher.targetctx.codegen().magic_tuple())
 
     def load(signature: Any, *_rest: Any) -> Any:
-        with suppress(Exception):  # whatever went wrong, compiling mends it
+        with suppress(Exception):  # whatever went wrong, compiling afresh fixes it
             from numba.core.compiler import CompileResult
             from numba.core.runtime import rtsys
 
             parts = disk_cache.read(path_for(signature))
-            # All that machine code needs. Numba would import its whole compiler, which takes a tenth of a second.
+            # Cached code needs only the runtime. Numba would import its whole compiler, which takes 0.1 s.
             rtsys.initialize(dispatcher.targetctx)
             return CompileResult._rebuild(dispatcher.targetctx, *parts)
 

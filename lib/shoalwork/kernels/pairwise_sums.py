@@ -9,7 +9,7 @@ from shoalwork.kernels.jit import helper, kernel
 
 EUCLIDEAN, COSINE, ARC, MINKOWSKI = range(4)
 _TILE_QUERIES, _TILE_TARGETS = 128, 1024
-# Below this share of the squared lengths, a difference of products has lost too many digits.
+# Below this fraction of the query's squared norm, a distance from dot products has lost too many digits.
 _CANCELLATION = 1e-6
 _COSINE_ROUNDING = 2e-15
 
@@ -17,7 +17,22 @@ _COSINE_ROUNDING = 2e-15
 def add_distance_sums(
     queries: Array, targets: Array, weights: Array, groups: Array, kind: int, p: float, sums: Array
 ) -> None:
-    """`groups` are in rising order. COSINE and ARC take unit vectors."""
+    """Add to `sums[query, group]` the weighted sum of the query's distances to that group's targets.
+
+    Parameters
+    ----------
+    queries : (n_queries, n_features) float
+    targets : (n_targets, n_features) float
+    weights : (n_targets,) float64
+    groups : (n_targets,) int
+        Each target's group, from 0 and in rising order.
+    kind : int
+        EUCLIDEAN, COSINE, GREAT_CIRCLE (in radians) or MINKOWSKI. COSINE and GREAT_CIRCLE take unit vectors.
+    p : float
+        The power, for MINKOWSKI.
+    sums : (n_queries, n_groups) float64
+        Updated in place.
+    """
     origin = 0.0 if kind == COSINE else targets[len(targets) // 2]
     queries, targets = (np.subtract(rows, origin, dtype=np.float64, order="C") for rows in (queries, targets))
     target_squares, query_squares = np.einsum("ij,ij->i", targets, targets), np.einsum("ij,ij->i", queries, queries)
@@ -59,6 +74,18 @@ def _add_sums(
     p: float,
     sums: Array,
 ) -> None:
+    """Turn one tile of dot products into distances, and add them to `sums` by group.
+
+    Parameters
+    ----------
+    target_columns : (n_features, n_targets) float64
+    query_squares, target_squares : (n_queries,) and (n_targets,) float64
+        Squared norms.
+    tile : (at least n_queries, n_targets) float64
+        The dot products, which MINKOWSKI does not need. Overwritten.
+    edges, groups : (n_runs + 1,) and (n_runs,) int
+        The targets from `edges[i]` to `edges[i + 1]` are in `groups[i]`.
+    """
     for query in range(len(queries)):
         distances = tile[query]
         if kind == MINKOWSKI:
@@ -82,7 +109,7 @@ def _add_sums(
 def _euclidean(
     query: Array, target_columns: Array, query_square: float, target_squares: Array, distances: Array
 ) -> None:
-    """From the products in `line`."""
+    """Replace the dot products in `distances` by distances. Those that cancel are recomputed from differences."""
     n_uncertain = 0
     for target in range(len(distances)):
         squared_distance = query_square + target_squares[target] - 2 * distances[target]

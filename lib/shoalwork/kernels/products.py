@@ -11,12 +11,23 @@ from shoalwork.kernels.jit import any_layout_kernel, bare_helper
 from shoalwork.kernels.simd.tiles import fill_tile, make_row_sweep, new_tile, sweep_products
 from shoalwork.kernels.simd.vectors import VECTOR_BYTES
 
-# Long lines make adding up the lanes rare; a multiple of 4 KB would evict its neighbours from cache.
+# A wide tile makes adding up the lanes rare. Rows of a multiple of 4 KB would evict each other from cache.
 _VECTORS_PER_FEATURE = 3840 // VECTOR_BYTES
 
 
 def project(rows: Array, scaling: Array, panels: Array, result: Array) -> None:
-    """Write the scaled rows' products with the points of `panels` to `result`, in the panels' precision."""
+    """Write the dot product of each scaled row with each point of `panels` to `result`.
+
+    Parameters
+    ----------
+    rows : (n_rows, n_features) float
+    scaling : (3, n_features) float64
+        As described in `simd.tiles`.
+    panels : (n_panels, n_features, PANEL) float
+        From `panels_of`. The arithmetic is in their dtype.
+    result : (n_rows, n_points) float
+        With contiguous rows or contiguous columns.
+    """
     if not rows.shape[1] == scaling.shape[1] == panels.shape[1]:
         raise ValueError(f"The rows have {rows.shape[1]} columns but the projection has {panels.shape[1]}.")
     _project(unit_stride(rows), scaling, panels, result)
@@ -24,6 +35,7 @@ def project(rows: Array, scaling: Array, panels: Array, result: Array) -> None:
 
 @any_layout_kernel
 def _project(rows: Array, scaling: Array, panels: Array, result: Array) -> None:
+    """Fill `result`, `(n_rows, n_points)` float, for `project`."""
     _sweep_products(rows, scaling, panels, None, result)
 
 
@@ -36,9 +48,21 @@ _sweep_products = make_row_sweep(sweep_products, _unchanged)
 
 
 def cross_products(parts: Iterable[tuple[Array, Array | None]], scaling: Array, dtype: np.dtype[Any]) -> Array:
-    """Over parts of rows with their weights: the cross-products of the scaled columns and a last column of ones.
+    """Return `X' diag(weights) X` over all parts, where `X` is the scaled rows with a last column of ones.
 
-    They are multiplied in `dtype`, and added up in float64 from tile to tile.
+    Parameters
+    ----------
+    parts : iterable of (rows, weights)
+        `rows` is `(n_rows, n_features)` float, and `weights` is `(n_rows,)` float64 or None.
+    scaling : (3, n_features) float64
+        As described in `simd.tiles`.
+    dtype : float32 or float64
+        The precision within a tile. From tile to tile, the sums are in float64.
+
+    Returns
+    -------
+    (n_features + 1, n_features + 1) float64
+        Symmetric. The last row holds the weighted sums of the scaled columns, and then the mass.
     """
     size = scaling.shape[1] + 1
     sums = np.zeros((-(-size // 4) * 4,) * 2)
@@ -49,6 +73,10 @@ def cross_products(parts: Iterable[tuple[Array, Array | None]], scaling: Array, 
 
 @any_layout_kernel
 def _cross_products(rows: Array, weights: Array, scaling: Array, like: Array, sums: Array) -> None:
+    """Add to the lower triangle of `sums`, a float64 square whose side is `n_features + 1` rounded up to 4.
+
+    `like` is an empty array that gives the tile's dtype.
+    """
     n_features, tile = rows.shape[1], new_tile(len(sums), like, _VECTORS_PER_FEATURE)
     for lane in range(tile.shape[1]):
         tile[n_features, lane] = 1.0
@@ -68,7 +96,10 @@ def _cross_products(rows: Array, weights: Array, scaling: Array, like: Array, su
 
 @bare_helper
 def _add_4x4_products(tile: Array, n_rows: int, top: int, left: int, sums: Array) -> None:
-    """Four lines times four lines, which makes sixteen running sums: enough to keep the multipliers busy."""
+    """Add to `sums` the dot products of the tile's four rows from `top` with its four rows from `left`.
+
+    That makes sixteen running sums: enough to keep the multipliers busy.
+    """
     zero = tile.dtype.type(0)
     a = b = c = d = (zero, zero, zero, zero)
     for lane in range(n_rows):

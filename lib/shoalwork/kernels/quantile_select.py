@@ -1,4 +1,4 @@
-"""Weighing columns against pairs of bounds, and sampling the values between them."""
+"""One pass of quantile selection: the weight below each bracket of values, and a sample of the values inside it."""
 
 from typing import NamedTuple
 
@@ -10,25 +10,49 @@ from shoalwork.kernels.simd.vectors import lowest_bit
 
 
 class Plans(NamedTuple):
-    """One entry for each bracket."""
+    """The brackets to examine in one pass. A bracket is an interval of one column's values."""
 
     columns: Array
+    """`(n_brackets,)` int: each bracket's column."""
     lows: Array
+    """`(n_brackets,)` float64: its lower bound."""
     highs: Array
+    """`(n_brackets,)` float64: its upper bound."""
     strides: Array
-    """One in so many of the values between is taken; more often if it is heavy, or an estimate could keep missing."""
+    """`(n_brackets,)` int: one in this many of the values strictly inside is sampled.
+
+    Heavy values are sampled more often, or an estimate could keep missing them.
+    """
 
 
 class Taken(NamedTuple):
-    """Sampled values and the weights that they stand for, bracket after bracket."""
+    """The values sampled inside the brackets, one bracket after another."""
 
     values: Array
+    """`(n_sampled,)` in the table's dtype."""
     weights: Array
+    """`(n_sampled,)` float64: the weight that each value stands for."""
     edges: Array
+    """`(n_brackets + 1,)` intp: bracket `i` has the entries from `edges[i]` to `edges[i + 1]`."""
 
 
 def weigh_brackets(table: Array, weights: Array | None, brackets: Plans, start: int) -> tuple[Array, Taken]:
-    """By bracket: the weight under `low`, up to `low`, under `high` and up to `high`; then the count between."""
+    """Weigh the values on each side of each bracket's bounds, and sample those strictly inside. NaN is skipped.
+
+    Parameters
+    ----------
+    table : (n_features, n_rows) float
+        The transposed rows. It is fastest if each feature is contiguous.
+    weights : (n_rows,) float64 or None
+    start : int
+        The first row's position in the whole table, which sets the phase of the systematic sample.
+
+    Returns
+    -------
+    masses : (n_brackets, 5) float64
+        The weight of the values `< low`, `<= low`, `< high` and `<= high`; then the number strictly inside.
+    samples : BracketSamples
+    """
     masses = np.empty((len(brackets.columns), 5))
     _weigh_brackets(table, weights_or_empty(weights), *brackets[:3], masses)
     # Heavy values at most double what a stride takes.
@@ -42,6 +66,7 @@ def weigh_brackets(table: Array, weights: Array | None, brackets: Plans, start: 
 
 @any_layout_kernel
 def _weigh_brackets(table: Array, weights: Array, columns: Array, lows: Array, highs: Array, masses: Array) -> None:
+    """Fill `masses`, `(n_brackets, 5)` float64, in one scan of a column for each bracket."""
     for bracket in range(len(columns)):
         values, low, high = np.ascontiguousarray(table[columns[bracket]]), lows[bracket], highs[bracket]
         a = b = c = d = n_between = 0.0
@@ -68,6 +93,11 @@ def _sample_brackets(
     sample_weights: Array,
     edges: Array,
 ) -> None:
+    """Fill the three arrays of a BracketSamples, by systematic sampling.
+
+    Each value inside a bracket earns a credit of its weight over the mean weight there, but at least 1 and at most
+    the stride. A value is sampled whenever the credit reaches the stride.
+    """
     n_sampled = 0
     for bracket in range(len(columns)):
         values, stride = np.ascontiguousarray(table[columns[bracket]]), float(strides[bracket])
@@ -90,7 +120,7 @@ def _sample_brackets(
 
 @bare_helper
 def _mask_between(values: Array, first: int, low: float, high: float) -> int:
-    """A bit for each of the next 64 values."""
+    """Return a bit mask of those of the 64 values from `first` that are strictly between `low` and `high`."""
     bits = 0
     for lane in range(min(64, len(values) - first)):
         value = values[np.uint64(first + lane)]

@@ -1,4 +1,4 @@
-"""Random numbers that depend only on a seed and a row's position, whatever the block boundaries."""
+"""Row sampling whose random numbers depend only on a key and a row's position, whatever the block boundaries."""
 
 import numpy as np
 
@@ -9,9 +9,26 @@ from shoalwork.kernels.jit import helper, kernel
 def draw_rows(
     distances: Array, weights: Array | None, base: float, per_distance: float, n_draws: float, key: int, start: int
 ) -> tuple[Array, Array, Array]:
-    """Keep each row with the chance `draws * share`, where `share = weight * (base + per_distance * distance)`.
+    """Keep each row independently, with the chance `min(1, n_draws * probability)`.
 
-    Return the kept rows' indexes, their shares, and the fewest draws that would have kept them.
+    A row's probability in one draw is `weight * (base + per_distance * distance)`.
+
+    Parameters
+    ----------
+    distances : (n_rows,) float
+    weights : (n_rows,) float64 or None
+    key : int
+        The seed, which must fit in a uint64.
+    start : int
+        The first row's position in the table.
+
+    Returns
+    -------
+    indices : (n_kept,) intp
+        The kept rows, in rising order and counted from the first row given.
+    probabilities : (n_kept,) float64
+    priorities : (n_kept,) float64
+        The value of `n_draws` above which each row is kept, so that a sample can be thinned afterwards.
     """
     kept, values = np.empty(len(distances), np.intp), np.empty((len(distances), 2))
     n_kept = _draw_rows(
@@ -21,7 +38,16 @@ def draw_rows(
 
 
 def bernoulli_rows(n_rows: int, weights: Array | None, probability: float, key: int, start: int) -> tuple[Array, Array]:
-    """Keep each row that has weight with the same `chance`. Return their indexes, and their tickets under it."""
+    """Keep each row of positive weight with the same `probability`.
+
+    `weights` is `(n_rows,)` float64 or None. `key` and `start` are as for `draw_rows`.
+
+    Returns
+    -------
+    indices : (n_kept,) intp
+    priorities : (n_kept,) float64
+        Uniform random numbers below `probability`.
+    """
     has_weight = None if weights is None else (weights > 0).astype(np.float64)
     kept, _, priorities = draw_rows(np.zeros(n_rows), has_weight, 1.0, 0.0, probability, key, start)
     return kept, priorities
@@ -39,6 +65,10 @@ def _draw_rows(
     kept: Array,
     values: Array,
 ) -> int:
+    """Write the kept rows' indices to the start of `kept`, `(n_rows,)` intp, and return their number.
+
+    `values`, `(n_rows, 2)` float64, gets their probabilities and priorities.
+    """
     n_kept = 0
     for row in range(len(distances)):
         probability = (weights[row] if len(weights) else 1.0) * (base + per_distance * distances[row])
@@ -51,12 +81,16 @@ def _draw_rows(
 
 @helper
 def _uniform(key: np.uint64, position: np.uint64) -> float:
+    """Return the uniform random number in [0, 1) for a position."""
     return float(np.int64(splitmix64(key, position) >> np.uint64(11))) * 2.0**-53
 
 
 @helper
 def splitmix64(key: np.uint64, position: np.uint64) -> np.uint64:
-    # SplitMix64 (Steele, Lea and Flood, 2014), whose n-th output needs none of the earlier ones.
+    """Return output number `position` of SplitMix64 (Steele, Lea and Flood, 2014), seeded with `key`.
+
+    An output needs none of the earlier ones, so this also serves as a hash.
+    """
     bits = key + position * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

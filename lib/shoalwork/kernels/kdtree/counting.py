@@ -1,4 +1,4 @@
-"""The weight of each point's neighbours, counted only until there is enough."""
+"""Weighted counts of the neighbours within a radius, which stop early at a threshold."""
 
 import numpy as np
 
@@ -28,7 +28,21 @@ def add_neighbours(
     threshold: float,
     counts: Array,
 ) -> int:
-    """Add to `counts`. Both they and `weights` are in their tree's order. Return how many leaf scans it took."""
+    """Add to each query's count the weight of the targets within `reduced_radius` of it, boundary included.
+
+    Parameters
+    ----------
+    weights : (n_targets,) float64 or None
+    threshold : float
+        Counting stops for a query once it has this much, so only the counts below it are complete.
+    counts : (n_queries,) float64
+        Updated in place.
+
+    Returns
+    -------
+    int
+        The work done, in scans of one leaf by one query.
+    """
     if not (len(queries.points) and len(targets.points)):
         return 0
     node_masses = (targets.nodes[:, STOP] - targets.nodes[:, START]).astype(np.float64)
@@ -43,6 +57,7 @@ def add_neighbours(
 
 @strict_kernel
 def _weigh_nodes(nodes: Array, weights: Array, node_masses: Array) -> None:
+    """Write the total weight of each node's points to `node_masses`, `(n_nodes,)` float64."""
     for node in range(len(nodes) - 1, -1, -1):
         left = nodes[node, LEFT]
         node_masses[node] = node_masses[left] + node_masses[left + 1] if left else 0.0
@@ -63,6 +78,10 @@ def _add_neighbor_counts(
     stack: Array,
     scratch: Array,
 ) -> int:
+    """Walk the targets for each leaf of queries. A node that is wholly in range counts at once, by its mass.
+
+    `node_masses` is `(n_target_nodes,)` float64. `stack` is from `new_stack`, and `scratch` from `new_pair_scratch`.
+    """
     p, n_scans = metric.p, 0
     scaled_radius = pth_root(reduced_radius, p) * metric.scale
     for leaf in range(len(queries.nodes)):

@@ -1,4 +1,4 @@
-"""Each point's nearest few targets within reach, gathered over any number of trees."""
+"""Each query's k nearest targets within a radius, accumulated over any number of target trees."""
 
 from typing import NamedTuple
 
@@ -22,20 +22,24 @@ from shoalwork.kernels.simd.vectors import MASK_LANES, lane_of, lowest_bit
 
 
 class Nearest(NamedTuple):
-    """One line for each query, in its tree's order, with the nearest first."""
+    """The nearest targets found so far: a row for each query, in its tree's order, with the nearest first."""
 
     distances: Array
-    """Reduced. Where too few targets are within reach, the reach itself."""
+    """`(n_queries, n_neighbors)` float64: reduced distances. A slot without a target holds the reduced radius."""
     values: Array
-    """What the caller attached to each target, or -1."""
+    """`(n_queries, n_neighbors)` int32: the value that the caller attached to each target, or -1 without one."""
     tie_breakers: Array
-    """A hash of the target's coordinates, which settles equal distances whatever the order of the rows."""
+    """`(n_queries, n_neighbors)` uint64: a hash of each target's coordinates.
+
+    It ranks targets at equal distances, whatever the order of the rows.
+    """
 
     def copy(self) -> Nearest:
         return Nearest(*(array.copy() for array in self))
 
 
 def empty_nearest(n_queries: int, reduced_radius: float, n_neighbors: int = 1) -> Nearest:
+    """Start a search within `reduced_radius`, with `(n_queries, n_neighbors)` slots that hold no target yet."""
     shape = n_queries, n_neighbors
     return Nearest(
         np.full(shape, float(reduced_radius)), np.full(shape, -1, np.int32), np.full(shape, 2**64 - 1, np.uint64)
@@ -43,6 +47,15 @@ def empty_nearest(n_queries: int, reduced_radius: float, n_neighbors: int = 1) -
 
 
 def update_nearest(queries: KDTree, targets: KDTree, values: Array, metric: Minkowski, nearest: Nearest) -> None:
+    """Update `nearest` in place with the targets that beat those which it holds.
+
+    Parameters
+    ----------
+    values : (n_targets,) int
+        What to record in `nearest.values` for each target, such as its label. It is cast to int32.
+    nearest : Nearest
+        With arrays of shape `(n_queries, n_neighbors)`.
+    """
     if len(queries.points) and len(targets.points):
         scratch = new_pair_scratch(queries.points.shape[1]), np.empty(MASK_LANES)
         target_bits, values = targets.points.view(np.uint64), np.ascontiguousarray(values, np.int32)
@@ -59,8 +72,13 @@ def _update_nearest(
     nearest: Nearest,
     stack: Array,
     scratch: Array,
-    scaled_radii: Array,
+    radii: Array,
 ) -> None:
+    """Walk the targets for each leaf of queries, skipping nodes that are beyond every query's k-th nearest.
+
+    `target_bits` is the targets' points viewed as uint64. `stack` is from `new_stack` and `scratch` from
+    `new_pair_scratch`. `radii` is `(MASK_LANES,)` float64 scratch, for each query's scaled k-th distance.
+    """
     p, last = metric.p, nearest.distances.shape[1] - 1
     for leaf in range(len(queries.nodes)):
         if queries.nodes[leaf, LEFT]:
@@ -69,7 +87,7 @@ def _update_nearest(
         bound = _largest_bound(nearest, start, size)
         depth = push(stack, 0, queries, leaf, targets, 0, p, bound)
         for lane in range(size * depth):
-            scaled_radii[lane] = pth_root(nearest.distances[start + lane, last], p) * metric.scale
+            radii[lane] = pth_root(nearest.distances[start + lane, last], p) * metric.scale
         while depth:
             depth -= 1
             node = as_int(stack[depth, 0])
@@ -89,21 +107,21 @@ def _update_nearest(
             while lanes:
                 lane = lowest_bit(lanes)
                 lanes &= lanes - 1
-                if lane_of(to_box, lane) > outer_limit(pair, scaled_radii[lane], p):
+                if lane_of(to_box, lane) > outer_limit(pair, radii[lane], p):
                     continue
                 to_targets = distances_to_targets(queries, lane, targets, pair, p, scratch)
-                near = lanes_at_most(to_targets, outer_limit(pair, scaled_radii[lane], p), pair.n_targets)
+                near = lanes_at_most(to_targets, outer_limit(pair, radii[lane], p), pair.n_targets)
                 while near:
                     target = pair.target_start + lowest_bit(near)
                     near &= near - 1
                     distance = point_distance(queries.points, start + lane, targets.points, target, p)
                     if distance <= nearest.distances[start + lane, last]:
                         _insert(nearest, start + lane, distance, values[target], target_bits, target)
-                        scaled_radii[lane], improved = (
+                        radii[lane], improved = (
                             pth_root(nearest.distances[start + lane, last], p) * metric.scale,
                             True,
                         )
-                        near &= lanes_at_most(to_targets, outer_limit(pair, scaled_radii[lane], p), pair.n_targets)
+                        near &= lanes_at_most(to_targets, outer_limit(pair, radii[lane], p), pair.n_targets)
             if improved:
                 bound = _largest_bound(nearest, start, size)
 
@@ -115,6 +133,7 @@ def _is_single_point(tree: KDTree, node: int) -> bool:
 
 @strict_helper
 def _largest_bound(nearest: Nearest, start: int, size: int) -> float:
+    """Return the largest reduced distance to the k-th nearest, over the `size` queries from `start`."""
     bound = 0.0
     for query in range(start, start + size):
         bound = max(bound, nearest.distances[np.uint64(query), nearest.distances.shape[1] - 1])
@@ -123,6 +142,7 @@ def _largest_bound(nearest: Nearest, start: int, size: int) -> float:
 
 @strict_helper
 def _insert(nearest: Nearest, query: int, distance: float, value: int, target_bits: Array, target: int) -> None:
+    """Insert a target in a query's sorted row, if it ranks before the last entry, which then drops out."""
     tie_breaker = np.uint64(0)
     for column in range(target_bits.shape[1]):
         tie_breaker = splitmix64(tie_breaker, target_bits[target, column])

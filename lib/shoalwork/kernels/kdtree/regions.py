@@ -1,4 +1,4 @@
-"""Cutting space into regions that hold about equally many rows."""
+"""Median cuts that divide space into regions with about equally many rows."""
 
 from typing import NamedTuple
 
@@ -10,23 +10,25 @@ from shoalwork.kernels.sampling import splitmix64
 
 
 class Cuts(NamedTuple):
-    """A complete binary tree in heap order, from index 1."""
+    """A complete binary tree of cuts in heap order: the root is node 1, and node `i` has children `2i` and `2i + 1`."""
 
     columns: Array
+    """`(n_regions,)` intp: the column on which each node cuts. Entry 0 is unused, here and below."""
     values: Array
+    """`(n_regions,)` float64: the threshold. Rows below it go left, and rows above it go right."""
     tie_fractions: Array
-    """The share of the rows exactly on a cut that go left, so that copies of one row spread evenly too."""
+    """`(n_regions,)` float64: the fraction of rows exactly on the cut that go left, so that duplicates spread too."""
 
 
 def cuts_from(sample: Array, n_regions: int) -> Cuts:
-    """`regions` is a power of two."""
+    """Choose cuts that divide a `(n_rows, n_features)` float sample evenly into `n_regions`, a power of two."""
     cuts = Cuts(np.zeros(n_regions, np.intp), np.zeros(n_regions), np.zeros(n_regions))
     rows_by_node = {1: sample}
     for node in range(1, n_regions):
         rows = rows_by_node.pop(node)
         if len(rows):
             subsample = np.sort(rows[:: max(1, len(rows) // 128)], axis=0)
-            # Quantiles, as a few wild rows should not choose the column.
+            # Quantiles, as a few outliers should not choose the column.
             spreads = (
                 subsample[-1 - len(subsample) // 10]
                 - subsample[len(subsample) // 10]
@@ -42,6 +44,19 @@ def cuts_from(sample: Array, n_regions: int) -> Cuts:
 
 
 def regions_of(rows: Array, positions: Array, cuts: Cuts) -> Array:
+    """Return the region of each row.
+
+    Parameters
+    ----------
+    rows : (n_rows, n_features) float
+    positions : (n_rows,) int64
+        Each row's position in the table. Its hash decides the side of a row that is exactly on a cut.
+
+    Returns
+    -------
+    (n_rows,) int32
+        From 0 to `n_regions - 1`.
+    """
     regions = np.ones(len(rows), np.int32)
     _regions_of(rows, positions, *cuts, regions)
     return regions - np.int32(len(cuts.columns))
@@ -51,7 +66,8 @@ def regions_of(rows: Array, positions: Array, cuts: Cuts) -> Array:
 def _regions_of(
     rows: Array, positions: Array, columns: Array, values: Array, tie_fractions: Array, nodes: Array
 ) -> None:
-    # Level by level, so that no row waits for its own last comparison.
+    """Move each row's entry in `nodes`, `(n_rows,)` int32, from the root down to a leaf of the heap."""
+    # Level by level, so that successive comparisons are independent and the CPU can overlap them.
     while len(nodes) and nodes[0] < len(columns):
         for row in range(len(rows)):
             node = np.uint32(nodes[row])

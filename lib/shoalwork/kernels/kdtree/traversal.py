@@ -1,4 +1,4 @@
-"""Walking a tree for one leaf of queries, nearer nodes first."""
+"""The stack for a depth-first walk of the targets' tree, on behalf of one leaf of queries, nearer nodes first."""
 
 import numpy as np
 
@@ -9,7 +9,10 @@ from shoalwork.kernels.kdtree.tree import LEFT, MAX_DEPTH, KDTree
 
 
 def new_stack() -> Array:
-    """Each line is a node with its least and greatest distance from the queries."""
+    """Allocate a `(MAX_DEPTH + 2, 3)` float64 stack.
+
+    Each row holds a node of the targets, and its minimum and maximum reduced distance from the leaf of queries.
+    """
     return np.empty((MAX_DEPTH + 2, 3))
 
 
@@ -17,7 +20,7 @@ def new_stack() -> Array:
 def push(
     stack: Array, depth: int, queries: KDTree, leaf: int, targets: KDTree, node: int, p: float, reduced_radius: float
 ) -> int:
-    """Stack `node` if it is within reach, and return the new depth."""
+    """Push `node` if its box is within `reduced_radius` of the box of `leaf`, and return the stack's new depth."""
     min_distance, max_distance = box_distances(queries.boxes, leaf, targets.boxes, node, p)
     stack[depth, 0], stack[depth, 1], stack[depth, 2] = node, min_distance, max_distance
     return depth + (min_distance <= reduced_radius)
@@ -27,6 +30,7 @@ def push(
 def push_children(
     stack: Array, depth: int, queries: KDTree, leaf: int, targets: KDTree, node: int, p: float, reduced_radius: float
 ) -> int:
+    """Push those children of `node` that are in range, the nearer on top, and return the stack's new depth."""
     top = depth
     for child in range(targets.nodes[node, LEFT], targets.nodes[node, LEFT] + 2):
         top = push(stack, top, queries, leaf, targets, child, p, reduced_radius)

@@ -1,4 +1,21 @@
-"""A k-d tree with tight boxes, whose leaves are also kept as float32 tiles for comparing a whole leaf at once."""
+"""A k-d tree with tight bounding boxes, whose leaves are also stored as float32 tiles for comparing a leaf at once.
+
+The points are reordered so that each node owns a contiguous range. A leaf has at most MASK_LANES (64) points.
+A tree of 150 points with the features x and y::
+
+          0              nodes  START  STOP  LEFT      boxes  LOW      HIGH
+        +-+-+              0       0    150    1         0    [x y]    [x y]
+        1   2              1       0     90    3         1    [x y]    [x y]
+      +-+-+                2      90    150    0         2    [x y]    [x y]
+      3   4                3       0     40    0         3    [x y]    [x y]
+                           4      40     90    0         4    [x y]    [x y]
+
+             0             40              90                150
+             |   leaf 3    |    leaf 4     |     leaf 2      |
+    points   | xy xy xy .. | xy xy xy .... | xy xy xy ...... |    point by point
+    order    | 17 3 88 ... | 5 140 62 .... | 9 0 71 ........ |    each point's index in the input
+    tiles    | xxx.. yyy.. | xxx... yyy... | xxx.... yyy.... |    feature by feature in each leaf
+"""
 
 from typing import NamedTuple
 
@@ -14,24 +31,43 @@ MAX_DEPTH = 160
 
 _SPLIT_SAMPLE_SIZE = 12
 _SCAN_ROWS = 128
-# Below this depth, nodes are halved as they lie, which bounds the depth on any data.
+# Deeper nodes are halved without reordering their points, which bounds the depth on any data.
 _MAX_PARTITIONED_DEPTH = MAX_DEPTH - 32
 
 
 class KDTree(NamedTuple):
+    """A k-d tree as plain arrays, which compiled code can take. Node 0 is the root."""
+
     points: Array
-    """Float64 rows, in the tree's order."""
+    """`(n_points, n_features)` float64: the input rows, reordered."""
     order: Array
-    """Where each of them was in the rows given."""
+    """`(n_points,)` int32: each point's index in the input, so that `points == rows[order]`."""
     nodes: Array
-    """START, STOP and LEFT child, which is 0 for a leaf. Children follow their parent, and the right the left."""
+    """`(n_nodes, 3)` int32: the START and STOP of each node's points, and its LEFT child, which is 0 for a leaf.
+
+    The right child is `LEFT + 1`. Children come after their parent.
+    """
     boxes: Array
+    """`(n_nodes, 2, n_features)` float64: the LOW and HIGH corners of each node's bounding box."""
     tiles: Array
-    """Each leaf's points, column by column, relative to the middle of its box and times the metric's scale."""
+    """`(n_points * n_features + MASK_LANES,)` float32: each leaf's points, transposed, from `START * n_features` on.
+
+    They are relative to the centre of the leaf's box, and multiplied by the metric's scale. The padding lets a whole
+    vector be loaded from the last leaf.
+    """
 
 
 def build_tree(rows: Array, scale: float) -> KDTree:
-    """Without rows, the one box is inside out, and so is far from everything."""
+    """Build a k-d tree on a float64 copy of `rows`.
+
+    A tree without rows has one node, whose box has LOW = inf and HIGH = -inf and so is far from everything.
+
+    Parameters
+    ----------
+    rows : (n_points, n_features) of any real dtype
+    scale : float
+        The `Minkowski.scale` of the metric with which the tree will be searched.
+    """
     points = np.array(rows, np.float64, order="C")
     n_points, n_features = points.shape
     order = np.arange(n_points, dtype=np.int32)
@@ -50,12 +86,18 @@ def build_tree(rows: Array, scale: float) -> KDTree:
 
 @strict_helper
 def box_centre(boxes: Array, node: int, column: int) -> float:
+    """Return one coordinate of the centre of a node's box."""
     centre: float = 0.5 * boxes[node, LOW, column] + 0.5 * boxes[node, HIGH, column]
     return centre
 
 
 @strict_kernel
 def _build_nodes(points: Array, order: Array, nodes: Array, depths: Array, misplaced: Array) -> int:
+    """Split nodes breadth first, reordering `points` and `order` in place, and return the number of nodes.
+
+    `nodes` is `(2 * n_points + 1, 3)` int32. `depths`, `(2 * n_points + 1,)` int32, and `misplaced`,
+    `(2, _SCAN_ROWS)` intp, are scratch.
+    """
     nodes[0, START], nodes[0, STOP], depths[0] = 0, len(points), 0
     node, n_nodes = 0, 1
     while node < n_nodes:
@@ -79,7 +121,10 @@ def _build_nodes(points: Array, order: Array, nodes: Array, depths: Array, mispl
 
 @strict_helper
 def _choose_split(points: Array, start: int, stop: int, stride: int) -> tuple[int, float]:
-    """The column in which some of the points vary most, or -1, and a cut with points on both sides."""
+    """Return the column of greatest variance among every `stride`-th point, and a cut with points on both sides.
+
+    The column is -1 if those points are all equal.
+    """
     best_column, best_spread, cut = -1, 0.0, 0.0
     for column in range(points.shape[1]):
         first = low = high = points[start, column]
@@ -97,7 +142,10 @@ def _choose_split(points: Array, start: int, stop: int, stride: int) -> tuple[in
 
 @strict_helper
 def _partition(points: Array, order: Array, start: int, stop: int, column: int, cut: float, misplaced: Array) -> int:
-    """Put the points up to `cut` first. Listing the misplaced ones before swapping them avoids branching on each."""
+    """Move the points with `point[column] <= cut` to the front, and return where the others start.
+
+    Listing the misplaced points before swapping them avoids a branch on each.
+    """
     boundary = start
     for row in range(start, stop):
         boundary += points[np.uint64(row), column] <= cut
@@ -132,6 +180,7 @@ def _partition(points: Array, order: Array, start: int, stop: int, column: int, 
 
 @strict_kernel
 def _fill_boxes_and_tiles(tree: KDTree, scale: float) -> None:
+    """Compute `tree.boxes` and `tree.tiles` from the points and nodes, children before parents."""
     points, nodes, boxes, n_features = tree.points, tree.nodes, tree.boxes, tree.points.shape[1]
     for node in range(len(nodes) - 1, -1, -1):
         start, size, left = as_int(nodes[node, START]), nodes[node, STOP] - nodes[node, START], nodes[node, LEFT]

@@ -1,7 +1,9 @@
-"""Joining points that are within reach of each other into groups, by union-find.
+"""Connected components of the graph that links points within a radius of each other, by union-find.
 
-A node whose points are all in one group is "whole". Two whole nodes of one group need no look, which is what makes
-dense regions cheap.
+A component is called a *group*. A node is *connected* once all its points are in one group. Two connected nodes of the
+same group need no comparison, which is what makes dense regions cheap.
+
+The union-find is `parents`, an `(n_elements,)` int32 array in which no element's parent comes after it.
 """
 
 from typing import NamedTuple
@@ -25,14 +27,25 @@ from shoalwork.kernels.simd.vectors import bit_count, lowest_bit
 
 
 class _TreeState(NamedTuple):
+    """A tree, with what the union-find knows about it."""
+
     tree: KDTree
     elements: Array
-    """Each point's entry in the union-find."""
+    """`(n_points,)` int32: each point's element in the union-find."""
     connected: Array
+    """`(n_nodes,)` bool: whether the node is known to be connected."""
 
 
 def link_within(tree: KDTree, metric: Minkowski, reduced_radius: float) -> tuple[Array, int]:
-    """Each point's group, numbered from 0 in the tree's order, and how many leaf scans it took."""
+    """Group a tree's points, by linking every two that are within `reduced_radius` of each other.
+
+    Returns
+    -------
+    groups : (n_points,) int32
+        Each point's group. Groups are numbered from 0, in the order of their first points.
+    n_scans : int
+        The work done, in scans of one leaf by one query.
+    """
     parents = np.arange(len(tree.points), dtype=np.int32)
     state = _TreeState(tree, parents.copy(), np.zeros(len(tree.nodes), bool))
     n_scans = _link_trees(state, state, True, parents, metric, reduced_radius)
@@ -42,7 +55,19 @@ def link_within(tree: KDTree, metric: Minkowski, reduced_radius: float) -> tuple
 def link_across(
     left: KDTree, left_groups: Array, right: KDTree, right_groups: Array, metric: Minkowski, reduced_radius: float
 ) -> Array:
-    """Pairs of groups that are joined by the points of two trees: few, but enough to connect all such groups."""
+    """Find which groups are linked by a point of `left` within `reduced_radius` of a point of `right`.
+
+    Parameters
+    ----------
+    left_groups : (n_left,) int
+    right_groups : (n_right,) int
+        Each point's group, in a numbering that the two trees share.
+
+    Returns
+    -------
+    (n_pairs, 2) int
+        Pairs of groups that form a spanning forest: not every link, but enough to give the same components.
+    """
     groups, elements = np.unique(np.concatenate((left_groups, right_groups)), return_inverse=True)
     left_elements, right_elements = np.split(elements.astype(np.int32), [len(left_groups)])
     parents = np.arange(len(groups), dtype=np.int32)
@@ -56,7 +81,18 @@ def link_across(
 
 
 def connected_components(n_elements: int, pairs: Array) -> Array:
-    """Number the groups that `pairs` make of `count` things, in order of their first members."""
+    """Label the connected components of an undirected graph.
+
+    Parameters
+    ----------
+    pairs : (n_edges, 2) int
+        The edges, between vertices from 0 to `n_elements - 1`.
+
+    Returns
+    -------
+    (n_elements,) int32
+        Components are numbered from 0, in the order of their first vertices.
+    """
     parents = np.arange(n_elements, dtype=np.int32)
     _join_pairs(parents, np.ascontiguousarray(pairs, np.int32))
     return _group_labels(parents)
@@ -78,6 +114,7 @@ def _group_labels(parents: Array) -> Array:
 
 @strict_kernel
 def _number_groups(parents: Array) -> None:
+    """Overwrite each element's parent with its group's number, counting groups in the order of their roots."""
     n_groups = 0
     for element in range(len(parents)):
         parent = parents[element]  # it comes earlier, so its number is known
@@ -87,12 +124,14 @@ def _number_groups(parents: Array) -> None:
 
 @strict_kernel
 def _join_pairs(parents: Array, pairs: Array) -> None:
+    """Join the two elements in each row of `pairs`, `(n_edges, 2)` int32."""
     for pair in range(len(pairs)):
         _join(parents, pairs[pair, 0], pairs[pair, 1])
 
 
 @strict_helper
 def _find(parents: Array, element: int) -> int:
+    """Return the root of an element's group, halving the path to it on the way."""
     current = np.uint32(element)
     while parents[current] != current:
         parents[current] = parents[np.uint32(parents[current])]
@@ -108,11 +147,13 @@ def _join(parents: Array, a: int, b: int) -> None:
 
 @strict_helper
 def _group_of_node(state: _TreeState, node: int, parents: Array) -> int:
+    """Return the root of the group of the node's first point."""
     return _find(parents, state.elements[np.uint32(state.tree.nodes[node, START])])
 
 
 @strict_helper
 def _is_connected(state: _TreeState, node: int, parents: Array) -> bool:
+    """Return whether a node is connected, and remember it if so. An inner node goes by its children's flags."""
     if not state.connected[node]:
         left, group = state.tree.nodes[node, LEFT], _group_of_node(state, node, parents)
         if left:
@@ -131,6 +172,7 @@ def _is_connected(state: _TreeState, node: int, parents: Array) -> bool:
 
 @strict_helper
 def _join_all(state: _TreeState, node: int, parents: Array, element: int) -> None:
+    """Join all of a node's points to the group of `element`."""
     start = state.tree.nodes[node, START]
     for point in range(start, start + 1 if state.connected[node] else state.tree.nodes[node, STOP]):
         _join(parents, state.elements[np.uint32(point)], element)
@@ -148,12 +190,16 @@ def _link(
     stack: Array,
     scratch: Array,
 ) -> int:
+    """Join every pair of points in range, by a dual-tree traversal, and return the number of leaf scans.
+
+    `stack` is `(4 * MAX_DEPTH + 4, 2)` intp, for pairs of nodes. `scratch` is from `new_pair_scratch`.
+    """
     p, n_scans = metric.p, 0
     scaled_radius = pth_root(reduced_radius, p) * metric.scale
     for state in (left, right):
         for node in range(0 if same_tree else len(state.connected) - 1, -1, -1):
             _is_connected(state, node, parents)
-    # Within one tree, children come first: each node is then joined from two halves that are settled.
+    # Within one tree, children come first: each node is then joined from two halves that are already linked.
     for node in range(len(left.connected) - 1 if same_tree else 0, -1, -1):
         child = left.tree.nodes[node, LEFT] if same_tree else 0
         stack[0, 0], stack[0, 1] = (child, child + 1) if child else (node, node)
@@ -183,7 +229,7 @@ def _link(
                 limits = inner_limit(pair, scaled_radius, p), outer_limit(pair, scaled_radius, p), reduced_radius
                 lanes = lanes_at_most(distances_to_box(left.tree, pair, p, scratch), limits[1], pair.n_queries)
                 n_scans += 4 + bit_count(lanes)
-                # The targets known to be in one group, which then cost one look and not one each.
+                # A mask of the targets known to be in one group, which then cost one join and not one each.
                 known, known_group = -as_int(b_connected), _group_of_node(right, b, parents)
                 while lanes:
                     lane = lowest_bit(lanes)

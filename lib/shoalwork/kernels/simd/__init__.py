@@ -1,1 +1,1 @@
-"""Vector types for Numba, and the tiles in which kernels meet rows."""
+"""SIMD vector types for Numba, and the tiles through which kernels read rows."""

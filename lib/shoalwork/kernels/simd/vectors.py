@@ -1,7 +1,11 @@
-"""Packs of numbers that Numba keeps in vector registers, and arithmetic on them.
+"""SIMD vectors that Numba keeps in registers, and arithmetic on them.
 
 LLVM vectorizes simple loops by itself, but will not hold several running sums in registers across a
-loop. A pack spans a few of this CPU's registers, so one kernel serves AVX-512, AVX2 and NEON.
+loop. A vector spans a few of this CPU's registers, so one kernel serves AVX-512, AVX2 and NEON.
+
+The functions marked `@typed` are Numba intrinsics, which only compiled code can call. Callers leave out the first
+parameter, Numba's typing context. Each body runs at compile time: it receives the arguments' types, and returns a
+signature and a function that emits LLVM IR.
 """
 
 from collections.abc import Callable
@@ -15,7 +19,7 @@ from shoalwork.kernels.numba_internals import cgutils
 
 
 def target_features() -> str:
-    """What Numba compiles for, as in "+avx2,-avx512f"."""
+    """Return the CPU features that Numba compiles for, as in "+avx2,-avx512f"."""
     if config.CPU_FEATURES is not None:
         return str(config.CPU_FEATURES)
     try:
@@ -24,20 +28,23 @@ def target_features() -> str:
         return ""
 
 
-# Six packs of sums and one of inputs must fit in the register file.
+# Six accumulators and one vector of inputs must fit in the register file.
 VECTOR_BYTES = 256 if "+avx512f" in target_features() else 64
 
 MASK_LANES = 64
-"""Packs this wide are compared into the bits of one integer, whatever the CPU."""
+"""The lanes of a *mask vector*: a float32 vector whose comparison fills the bits of one int64, whatever the CPU."""
 
 
 class Vector(types.Type):
+    """The Numba type of `lanes` floats of the type `number`. By default it has as many as fill VECTOR_BYTES."""
+
     def __init__(self, number: Any, lanes: int = 0) -> None:
         self.number, self.lanes = number, lanes or VECTOR_BYTES * 8 // number.bitwidth
         super().__init__(name=f"{number}x{self.lanes}")
 
     @property
     def vector(self) -> Any:
+        """The LLVM type."""
         return ir.VectorType(ir.FloatType() if self.number == types.float32 else ir.DoubleType(), self.lanes)
 
 
@@ -49,6 +56,7 @@ class _VectorModel(models.PrimitiveModel):
 register_model(Vector)(_VectorModel)
 _MASK_VECTOR = Vector(types.float32, MASK_LANES)
 typed: Callable[[Callable[..., Any]], Any] = intrinsic
+"""Numba's `intrinsic` decorator, with an annotation for mypy."""
 
 
 def _row_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -59,7 +67,7 @@ def _row_address(context: Any, builder: Any, signature: Any, arguments: Any) -> 
 
 @typed
 def load(_typing: Any, tile: Any, row: Any) -> Any:
-    """Read `tile[line]` from an array whose lines are PACK_BYTES long."""
+    """Read `tile[row]` as a vector. `tile` is a C-contiguous float array whose rows are VECTOR_BYTES long."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_row_address(context, builder, signature, arguments), align=4)
@@ -69,7 +77,7 @@ def load(_typing: Any, tile: Any, row: Any) -> Any:
 
 @typed
 def store(_typing: Any, tile: Any, row: Any, vector: Any) -> Any:
-    """Write `pack` to `tile[line]`."""
+    """Write `vector` to `tile[row]`. `tile` is as for `load`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _row_address(context, builder, signature, arguments), align=4)
@@ -79,7 +87,7 @@ def store(_typing: Any, tile: Any, row: Any, vector: Any) -> Any:
 
 @typed
 def load_from(_typing: Any, values: Any, start: Any) -> Any:
-    """Read MASK_LANES of a flat float32 array."""
+    """Read `values[start : start + MASK_LANES]` from a flat float32 array, as a mask vector."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         address = builder.gep(context.make_array(values)(context, builder, arguments[0]).data, [arguments[1]])
@@ -89,6 +97,7 @@ def load_from(_typing: Any, values: Any, start: Any) -> Any:
 
 
 def repeated(builder: Any, value: Any, lanes: int) -> Any:
+    """Emit the IR for a vector with the scalar `value` in each of its lanes."""
     first = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
 
@@ -99,16 +108,18 @@ def _generate_splat(_context: Any, builder: Any, signature: Any, arguments: Any)
 
 @typed
 def splat(_typing: Any, value: Any, like: Any) -> Any:
-    """`value` in every lane of a pack of the kind of `like`."""
+    """Return a vector of the same type as `like`, with `value` in every lane."""
     return like(like.number, like), _generate_splat
 
 
 @typed
 def mask_splat(_typing: Any, value: Any) -> Any:
+    """Return a mask vector with `value` in every lane."""
     return _MASK_VECTOR(types.float32), _generate_splat
 
 
 def call_llvm(name: str, builder: Any, return_type: Any, arguments: Any) -> Any:
+    """Emit a call to the intrinsic `llvm.<name>`, and declare it if the module has not yet."""
     function_type = ir.FunctionType(return_type, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, function_type, f"llvm.{name}"), arguments)
 
@@ -131,32 +142,37 @@ def multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 @typed
 def add(_typing: Any, a: Any, b: Any) -> Any:
+    """Return `a + b`, lane by lane."""
     return a(a, a), lambda _context, builder, _signature, vectors: builder.fadd(*vectors)
 
 
 @typed
 def subtract(_typing: Any, a: Any, b: Any) -> Any:
+    """Return `a - b`, lane by lane."""
     return a(a, a), lambda _context, builder, _signature, vectors: builder.fsub(*vectors)
 
 
 @typed
 def multiply(_typing: Any, a: Any, b: Any) -> Any:
+    """Return `a * b`, lane by lane."""
     return a(a, a), lambda _context, builder, _signature, vectors: builder.fmul(*vectors)
 
 
 @typed
 def absolute(_typing: Any, a: Any) -> Any:
+    """Return `abs(a)`, lane by lane."""
     return a(a), _elementwise_intrinsic("fabs")
 
 
 @typed
 def square_root(_typing: Any, a: Any) -> Any:
+    """Return `sqrt(a)`, lane by lane."""
     return a(a), _elementwise_intrinsic("sqrt")
 
 
 @typed
 def sum_lanes(_typing: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
+    """Return the sum of a vector's lanes, added in any order."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         name, number = f"vector.reduce.fadd.v{vector.lanes}f{vector.number.bitwidth}", vector.vector.element
@@ -169,6 +185,8 @@ def sum_lanes(_typing: Any, vector: Any) -> Any:
 
 @typed
 def where_nan(_typing: Any, a: Any, then: Any, otherwise: Any) -> Any:
+    """Return `then if isnan(a) else otherwise`, lane by lane."""
+
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.select(builder.fcmp_unordered("uno", arguments[0], arguments[0]), *arguments[1:])
 
@@ -187,7 +205,7 @@ def where_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @typed
 def lanes_less(_typing: Any, a: Any, b: Any) -> Any:
-    """An int64 with a bit set for each lane where `a < b`."""
+    """Compare two mask vectors, and return an int64 with bit `i` set where `a[i] < b[i]`."""
 
     def generate(_context: Any, builder: Any, _signature: Any, vectors: Any) -> Any:
         return builder.bitcast(builder.fcmp_ordered("<", *vectors), ir.IntType(MASK_LANES))
@@ -197,6 +215,7 @@ def lanes_less(_typing: Any, a: Any, b: Any) -> Any:
 
 @typed
 def lane_of(_typing: Any, vector: Any, lane: Any) -> Any:
+    """Return `vector[lane]` of a float32 vector."""
     return types.float32(vector, types.intp), lambda _context, builder, _signature, arguments: builder.extract_element(
         *arguments
     )
@@ -204,12 +223,13 @@ def lane_of(_typing: Any, vector: Any, lane: Any) -> Any:
 
 @typed
 def bit_count(_typing: Any, bits: Any) -> Any:
+    """Return the number of set bits in an int64."""
     return types.int64(types.int64), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
 
 
 @typed
 def lowest_bit(_typing: Any, bits: Any) -> Any:
-    """The position of the lowest bit that is set."""
+    """Return the position of the lowest set bit in an int64, or 64 if there is none."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
