@@ -52,13 +52,13 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {by_folded[close[0]]!r}?" if close else ""
 
 
-def listing(names: Iterable[str], max_names: int = 8) -> str:
+def join_names(names: Iterable[str], max_names: int = 8) -> str:
     """Join names with commas, cutting a long list short."""
     names = list(names)
     rest = f" and {len(names) - max_names:,} more" if len(names) > max_names else ""
     return ", ".join(names[:max_names]) + rest
 
 
-def counted(count: int, noun: str) -> str:
+def count_with_noun(count: int, noun: str) -> str:
     """Format a count with its noun, as in "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -28,7 +28,7 @@ def test_exact_however_small_the_samples_and_however_often_they_mislead(seed, co
     rows = awkward_columns(rng, count)
     repeats = rng.choice([0, 1, 2, 500], count, p=[0.3, 0.399, 0.3, 0.001]) if weighted else np.ones(count, int)
     repeats[0] = 1
-    blocks = from_numpy(rows, repeats.astype(float) if weighted else None, count=rng.integers(1, 20))
+    blocks = from_numpy(rows, repeats.astype(float) if weighted else None, n_blocks=rng.integers(1, 20))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(quantiles, "_SAMPLE_VALUES", 256)
         patch.setattr(quantiles, "_MOST_GATHERED", 0)

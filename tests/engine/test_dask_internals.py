@@ -69,7 +69,7 @@ def test_the_kind_of_a_chunk_is_known_without_computing():
 
 
 def test_a_frame_has_rows_of_its_types_without_computing():
-    rows = dask_internals.made_up_rows_of(dask.dataframe.from_dict({"a": [1.5]}, npartitions=1))
+    rows = dask_internals.nonempty_meta_of(dask.dataframe.from_dict({"a": [1.5]}, npartitions=1))
     assert len(rows) > 0
     assert rows.dtypes.to_dict() == {"a": "float64"}
 

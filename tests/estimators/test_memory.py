@@ -41,8 +41,8 @@ def sparse_rows(count, width):
 
 @pytest.mark.parametrize("model", ON_SPARSE_ROWS, ids=repr)
 def test_sparse_rows_are_dense_a_block_at_a_time(model, monkeypatch):
-    monkeypatch.setattr(blocks, "_MOST_DENSE_BYTES", 2**22)
-    monkeypatch.setattr(memory_backend, "_LARGEST_BLOCK_BYTES", 2**20)
+    monkeypatch.setattr(blocks, "_MAX_DENSE_BYTES", 2**22)
+    monkeypatch.setattr(memory_backend, "_MAX_BLOCK_BYTES", 2**20)
     monkeypatch.setattr(memory_backend, "core_count", lambda: 1)
     rows = sparse_rows(30_000, 250)
     clone(model).fit(rows[:2000])  # so that compiling does not count
@@ -59,12 +59,12 @@ def test_sparse_rows_are_dense_a_block_at_a_time(model, monkeypatch):
 def test_a_sparse_sample_gives_the_centres_of_a_dense_one(model, monkeypatch):
     rows = sparse_rows(3000, 100)
     expected = clone(model).fit(rows.toarray()).cluster_centers_
-    monkeypatch.setattr(blocks, "_MOST_DENSE_BYTES", 0)
+    monkeypatch.setattr(blocks, "_MAX_DENSE_BYTES", 0)
     assert_array_equal(clone(model).fit(rows).cluster_centers_, expected)
 
 
 def test_sparse_chunks_are_cut_before_they_are_made_dense(client, monkeypatch):
-    monkeypatch.setattr(blocks, "_MOST_DENSE_BYTES", 0)
+    monkeypatch.setattr(blocks, "_MAX_DENSE_BYTES", 0)
     monkeypatch.setattr(inputs, "_MOST_DENSE_CHUNK_BYTES", 100 * ROWS[0].nbytes)
     rows = da.from_array(sparse.csr_matrix(ROWS), (1000, -1), asarray=False)
     assert max(inputs.blocks_of(rows).sizes) == 100

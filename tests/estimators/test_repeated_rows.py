@@ -22,10 +22,10 @@ def test_first_copies_equal_brute_force():
 
 
 @pytest.mark.parametrize("sample", ["all", 150])
-@pytest.mark.parametrize("gathered", [True, False])
+@pytest.mark.parametrize("local_index", [True, False])
 def test_a_row_of_zeros_bridges_no_directions(monkeypatch, sample, gathered):
     if not gathered:
-        monkeypatch.setattr(label_index.NearestLabelIndex, "gathered", None)
+        monkeypatch.setattr(label_index.NearestLabelIndex, "local_index", None)
     rows = directions()[0]
     model = sw.DBSCAN(0.5, metric="cosine", sample=sample).fit(rows)
     expected = cluster.DBSCAN(0.5, metric="cosine").fit_predict(rows)

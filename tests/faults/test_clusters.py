@@ -93,7 +93,7 @@ def test_a_scheduler_that_vanishes(real_cluster, start, table, tmp_path):
 def test_reading_again_gives_the_labels_that_keeping_does(client, tmp_path, monkeypatch, options):
     table = write_parts(tmp_path / "in", blobs(300_000, 4, spread=3)[0], 4)
     kept = labels(run(table, components=2, **options))
-    monkeypatch.setattr(blocks, "_room_in", lambda _: 0)
+    monkeypatch.setattr(blocks, "_persist_budget", lambda _: 0)
     assert_array_equal(labels(run(table, components=2, **options)), kept)
 
 

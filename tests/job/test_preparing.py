@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import shoalwork as sw
 from shoalwork.algorithms.cluster.kmeans import fit as kmeans
-from shoalwork.job.stages import preprocessing
+from shoalwork.job.stages import preprocessing as preprocessing_stage
 from support import blobs, labels, prepared, public_data, run
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -146,7 +146,7 @@ def test_k_means_is_told_the_true_mean_and_inertia(frame, options, monkeypatch):
 def test_holding_the_prepared_rows_or_remaking_them_changes_nothing(monkeypatch):
     frame = pd.DataFrame(blobs(120_000, 12, groups=9, spread=1)[0].astype(np.float32)).rename(columns=str)
     remade = run(frame, clusters=3, components=5)
-    monkeypatch.setattr(preprocessing, "_MAX_REPROJECTED_COLUMNS", 0)
+    monkeypatch.setattr(preprocessing_stage, "_MAX_REPROJECTED_COLUMNS", 0)
     held = run(frame, clusters=3, components=5)
     assert_array_equal(labels(remade), labels(held))
     assert remade.summary["inertia"] == held.summary["inertia"]

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from shoalwork.kernels.nearest import ERROR, MASS, assign, nearest, pack_centres
+from shoalwork.kernels.nearest import INERTIA, MASS, assign, nearest_labels, pack_centres
 
 
 @given(
@@ -27,8 +27,8 @@ def test_every_label_is_the_float64_nearest_centre(seed, shape, dtype, order, of
 
     assert_allclose(squares[np.arange(count), found.labels], squares.min(axis=1), rtol=1e-13)
     assert_allclose(found.distances, squares.min(axis=1), rtol=1e-13)
-    assert_array_equal(nearest(rows, packed), found.labels)
+    assert_array_equal(nearest_labels(rows, packed), found.labels)
     assert_allclose(sums[:, MASS], np.bincount(found.labels, weights, clusters))
-    assert_allclose(sums[:, ERROR].sum(), squares.min(axis=1) @ weights)
+    assert_allclose(sums[:, INERTIA].sum(), squares.min(axis=1) @ weights)
     offsets = (np.arange(clusters)[:, None] == found.labels) * weights @ (rows - centres[found.labels])
     assert_allclose(sums[:, :width], offsets, atol=1e-12 * np.abs(offsets).max())

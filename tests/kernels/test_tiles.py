@@ -18,7 +18,7 @@ from shoalwork.kernels import disk_cache, groups
 from shoalwork.kernels.columns import count_not_finite
 from shoalwork.kernels.distances import squared_distances, write_distances
 from shoalwork.kernels.jit import any_layout_kernel
-from shoalwork.kernels.nearest import nearest, pack_centres
+from shoalwork.kernels.nearest import nearest_labels, pack_centres
 from shoalwork.kernels.products import cross_products
 
 LAYOUTS = {
@@ -103,7 +103,7 @@ def test_one_value_that_is_not_finite_is_found(table, odd, count):
         rows[rng.integers(len(rows)), rng.integers(rows.shape[1])] = odd
         assert count_not_finite(rows) == ((1, 0) if np.isnan(odd) else (0, 1))
         with pytest.raises(InputError, match="NaN, infinity"):
-            nearest(rows, pack_centres(rng.normal(size=(count, rows.shape[1]))))
+            nearest_labels(rows, pack_centres(rng.normal(size=(count, rows.shape[1]))))
 
 
 def test_threads_and_layouts_share_one_compilation(monkeypatch, tmp_path):

@@ -22,8 +22,8 @@ NAMES = [f"row {row}" for row in range(len(ROWS))]
 @pytest.fixture
 def path(tmp_path, monkeypatch, client):
     """One row group of six parts, in several bands."""
-    monkeypatch.setattr(table, "_LARGEST_WHOLE_GROUP_BYTES", ROWS.nbytes // 6)
-    monkeypatch.setattr(table, "_SMALLEST_BLOCK_BYTES", 1)
+    monkeypatch.setattr(table, "_MAX_UNSPLIT_GROUP_BYTES", ROWS.nbytes // 6)
+    monkeypatch.setattr(table, "_MIN_BLOCK_BYTES", 1)
     monkeypatch.setattr(column_chunks, "_BAND_BYTES", 2**19)
     return write(tmp_path / "a.parquet", {f"x{at}": own for at, own in enumerate(ROWS.T)} | {"name": NAMES})
 
@@ -47,7 +47,7 @@ def test_it_is_decoded_once_however_many_passes_follow(path, decoded, monkeypatc
     options = {"clusters": 4, "columns": "x0,x1,x2,x3", "keep": "name", "missing_values": "none"}
     kept = run(path, **options)
     assert label_table(kept)["name"].to_pylist() == NAMES
-    monkeypatch.setattr(blocks, "_KEPT_SHARE", 0)
+    monkeypatch.setattr(blocks, "_PERSIST_FRACTION", 0)
     decoded.clear()
     result = run(path, out=out if ":" in out else path.parent / out, **options)
     assert decoded["x3"] == len(ROWS) <= decoded["name"] < 1.01 * len(ROWS)
@@ -77,7 +77,7 @@ def test_no_copy_is_made_on_a_disk_without_room(path, decoded, monkeypatch):
 
 
 def test_a_remote_group_is_streamed(path, monkeypatch):
-    monkeypatch.setattr(reader, "_MOST_PREFETCHED_BYTES", 0)
+    monkeypatch.setattr(reader, "_MAX_PREFETCHED_BYTES", 0)
     fsspec.filesystem("memory").pipe_file("/huge-groups/a.parquet", path.read_bytes())
     assert_array_equal(sw.read_parquet("memory://huge-groups/a.parquet").compute(), ROWS)
 

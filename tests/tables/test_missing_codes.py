@@ -11,7 +11,7 @@ import shoalwork as sw
 from shoalwork.cli.main import main
 from shoalwork.tables.roles import missing_codes
 from shoalwork.tables.roles.request import ColumnRequest
-from shoalwork.tables.roles.selection import select
+from shoalwork.tables.roles.selection import select_columns
 from shoalwork.tables.sources.inputs import Inputs
 from support import blobs, label_table, labels, predict, read, rows_read, run, saved, write
 
@@ -22,7 +22,7 @@ ROWS = 2000
 
 
 def codes_in(folder, **columns):
-    features = select(Inputs([pd.DataFrame(columns)]).open(folder), ColumnRequest()).features
+    features = select_columns(Inputs([pd.DataFrame(columns)]).open(folder), ColumnRequest()).features
     return {feature.name: feature.format.missing for feature in features if feature.format.missing}
 
 
@@ -33,7 +33,7 @@ def sprinkled(values, code, share=0.08):
 @pytest.fixture(params=["read whole", "by footers"])
 def _any_size(request, monkeypatch):
     if request.param == "by footers":
-        monkeypatch.setattr(missing_codes, "_MOST_VALUES_READ_WHOLE", 0)
+        monkeypatch.setattr(missing_codes, "_MAX_FULL_SCAN_VALUES", 0)
 
 
 @pytest.mark.usefixtures("_any_size")

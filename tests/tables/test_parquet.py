@@ -86,7 +86,7 @@ def test_a_short_embedding_is_named(tmp_path):
 
 def test_a_large_row_group_is_read_in_parts(tmp_path, monkeypatch):
     rows = blobs(600_000, 4)[0]
-    monkeypatch.setattr(table, "_LARGEST_WHOLE_GROUP_BYTES", 2**22)
+    monkeypatch.setattr(table, "_MAX_UNSPLIT_GROUP_BYTES", 2**22)
     array = sw.read_parquet(write(tmp_path / "a.parquet", rows))
     assert array.numblocks[0] > 1
     assert_array_equal(array.compute(), rows)

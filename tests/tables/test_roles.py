@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 import shoalwork as sw
 from shoalwork.cli.main import main
 from shoalwork.tables.roles.request import ColumnRequest
-from shoalwork.tables.roles.selection import select
+from shoalwork.tables.roles.selection import select_columns
 from shoalwork.tables.sources.inputs import Inputs
 from support import labels, public_data, read, run, write
 
@@ -72,7 +72,7 @@ CASES = [
 
 @pytest.mark.parametrize(("name", "values", "expected"), CASES)
 def test_a_column_is_judged_by_its_name_and_its_values(tmp_path, name, values, expected):
-    selection = select(
+    selection = select_columns(
         Inputs([pd.DataFrame({name: VALUES[values], "x": VALUES["fractions"]})]).open(tmp_path), ColumnRequest()
     )
     found = ["kept"] * (name in selection.kept) + [own.kind for own in selection.features if own.name == name]
@@ -122,7 +122,7 @@ NOT_MEASURED = {
 def test_measurements_in_public_data_are_left_alone(tmp_path, pattern):
     for path in public_data(".").glob(pattern):
         table = Inputs([str(path)]).open(tmp_path)
-        selection = select(table, ColumnRequest())
+        selection = select_columns(table, ColumnRequest())
         numbers = {name for name, column in table.columns.items() if column.format.type == "number"}
         numbers -= {name for name, reason in selection.left_out.items() if reason in ("constant", "empty")}
         assert {own.name for own in selection.features if own.kind == "number"} == numbers - NOT_MEASURED[pattern], path

@@ -50,7 +50,7 @@ def main(words: list[str]) -> int:
 
 
 def _fail(error: Exception, is_verbose: bool) -> int:
-    from shoalwork.job.runtime.logs import installation, print_safely
+    from shoalwork.job.runtime.logs import describe_installation, print_safely
 
     if isinstance(error, InputError):
         message: str | None = str(error)
@@ -59,7 +59,7 @@ def _fail(error: Exception, is_verbose: bool) -> int:
 
         message = failure_message(error)
     if is_verbose or not message:
-        print_safely(f"{''.join(traceback.format_exception(error))}{installation()}")
+        print_safely(f"{''.join(traceback.format_exception(error))}{describe_installation()}")
     message = message or "This is a fault in Shoalwork. Please report it, with the lines above."
     print_safely(f"shoalwork: {printable(message)}")
     return 2 if isinstance(error, InputError) else 1
@@ -123,14 +123,14 @@ class _Command:
     ) -> tuple[Options, Any]:
         options = parse_options(kind, given)
         from shoalwork.job.runtime.console import ConsoleProgress
-        from shoalwork.job.runtime.logs import logged
+        from shoalwork.job.runtime.logs import verbose_logging
 
         if options.verbose:
             self.is_verbose = True
             logging.disable(logging.NOTSET)
             # Other libraries' warnings would reach standard error by Python's last resort, credentials and all.
             logging.getLogger().addHandler(logging.NullHandler())
-        self._stack.enter_context(logged(options.verbose))
+        self._stack.enter_context(verbose_logging(options.verbose))
         return options, ConsoleProgress(options.quiet, shows_stages)
 
 

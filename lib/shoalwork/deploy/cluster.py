@@ -11,7 +11,7 @@ from distributed import Client, Security
 from shoalwork.deploy.dashboard import serve_on_first_visit
 from shoalwork.deploy.local_cluster import local_cluster
 from shoalwork.deploy.profiles import Existing, Local, Profile, Slurm
-from shoalwork.engine.dask_backend.client import current_client, using
+from shoalwork.engine.dask_backend.client import current_client, using_client
 from shoalwork.engine.dask_backend.compatibility import require_compatible
 from shoalwork.engine.dask_backend.waiting import detecting_lost_scheduler, with_a_worker
 from shoalwork.engine.dask_internals import silenced_logs
@@ -47,7 +47,7 @@ def job_client(profile: Profile | None, progress: Progress, scratch: Path | None
             cluster = stack.enter_context(_new_cluster(profile or Local(), progress, scratch))
             serve_on_first_visit(cluster.scheduler, progress)
             client = stack.enter_context(Client(cluster, set_as_default=False))
-        stack.enter_context(using(client))
+        stack.enter_context(using_client(client))
         stack.enter_context(detecting_lost_scheduler(client))
         require_compatible(client)  # before the request for a worker, and again for the workers that it brings
         stack.enter_context(with_a_worker(client))

@@ -14,7 +14,7 @@ from shoalwork.deploy.tls import throwaway_security
 from shoalwork.engine.dask_internals import SchedulerWithoutProxy
 from shoalwork.engine.interrupts import on_interrupt
 from shoalwork.engine.progress import Progress
-from shoalwork.errors import ClusterError, InputError, listing, one_line
+from shoalwork.errors import ClusterError, InputError, join_names, one_line
 
 _POLL_SECONDS = 0.3
 _FIRST_QUERY_SECONDS, _QUERY_SECONDS = 2.0, 30.0  # sites ask for few calls of squeue
@@ -74,7 +74,7 @@ def _wait_for_a_worker(cluster: Any, progress: Progress) -> None:
         if time.monotonic() - last_query_time > pause:
             if _have_ended(_job_ids(cluster)):
                 raise ClusterError(
-                    f"The SLURM jobs ({listing(_job_ids(cluster), 3)}) ended before a worker started. "
+                    f"The SLURM jobs ({join_names(_job_ids(cluster), 3)}) ended before a worker started. "
                     f"{_describe_log_tail(next(iter(cluster.workers.values())))}"
                 )
             if pause == _QUERY_SECONDS:

@@ -14,7 +14,7 @@ Call = tuple[Callable[..., Any], tuple[Any, ...]]
 """A function, and the arguments to pass it after the block."""
 
 _LARGE_PART_BYTES = 2**24
-_MOST_DENSE_BYTES = 2**25
+_MAX_DENSE_BYTES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Blocks[Part](ABC):
     --------
     >>> import numpy as np
     >>> from shoalwork.engine.memory_backend import from_numpy
-    >>> blocks = from_numpy(np.arange(8.0).reshape(4, 2), count=2)
+    >>> blocks = from_numpy(np.arange(8.0).reshape(4, 2), n_blocks=2)
     >>> blocks.sizes
     (2, 2)
     >>> sums = blocks.map(lambda block: block.values.sum(axis=0))  # nothing has run yet
@@ -84,7 +84,7 @@ class Blocks[Part](ABC):
         bool
             True if the input is sparse, `row_bytes` is at least half of a dense row, and the total is large.
         """
-        return 0 < self.dense_row_bytes <= 2 * row_bytes and min(n_rows, self.n_rows) * row_bytes > _MOST_DENSE_BYTES
+        return 0 < self.dense_row_bytes <= 2 * row_bytes and min(n_rows, self.n_rows) * row_bytes > _MAX_DENSE_BYTES
 
     def map[Result](self, function: Callable[..., Result], *arguments: Any) -> Blocks[Result]:
         """Lazily apply a function to each block, like Dask's `map_partitions`.
@@ -271,7 +271,7 @@ class Blocks[Part](ABC):
         """
 
     @abstractmethod
-    def persist_if_fits(self, row_bytes: int, spare: int = 0) -> Blocks[Part]:
+    def persist_if_fits(self, row_bytes: int, spare_row_bytes: int = 0) -> Blocks[Part]:
         """Persist the blocks if they fit in memory, and otherwise leave each pass to recompute them.
 
         On Dask they must fit in a budget that all blocks persisted by this method share. The in-memory backend has no
@@ -281,7 +281,7 @@ class Blocks[Part](ABC):
         ----------
         row_bytes : int
             The bytes that a block's value takes for each row of the table.
-        spare : int, default=0
+        spare_row_bytes : int, default=0
             The bytes for each row that must be left in the budget afterwards, for what will be persisted later.
 
         Returns

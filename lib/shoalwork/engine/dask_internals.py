@@ -102,7 +102,7 @@ def meta_of(collection: Any) -> Any:
         return collection._meta
 
 
-def made_up_rows_of(frame: Any) -> Any:
+def nonempty_meta_of(frame: Any) -> Any:
     """Return a pandas frame of dummy rows, with the columns and types of a Dask frame.
 
     Without rows, a column of objects would have no type.

@@ -18,7 +18,7 @@ from shoalwork.engine.threads import core_count, serial_blas, thread_count
 from shoalwork.kernels.arrays import Array, empty_in_layout
 
 _MIN_BLOCK_BYTES = 2**20
-_LARGEST_BLOCK_BYTES = 2**24
+_MAX_BLOCK_BYTES = 2**24
 _PREFERRED_BLOCK_COUNT = 16
 _WAVE_BYTES = 2**25
 
@@ -75,7 +75,7 @@ class MemoryBlocks[Part](Blocks[Part]):
     def gather_on_worker[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         return function(self.collect(), *arguments)
 
-    def persist_if_fits(self, row_bytes: int, spare: int = 0) -> Blocks[Part]:
+    def persist_if_fits(self, row_bytes: int, spare_row_bytes: int = 0) -> Blocks[Part]:
         return self if self.stays_sparse(self.n_rows, row_bytes) else self.persist()
 
     def persist(self) -> Blocks[Part]:
@@ -110,7 +110,7 @@ class MemoryBlocks[Part](Blocks[Part]):
         return cast(list[Part], results)
 
 
-def from_numpy(rows: Any, weights: Array | None = None, count: int | None = None) -> Blocks[Block]:
+def from_numpy(rows: Any, weights: Array | None = None, n_blocks: int | None = None) -> Blocks[Block]:
     """Split a matrix into blocks of nearly equal size, which are views if it is dense.
 
     Parameters
@@ -119,15 +119,15 @@ def from_numpy(rows: Any, weights: Array | None = None, count: int | None = None
         The blocks of a CSR matrix are made dense as each pass needs them.
     weights : ndarray of shape (n_rows,), optional
         The rows' weights.
-    count : int, optional
+    n_blocks : int, optional
         The number of blocks, clipped to between 1 and `n_rows`. The default depends only on the size of `rows`, so
         that results do not depend on the machine.
     """
     n_rows, n_bytes = rows.shape[0], math.prod(rows.shape) * rows.dtype.itemsize
-    if count is None:
-        count = max(min(_PREFERRED_BLOCK_COUNT, n_bytes // _MIN_BLOCK_BYTES), n_bytes // _LARGEST_BLOCK_BYTES)
-    count = max(1, min(count, n_rows))
-    row_slices = [slice(n_rows * index // count, n_rows * (index + 1) // count) for index in range(count)]
+    if n_blocks is None:
+        n_blocks = max(min(_PREFERRED_BLOCK_COUNT, n_bytes // _MIN_BLOCK_BYTES), n_bytes // _MAX_BLOCK_BYTES)
+    n_blocks = max(1, min(n_blocks, n_rows))
+    row_slices = [slice(n_rows * index // n_blocks, n_rows * (index + 1) // n_blocks) for index in range(n_blocks)]
     blocks = [
         Block(rows[row_slice], row_slice.start, None if weights is None else weights[row_slice])
         for row_slice in row_slices
@@ -146,7 +146,7 @@ def dense(rows: Any) -> Array:
     return rows if isinstance(rows, np.ndarray) else cast(Array, rows.toarray())
 
 
-def rows_at(rows: Any, indices: Any) -> Array:
+def take_dense_rows(rows: Any, indices: Any) -> Array:
     """Return the rows of an array or a CSR matrix at `indices`, as a dense array."""
     return rows.take(indices, axis=0) if isinstance(rows, np.ndarray) else dense(rows[indices])
 
@@ -155,7 +155,7 @@ def _dense_block(block: Block) -> Block:
     return Block(dense(block.stored), block.start, block.weights)
 
 
-def over_rows(function: Callable[..., Array], rows: Any, *arguments: Any) -> Array:
+def apply_to_dense_rows(function: Callable[..., Array], rows: Any, *arguments: Any) -> Array:
     """Return `function(rows, *arguments)`, densifying sparse `rows` one block at a time.
 
     The function must treat each row independently, and return an array of shape `(..., n_rows)`.

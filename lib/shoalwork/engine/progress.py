@@ -77,7 +77,7 @@ class Progress:
             self.warnings.append(text)
 
 
-class Postponed(Progress):
+class BufferedProgress(Progress):
     """Collects notes and warnings, without duplicates, to be replayed on another `Progress` later."""
 
     def __init__(self) -> None:
@@ -87,7 +87,7 @@ class Postponed(Progress):
     def note(self, text: str) -> None:
         self._notes[text] = None
 
-    def tell(self, progress: Progress) -> None:
+    def replay(self, progress: Progress) -> None:
         """Send the collected notes, and then the warnings, to `progress`."""
         for text in self._notes:
             progress.note(text)
@@ -98,11 +98,11 @@ class Postponed(Progress):
 _current: ContextVar[Progress] = ContextVar("progress")
 
 
-def watching() -> Progress | None:
+def current_progress_or_none() -> Progress | None:
     """Return the `Progress` whose stage is running, or None outside any stage."""
     return _current.get(None)
 
 
 def current_progress() -> Progress:
     """Return the `Progress` whose stage is running or, outside any stage, a new one that nobody reads."""
-    return watching() or Progress()
+    return current_progress_or_none() or Progress()

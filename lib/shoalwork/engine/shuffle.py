@@ -15,8 +15,8 @@ Columns = tuple[Array, ...]
 """A block to shuffle: arrays whose first axis has length `n_rows`. The first array holds each row's integer key."""
 
 # A task for every pair of blocks would swamp the scheduler, so many blocks are shuffled in stages.
-_MOST_FAN_OUT = 64
-_MOST_MET_BYTES = 2**26
+_MAX_FAN_OUT = 64
+_MAX_ROUND_BYTES = 2**26
 
 
 def shuffle(blocks: Blocks[Columns], n_outputs: int) -> Blocks[Columns]:
@@ -52,7 +52,7 @@ def shuffle(blocks: Blocks[Columns], n_outputs: int) -> Blocks[Columns]:
     if n_outputs == len(blocks.sizes) == 1:
         return blocks
     n_blocks = max(n_outputs, len(blocks.sizes))
-    n_stages = math.ceil(math.log(n_blocks, _MOST_FAN_OUT) - 1e-9)
+    n_stages = math.ceil(math.log(n_blocks, _MAX_FAN_OUT) - 1e-9)
     base = math.ceil(n_blocks ** (1 / n_stages) - 1e-9)
     # Before each stage, block `(source_group, low_digits)` holds the rows for which
     # `input_index // place_value == source_group` and `key % place_value == low_digits`.
@@ -133,7 +133,7 @@ def _split_into_rounds(partners: Sequence[int], block_bytes: Sequence[int]) -> l
     rounds: list[list[tuple[int, int | None]]] = []
     round_bytes = math.inf
     for partner in partners:
-        if round_bytes + block_bytes[partner] > _MOST_MET_BYTES:
+        if round_bytes + block_bytes[partner] > _MAX_ROUND_BYTES:
             rounds.append([])
             round_bytes = 0
         rounds[-1].append((int(partner), None))

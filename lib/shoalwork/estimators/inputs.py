@@ -19,7 +19,7 @@ from shoalwork.errors import InputError
 from shoalwork.estimators.integers import check_integers
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.columns import count_not_finite
-from shoalwork.tables.sources.frames import empty_part, is_dask
+from shoalwork.tables.sources.frames import dask_meta, is_dask
 
 _MOST_DENSE_CHUNK_BYTES = 2**25
 _NOT_FINITE = "Input X contains NaN or infinity. Impute or drop those rows, or use sw.run, which does."
@@ -37,7 +37,7 @@ def rows_of(estimator: Any, X: Any, *, reset: bool) -> Any:
         rows = validate_data(estimator, X, reset=reset, dtype="numeric", ensure_all_finite=False, accept_sparse=sparse)
         return rows.astype(np.float64) if rows.dtype.kind not in "biuf" else rows
     rows = as_rows(X)
-    like = empty_part(X) if hasattr(X, "columns") else np.empty((0, rows.shape[1]))
+    like = dask_meta(X) if hasattr(X, "columns") else np.empty((0, rows.shape[1]))
     validate_data(estimator, like, reset=reset, skip_check_array=True)
     return rows
 
@@ -56,11 +56,11 @@ def as_rows(X: Any) -> Any:
         return X.astype(result_dtype(dtype)).to_dask_array()
     if X.numblocks[1] > 1:
         return with_dense_chunks(X).rechunk({1: -1})
-    return X.map_blocks(methodcaller("tocsr"), meta=empty_part(X).tocsr()) if _has_sparse_chunks(X) else X
+    return X.map_blocks(methodcaller("tocsr"), meta=dask_meta(X).tocsr()) if _has_sparse_chunks(X) else X
 
 
 def _has_sparse_chunks(rows: Any) -> bool:
-    return is_dask(rows) and hasattr(empty_part(rows), "toarray")
+    return is_dask(rows) and hasattr(dask_meta(rows), "toarray")
 
 
 def with_dense_chunks(rows: Any) -> Any:
@@ -201,7 +201,7 @@ class _PerRow:
     dtype: Any
 
     def __call__(self, rows: Array) -> Array:
-        blocks = from_numpy(rows, count=1 if isinstance(rows, np.ndarray) else None)
+        blocks = from_numpy(rows, n_blocks=1 if isinstance(rows, np.ndarray) else None)
         blocks.map(self.write, result := np.empty(rows.shape[0], self.dtype)).collect()
         return result
 

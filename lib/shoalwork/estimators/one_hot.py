@@ -29,7 +29,7 @@ from shoalwork.estimators.inputs import as_rows
 from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, require
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.columns import column_major
-from shoalwork.tables.sources.frames import empty_part, is_dask, is_dask_frame
+from shoalwork.tables.sources.frames import dask_meta, is_dask, is_dask_frame
 
 _PART_CELLS = 2**20
 
@@ -138,7 +138,7 @@ class OneHotEncoder(LazyOnDask):
     def _checked(self, X: Any, reset: bool) -> Any:
         like = X
         if is_dask(X):
-            like, X = (empty_part(X), X) if is_dask_frame(X) else (np.empty((0, X.shape[1])), X.rechunk({1: -1}))
+            like, X = (dask_meta(X), X) if is_dask_frame(X) else (np.empty((0, X.shape[1])), X.rechunk({1: -1}))
         elif not isinstance(X, pd.DataFrame):
             array = check_array(X, dtype=None, ensure_all_finite=False)
             X = np.array(X, object) if isinstance(X, list) and array.dtype.kind == "U" else array
@@ -154,7 +154,7 @@ class OneHotEncoder(LazyOnDask):
 def _first_row(X: Any) -> Any:
     if not is_dask(X):
         return getattr(X, "iloc", X)[:1]
-    return empty_part(X) if is_dask_frame(X) else np.empty((0, X.shape[1]), X.dtype)
+    return dask_meta(X) if is_dask_frame(X) else np.empty((0, X.shape[1]), X.dtype)
 
 
 def _counts_by_part(X: Any) -> Any:

@@ -50,7 +50,7 @@ def silhouette_score(
         sample = uniform_sample(blocks, count_of("sample_size", sample_size), seed_of(random_state))
         blocks, labels = from_numpy(sample.rows), labels[sample.positions]
     elif isinstance(rows, np.ndarray):
-        blocks = from_numpy(rows, count=min(16, len(rows) // 512)).then(FiniteCheck(), distance)
+        blocks = from_numpy(rows, n_blocks=min(16, len(rows) // 512)).then(FiniteCheck(), distance)
     checked_stats(blocks, power=distance.power)
     names, codes = np.unique(labels, return_inverse=True)
     if not 1 < len(names) < len(codes):

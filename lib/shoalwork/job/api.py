@@ -19,10 +19,10 @@ from shoalwork.job.config.settings import Common, Output, Reading, Settings
 from shoalwork.job.pipeline import predict_job, run_job
 from shoalwork.job.result import Result
 from shoalwork.job.runtime.console import ConsoleProgress
-from shoalwork.job.runtime.logs import logged
+from shoalwork.job.runtime.logs import verbose_logging
 from shoalwork.tables.features.blocks import feature_blocks, matrix_dtype
 from shoalwork.tables.features.encoding import Encoding
-from shoalwork.tables.roles.selection import select
+from shoalwork.tables.roles.selection import select_columns
 from shoalwork.tables.sources.inputs import Inputs
 
 _READ_OPTIONS = {"exclude", "categorical", "numeric", *Reading.__struct_fields__} - set(Output.__struct_fields__)
@@ -35,7 +35,7 @@ def run(*inputs: Any, **options: Any) -> Result:
     """
     listed, options = with_job_file(listed_inputs(inputs), options)
     settings = parse_options(Settings, options | {"out": options.get("out") or _temporary_folder()})
-    with logged(settings.verbose):
+    with verbose_logging(settings.verbose):
         return run_job(listed, settings, ConsoleProgress(settings.quiet))
 
 
@@ -43,7 +43,7 @@ def predict(result: Result | str | os.PathLike[str], /, *inputs: Any, **options:
     """Label new rows with the model of an earlier run, as `shoalwork predict` does."""
     common = parse_options(Common, options | {"out": options.get("out") or _temporary_folder()})
     earlier = str(result.path if isinstance(result, Result) else result)
-    with logged(common.verbose):
+    with verbose_logging(common.verbose):
         return predict_job(earlier, listed_inputs(inputs), common, ConsoleProgress(common.quiet))
 
 
@@ -58,7 +58,7 @@ def read_parquet(path: Any, columns: Sequence[str] | str | None = None, **option
     with ConsoleProgress(quiet=True).stage("read"):
         sources = Inputs(listed_inputs([path]), read_options(settings))
         table = sources.open(Path(_temporary_folder()))
-        selection = select(table, column_request(settings, sources.options))
+        selection = select_columns(table, column_request(settings, sources.options))
     selection.require_features()
     encoding = Encoding(selection.features, "impute")
     dtype = matrix_dtype(table, encoding)

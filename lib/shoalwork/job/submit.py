@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from shoalwork.deploy.cluster import disconnecting, job_client
 from shoalwork.deploy.profiles import Existing
-from shoalwork.engine.dask_backend.client import using
+from shoalwork.engine.dask_backend.client import using_client
 from shoalwork.engine.dask_internals import is_leaving, threads_of
 from shoalwork.engine.filesystem import as_path
 from shoalwork.engine.progress import Progress
@@ -25,7 +25,7 @@ from shoalwork.job.pipeline import run_job
 from shoalwork.job.runtime.failures import record_failure
 from shoalwork.job.runtime.folder import AlreadyPublished, staged
 from shoalwork.job.runtime.preflight import check_workers
-from shoalwork.job.runtime.session import checked_place, cluster_profile, sources_of
+from shoalwork.job.runtime.session import checked_out_path, cluster_profile, sources_of
 from shoalwork.job.runtime.status_file import read_status
 
 _POLL_SECONDS = 0.2
@@ -37,7 +37,7 @@ def submit_job(inputs: list[str], settings: Settings, progress: Progress) -> str
         raise InputError(
             "submit needs a cluster that outlives this command. Give --cluster an address, or its profile."
         )
-    out, submission = checked_place(settings, sources), uuid.uuid4().hex
+    out, submission = checked_out_path(settings, sources), uuid.uuid4().hex
     with progress.stage("start"), job_client(profile, progress) as client:
         with staged(out, settings.overwrite, progress, publishes=False) as staging:
             check_workers(client, sources, staging)
@@ -83,7 +83,7 @@ def _drive(order: _Order, worker: Worker, progress: Progress) -> None:
         # `worker_client` would leave a client on the worker. The name selects the worker's TLS key.
         link = {"security": worker.security, "name": "worker", "direct_to_workers": True}
         client = Client(worker.scheduler.address, set_as_default=False, **link)
-        with disconnecting(client), using(client), limited_threads(threads_of(worker)):
+        with disconnecting(client), using_client(client), limited_threads(threads_of(worker)):
             run_job(order.inputs, order.settings, progress, order.submission)
     except AlreadyPublished:
         return

@@ -7,7 +7,7 @@ from shoalwork.kernels.jit import any_layout_kernel, helper, kernel
 from shoalwork.kernels.simd.tiles import FACTOR, FILL, ORIGIN
 
 MASS, SUM, SQUARES, FOURTHS, MISSING = range(5)
-TRACE = 1e-300
+MIN_FOURTH_POWER = 1e-300
 """The least that a non-zero offset adds to FOURTHS, so that one whose powers underflow is not mistaken for zero."""
 
 
@@ -112,7 +112,7 @@ def _terms(value: float, weight: float) -> tuple[float, float, float, float, flo
     offset = value if is_counted else 0.0
     square = offset * offset
     missing = 0.0 if value == value else 1.0
-    fourth = weight * square * square + (TRACE if offset != 0 else 0.0)
+    fourth = weight * square * square + (MIN_FOURTH_POWER if offset != 0 else 0.0)
     return weight if is_counted else 0.0, weight * offset, weight * square, fourth, missing
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from shoalwork.kernels.arrays import Array, weights_or_empty
 from shoalwork.kernels.jit import kernel
 
-WEIGHT, SQUARE, DISTANCE, CENTROID_SILHOUETTE = range(4)
+WEIGHT, SQUARED_DISTANCE, DISTANCE, CENTROID_SILHOUETTE = range(4)
 
 
 def add_dispersion_sums(
@@ -52,6 +52,6 @@ def _add_dispersion_sums(
             row = np.uint64(start + lane)
             label, weight = np.uint64(labels[row]), weights[row] if len(weights) else 1.0
             sums[label, WEIGHT] += weight
-            sums[label, SQUARE] += weight * squared_distances[row]
+            sums[label, SQUARED_DISTANCE] += weight * squared_distances[row]
             sums[label, DISTANCE] += weight * scratch[0, lane]
             sums[label, CENTROID_SILHOUETTE] += weight * scratch[1, lane]

@@ -16,7 +16,7 @@ from shoalwork.kernels.simd.load_store import load8, load8x8_rows, store8
 from shoalwork.kernels.simd.tiles import FACTOR, FILL, ORIGIN, PANEL, aligned_zeros, fill_tile, new_tile, sweep_products
 from shoalwork.kernels.simd.vectors import add, load, multiply_add, splat, store, subtract, sum_lanes, where_less
 
-MASS, ERROR, UTILITY = -3, -2, -1
+MASS, INERTIA, UTILITY = -3, -2, -1
 """The last columns of the sums: each cluster's weight, its inertia, and the inertia that removing it would add."""
 
 _BEST, _SECOND, _LABEL, _NORM = range(4)
@@ -74,7 +74,7 @@ def pack_centres(points: Array) -> PackedCentres:
     return centres
 
 
-def nearest(rows: Array, centres: PackedCentres) -> Array:
+def nearest_labels(rows: Array, centres: PackedCentres) -> Array:
     """Return the index of each row's nearest centre: `(n_rows,)` int32 for `(n_rows, n_features)` float rows.
 
     Raise InputError if a row is at no finite distance from any centre, as one with NaN is.
@@ -84,7 +84,7 @@ def nearest(rows: Array, centres: PackedCentres) -> Array:
     return labels
 
 
-def add_rows(rows: Array, weights: Array | None, centres: PackedCentres, sums: Array) -> None:
+def add_to_sums(rows: Array, weights: Array | None, centres: PackedCentres, sums: Array) -> None:
     """Add each row to the sums of its nearest centre, without keeping the labels.
 
     Parameters

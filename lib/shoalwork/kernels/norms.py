@@ -12,7 +12,7 @@ _L1, _L2, _MAX = range(3)
 _MIN_SAFE_LENGTH, _MAX_SAFE_LENGTH = 1e-140, 1e140
 
 
-def unit_rows(rows: Array, norm: int) -> Array:
+def normalize_rows(rows: Array, norm: int) -> Array:
     """Divide each row by its norm. A row of zeros stays as it is.
 
     Parameters
@@ -28,12 +28,12 @@ def unit_rows(rows: Array, norm: int) -> Array:
     """
     rows = contiguous(rows)
     result = np.empty_like(rows)
-    _unit_rows(rows, norm, result)
+    _normalize_rows(rows, norm, result)
     return result
 
 
 @kernel
-def _unit_rows(rows: Array, norm: int, result: Array) -> None:
+def _normalize_rows(rows: Array, norm: int, result: Array) -> None:
     """Fill `result`, which has the shape and dtype of `rows`."""
     for row in range(len(rows)):
         length = _row_norm(rows, row, norm)

@@ -7,7 +7,7 @@ import numpy as np
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.jit import helper, kernel
 
-EUCLIDEAN, COSINE, ARC, MINKOWSKI = range(4)
+EUCLIDEAN, COSINE, GREAT_CIRCLE, MINKOWSKI = range(4)
 _TILE_QUERIES, _TILE_TARGETS = 128, 1024
 # Below this fraction of the query's squared norm, a distance from dot products has lost too many digits.
 _CANCELLATION = 1e-6
@@ -96,7 +96,7 @@ def _add_sums(
                 distances[target] = distance if distance > _COSINE_ROUNDING else 0.0
         else:
             _euclidean(queries[query], target_columns, query_squares[query], target_squares, distances)
-        for target in range(len(distances) if kind == ARC else 0):
+        for target in range(len(distances) if kind == GREAT_CIRCLE else 0):
             distances[target] = 2 * math.asin(min(distances[target] / 2, 1.0))
         for run in range(len(groups)):
             total = 0.0

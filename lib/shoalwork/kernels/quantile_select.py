@@ -9,7 +9,7 @@ from shoalwork.kernels.jit import any_layout_kernel, bare_helper
 from shoalwork.kernels.simd.vectors import lowest_bit
 
 
-class Plans(NamedTuple):
+class Brackets(NamedTuple):
     """The brackets to examine in one pass. A bracket is an interval of one column's values."""
 
     columns: Array
@@ -25,7 +25,7 @@ class Plans(NamedTuple):
     """
 
 
-class Taken(NamedTuple):
+class BracketSamples(NamedTuple):
     """The values sampled inside the brackets, one bracket after another."""
 
     values: Array
@@ -36,7 +36,7 @@ class Taken(NamedTuple):
     """`(n_brackets + 1,)` intp: bracket `i` has the entries from `edges[i]` to `edges[i + 1]`."""
 
 
-def weigh_brackets(table: Array, weights: Array | None, brackets: Plans, start: int) -> tuple[Array, Taken]:
+def weigh_brackets(table: Array, weights: Array | None, brackets: Brackets, start: int) -> tuple[Array, BracketSamples]:
     """Weigh the values on each side of each bracket's bounds, and sample those strictly inside. NaN is skipped.
 
     Parameters
@@ -57,7 +57,7 @@ def weigh_brackets(table: Array, weights: Array | None, brackets: Plans, start: 
     _weigh_brackets(table, weights_or_empty(weights), *brackets[:3], masses)
     # Heavy values at most double what a stride takes.
     capacity = int(np.minimum(masses[:, 4], 2 * masses[:, 4] // brackets.strides + 2).sum())
-    samples = Taken(np.empty(capacity, table.dtype), np.empty(capacity), np.zeros(len(masses) + 1, np.intp))
+    samples = BracketSamples(np.empty(capacity, table.dtype), np.empty(capacity), np.zeros(len(masses) + 1, np.intp))
     _sample_brackets(table, weights_or_empty(weights), *brackets, masses, start, *samples)
     return masses, samples._replace(
         values=samples.values[: samples.edges[-1]], weights=samples.weights[: samples.edges[-1]]

@@ -133,16 +133,17 @@ def _silhouettes(summary: Summary, details: Details) -> Any:
 
 
 def _elbow(summary: Summary, details: Details) -> Any:
-    panels = new_axes(_WIDTH, 3.0, panels=2, left=1.15)
-    for axes, name in zip(panels, ("inertia", "silhouette"), strict=True):
-        axes.plot(details["k_counts"], details[f"k_{name}s"], "o-", color=ACCENT, markersize=3.5, linewidth=1.2)
+    """A panel for each score by which the method chose the number of clusters."""
+    curves = {key: curve for key, curve in details.items() if key.startswith("k_") and key != "k_counts"}
+    panels = np.atleast_1d(new_axes(_WIDTH, 3.0, panels=len(curves), left=1.15))
+    for axes, (key, curve) in zip(panels, curves.items(), strict=True):
+        axes.plot(details["k_counts"], curve, "o-", color=ACCENT, markersize=3.5, linewidth=1.2)
         axes.axvline(summary["settings"]["clusters"], color=INK, linestyle="--", linewidth=1)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.yaxis.set_major_formatter(lambda value, _: number(value))
-        axes.set(xlabel="number of clusters", ylabel=name)
-    panels[0].plot(
-        details["k_counts"][[0, -1]], details["k_inertias"][[0, -1]], color=NOISE_COLOUR, linewidth=1, zorder=0
-    )
+        axes.set(xlabel="number of clusters", ylabel=key.removeprefix("k_").removesuffix("s"))
+        if key == "k_inertias":  # the elbow is the point farthest below this chord
+            axes.plot(details["k_counts"][[0, -1]], curve[[0, -1]], color=NOISE_COLOUR, linewidth=1, zorder=0)
     return panels[0]
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from shoalwork.errors import listing
+from shoalwork.errors import join_names
 from shoalwork.kernels.kdtree.union_find import connected_components
 from shoalwork.report.advice import Advice
 from shoalwork.report.data import ReportData
-from shoalwork.tables.roles.judging import ANSWER, EXCLUDED, UNLISTED, WEIGHTS
+from shoalwork.tables.roles.column_role import EXCLUDED, TARGET, UNLISTED, WEIGHTS
 
 Caution = tuple[str, str]
 """A problem and its remedy."""
@@ -39,7 +39,8 @@ def findings(summary: dict[str, Any], advice: Advice) -> Iterator[str]:
     if kept := summary.get("explained_variance_ratio"):
         yield f"The features were reduced to {len(kept):,} components with {sum(kept):.0%} of their variance."
     if compressed := summary.get("compressed"):
-        yield f"A few extreme rows held most of the variance of {listing(compressed)}, so their scale was compressed."
+        names = join_names(compressed)
+        yield f"A few extreme rows held most of the variance of {names}, so their scale was compressed."
 
 
 def cautions(summary: dict[str, Any], data: ReportData, advice: Advice) -> Iterator[Caution]:
@@ -52,7 +53,7 @@ def cautions(summary: dict[str, Any], data: ReportData, advice: Advice) -> Itera
     if not settings["whiten"] and not data.metric.is_geographic:
         for group in near_duplicates(data):
             yield (
-                f"{listing(group, 12)} move together, so one thing has {len(group)} votes and may outvote the rest.",
+                f"{join_names(group, 12)} move together, so one thing has {len(group)} votes and may outvote the rest.",
                 f"Keep one with --exclude {shlex.quote(','.join(group[1:]))}",
             )
     if tiny := [
@@ -62,8 +63,8 @@ def cautions(summary: dict[str, Any], data: ReportData, advice: Advice) -> Itera
         and own["share"] < _TINY_SHARE / max(1, summary["n_clusters"] / 20)
         and not (advice.finds_any_shape and own["size"] > _MOST_TINY_DENSE_ROWS)
     ]:
-        yield f"Tiny clusters, which may be only outliers: {listing(tiny)}.", advice.tiny_clusters
-    gaps = listing(f"{name} ({_percent(count / rows)})" for name, count in summary["missing"].items())
+        yield f"Tiny clusters, which may be only outliers: {join_names(tiny)}.", advice.tiny_clusters
+    gaps = join_names(f"{name} ({_percent(count / rows)})" for name, count in summary["missing"].items())
     if any(record["imputed_share"] for record in summary["clusters"]):
         worst = max(summary["clusters"], key=lambda record: record["imputed_share"])
         crowded = worst["imputed_share"] > max(0.5, 2 * max(summary["missing"].values()) / rows)
@@ -74,11 +75,11 @@ def cautions(summary: dict[str, Any], data: ReportData, advice: Advice) -> Itera
     unused = [
         f"{name} ({reason.split(':')[0]})"
         for name, reason in summary["left_out"].items()
-        if reason not in (EXCLUDED, UNLISTED, WEIGHTS, ANSWER) and not reason.startswith("identifier")
+        if reason not in (EXCLUDED, UNLISTED, WEIGHTS, TARGET) and not reason.startswith("identifier")
     ]
     if unused:
         yield (
-            f"These columns played no part: {listing(unused, 12)}.",
+            f"These columns played no part: {join_names(unused, 12)}.",
             "Name the ones that matter in --columns or --categorical.",
         )
     for warning in summary["warnings"]:

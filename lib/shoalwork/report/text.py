@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from shoalwork.errors import counted
+from shoalwork.errors import count_with_noun
 
 NOISE_COLOUR = "#b4bcc4"
 COLOURS = (
@@ -71,7 +71,7 @@ def traits_text(record: dict[str, Any]) -> str:
 def headline(summary: dict[str, Any]) -> str:
     unplaced = summary["rows"] - summary["rows_labelled"]
     parts = [
-        f"{counted(summary['rows'], 'row')} in {counted(summary['n_clusters'], 'cluster')}",
+        f"{count_with_noun(summary['rows'], 'row')} in {count_with_noun(summary['n_clusters'], 'cluster')}",
         f"{summary['noise_rows']:,} are noise" if summary["noise_rows"] else "",
         f"{unplaced:,} could not be placed" if unplaced else "",
     ]

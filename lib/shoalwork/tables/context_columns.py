@@ -10,8 +10,8 @@ from shoalwork.tables.arrow.batch_bytes import is_fixed_width
 from shoalwork.tables.arrow.numbers import arrow_array
 from shoalwork.tables.arrow.types import Kind, kind_of, python_values
 from shoalwork.tables.features.blocks import block_batches
-from shoalwork.tables.roles.by_name import Hint, hint_of
-from shoalwork.tables.roles.judging import ANSWER, PARTITION, TEXT, UNLISTED
+from shoalwork.tables.roles.by_name import NameHint, name_hint
+from shoalwork.tables.roles.column_role import PARTITION, TARGET, TEXT, UNLISTED
 from shoalwork.tables.roles.selection import Selection
 from shoalwork.tables.table import BlockSpec, Table
 
@@ -29,14 +29,14 @@ def categorical_columns(table: Table, selection: Selection) -> list[str]:
     They are categorical features, partition keys, and unused text with few distinct values. Names and free text are
     never among them.
     """
-    texts = [name for name, reason in selection.left_out.items() if reason in (TEXT, UNLISTED, PARTITION, ANSWER)]
+    texts = [name for name, reason in selection.left_out.items() if reason in (TEXT, UNLISTED, PARTITION, TARGET)]
     columns = [table.columns[name] for name in texts[:64]]
     head = table.head([column.name for column in columns if column.kind is Kind.TEXT or column.is_partition])
     chosen = [feature.name for feature in selection.features if feature.kind == "category"]
     for name, batches in head.items():
         values = [value for batch in batches for value in python_values(batch.arrays[name])]
         has_few_values = 0 < len(set(values)) <= min(_MAX_DISTINCT_VALUES, len(values) / _MIN_ROWS_PER_VALUE)
-        if (has_few_values and hint_of(name) is not Hint.KEY) or table.columns[name].is_partition:
+        if (has_few_values and name_hint(name) is not NameHint.KEY) or table.columns[name].is_partition:
             chosen.append(name)
     return chosen[:_MAX_CATEGORICAL_COLUMNS]
 

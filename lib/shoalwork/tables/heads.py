@@ -12,7 +12,7 @@ from shoalwork.tables.arrow.types import Kind, kind_of
 from shoalwork.tables.parquet.reader import FileSlice, read_batches
 
 _WINDOW_ROWS, _ENOUGH_VALUES, _MAX_WINDOWS = 2048, 1024, 64
-_MOST_COLUMN_BYTES, _MIN_COLUMN_BYTES, _TOTAL_BYTES = 2**23, 2**18, 2**27
+_MAX_COLUMN_BYTES, _MIN_COLUMN_BYTES, _TOTAL_BYTES = 2**23, 2**18, 2**27
 
 
 def first_values(slices: Iterable[FileSlice], names: Sequence[str]) -> dict[str, list[Batch]]:
@@ -23,7 +23,7 @@ def first_values(slices: Iterable[FileSlice], names: Sequence[str]) -> dict[str,
     heads: dict[str, list[Batch]] = {name: [] for name in names}
     values_needed = dict.fromkeys(names, _ENOUGH_VALUES)
     bytes_left = Counter(
-        dict.fromkeys(names, max(_MIN_COLUMN_BYTES, min(_MOST_COLUMN_BYTES, _TOTAL_BYTES // len(names))))
+        dict.fromkeys(names, max(_MIN_COLUMN_BYTES, min(_MAX_COLUMN_BYTES, _TOTAL_BYTES // len(names))))
     )
     for file_slice in slices:
         wanted = [name for name in values_needed if name in file_slice.paths]

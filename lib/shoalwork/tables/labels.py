@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 
 from shoalwork.engine.progress import current_progress
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.arrow.batch_bytes import batch_bytes, in_runs
+from shoalwork.tables.arrow.batch_bytes import batch_bytes, group_batches
 from shoalwork.tables.arrow.numbers import arrow_array
 from shoalwork.tables.arrow.types import storage_type
 from shoalwork.tables.features.blocks import block_batches
-from shoalwork.tables.sources.staging import sink, whole_file
+from shoalwork.tables.sources.staging import atomic_write, sink
 from shoalwork.tables.table import BlockSpec, Table
 
 _ORIGIN_COLUMNS = ("source_file", "source_row")
@@ -71,7 +71,7 @@ class LabelWriter:
         # fastparquet cannot read deltas that have nulls among them.
         as_deltas = ["source_row", "cluster"] if valid is None else ["source_row"]
         with (
-            whole_file(self.folder / f"part-{spec.start:0{self.digits}}.parquet", self.drafts) as file,
+            atomic_write(self.folder / f"part-{spec.start:0{self.digits}}.parquet", self.drafts) as file,
             pq.ParquetWriter(
                 file,
                 schema,
@@ -84,7 +84,7 @@ class LabelWriter:
             ) as writer,
         ):
             batches = self._with_kept(spec, generated, schema) if self.kept else [generated]
-            for run in in_runs(batches, _GROUP_ROWS, 2 * batch_bytes(len(schema))):
+            for run in group_batches(batches, _GROUP_ROWS, 2 * batch_bytes(len(schema))):
                 writer.write_table(pa.Table.from_batches(run))
                 run.clear()
             # File names are written as a dictionary, which is quick, but should be read as plain text.

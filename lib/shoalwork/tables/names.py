@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 from unicodedata import normalize
 
-from shoalwork.errors import InputError, listing, suggestion
+from shoalwork.errors import InputError, join_names, suggestion
 
 
-def folded(name: str) -> str:
+def normalize_name(name: str) -> str:
     """Normalise a name's case, spacing and Unicode form. Names that are then equal stand for one column."""
     return " ".join((name if name.isascii() else normalize("NFKC", name)).split()).casefold()
 
@@ -21,19 +21,19 @@ def match_names(stored: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     """
     exact = set(stored) & set(known)
     unmatched = [name for name in known if name not in exact]
-    counts = Counter(folded(name) for name in (*unmatched, *stored) if name not in exact)
-    by_folded = {folded(name): name for name in unmatched if counts[folded(name)] == 2}
-    return {name: name if name in exact else by_folded.get(folded(name), name) for name in stored}
+    counts = Counter(normalize_name(name) for name in (*unmatched, *stored) if name not in exact)
+    by_folded = {normalize_name(name): name for name in unmatched if counts[normalize_name(name)] == 2}
+    return {name: name if name in exact else by_folded.get(normalize_name(name), name) for name in stored}
 
 
-def matching(pattern: str, known: Collection[str]) -> list[str]:
+def matching_names(pattern: str, known: Collection[str]) -> list[str]:
     """Return the known names that a name, a struct's name or a glob matches. Exact spellings win over loose ones."""
     return (
         [pattern] * (pattern in known)
-        or [name for name in known if folded(name) == folded(pattern)]
+        or [name for name in known if normalize_name(name) == normalize_name(pattern)]
         or [name for name in known if name.startswith(f"{pattern}.")]
         or [name for name in known if fnmatchcase(name, pattern)]
-        or [name for name in known if fnmatchcase(folded(name), folded(pattern))]
+        or [name for name in known if fnmatchcase(normalize_name(name), normalize_name(pattern))]
     )
 
 
@@ -41,8 +41,8 @@ def resolve(patterns: Iterable[str], known: Collection[str], option: str) -> lis
     """Expand names and globs to columns, in the order given. One that matches none is an error about `option`."""
     chosen: dict[str, None] = {}
     for pattern in patterns:
-        if not (matches := matching(pattern, known)):
-            hint = suggestion(pattern, known) or f" The columns are {listing(known, 20)}."
+        if not (matches := matching_names(pattern, known)):
+            hint = suggestion(pattern, known) or f" The columns are {join_names(known, 20)}."
             raise InputError(f"{option}: no column matches {pattern!r}.{hint}")
         chosen.update(dict.fromkeys(matches))
     return list(chosen)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from shoalwork.tables.names import matching, resolve
+from shoalwork.tables.names import matching_names, resolve
 
 ValueType = Literal["number", "boolean", "time", "vector", "text"]
 Code = float | str
@@ -55,9 +55,9 @@ class MissingValues:
         """Raise `InputError` if an entry matches none of the `known` columns."""
         resolve((pattern for pattern, _ in self.entries), known, "--missing-values")
 
-    def of(self, name: str) -> tuple[Code, ...]:
+    def codes_for(self, name: str) -> tuple[Code, ...]:
         """Return the codes that apply to the column `name`."""
-        return tuple(code for pattern, code in self.entries if matching(pattern, [name]))
+        return tuple(code for pattern, code in self.entries if matching_names(pattern, [name]))
 
 
 @dataclass(frozen=True)

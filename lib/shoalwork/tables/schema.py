@@ -20,13 +20,13 @@ from shoalwork.tables.arrow.types import (
     plain_type,
     storage_type,
 )
-from shoalwork.tables.names import folded, match_names
+from shoalwork.tables.names import match_names, normalize_name
 from shoalwork.tables.options import Code, ColumnFormat, ValueType
 from shoalwork.tables.parquet.reader import FieldPath, Footer
-from shoalwork.tables.sources.files import Doubt, InputFile
+from shoalwork.tables.sources.files import InputFile, ReadProblem
 from shoalwork.tables.sources.partitions import partition_type
 
-MOST_COLUMNS = 100_000
+MAX_COLUMNS = 100_000
 _VALUE_TYPES: dict[Kind, ValueType] = {Kind.NUMBER: "number", Kind.TIME: "time", Kind.VECTOR: "vector"}
 # Every task carries the features, so thousands of columns should not each bring a separate format object.
 _shared_format = lru_cache(maxsize=256)(ColumnFormat)
@@ -59,7 +59,7 @@ class Column:
     """Whether its source declares it so, as pandas and partition folders do."""
     is_repeated: bool = False
     """Whether some file has two columns of this name."""
-    doubt: Doubt | None = None
+    read_problem: ReadProblem | None = None
     """Why it cannot be read reliably, if it cannot."""
     notation: str | None = None
     """The notation in which it was parsed, if it comes from text."""
@@ -110,17 +110,17 @@ class Column:
         self.is_partition, self.is_index = source.is_partition, source.is_index
         self.is_categorical, self.missing = source.is_categorical, source.missing
         if self.kind is source.kind:
-            self.doubt, self.notation = source.doubt, source.notation
+            self.read_problem, self.notation = source.read_problem, source.notation
 
-    def require_no_doubt(self) -> None:
+    def require_readable(self) -> None:
         """Raise `InputError` if the column cannot be read reliably."""
-        if self.doubt:
-            raise InputError(self.doubt.message)
+        if self.read_problem:
+            raise InputError(self.read_problem.message)
 
     def require_unique_name(self) -> None:
         """Raise `InputError` if a file has two columns of this name."""
         if self.is_repeated:
-            self.require_no_doubt()
+            self.require_readable()
 
     def require_one_kind(self) -> None:
         """Raise `InputError` if the files disagree on its kind, as with numbers in one and text in another."""
@@ -139,8 +139,8 @@ def leaves(schema: Any, origin: str, logical_names: Mapping[str, str] | None = N
     Of columns that share a name, the last is kept. `origin` names the file in errors. With `logical_names` (see
     `InputFile`), columns take those names, and any that have none are dropped.
     """
-    if len(schema) > MOST_COLUMNS:
-        raise InputError(f"{origin} has {len(schema):,} columns, over the limit of {MOST_COLUMNS:,}.")
+    if len(schema) > MAX_COLUMNS:
+        raise InputError(f"{origin} has {len(schema):,} columns, over the limit of {MAX_COLUMNS:,}.")
     if logical_names is None:
         return {".".join(leaf.path): leaf for leaf in _leaves(schema, ())}
     by_id = any(key.startswith("#") for key in logical_names)
@@ -152,24 +152,28 @@ def leaves(schema: Any, origin: str, logical_names: Mapping[str, str] | None = N
     return {logical_names[key]: leaf for key, leaf in stored if key in logical_names}
 
 
-def repeated_names(schema: Any, origin: str) -> dict[str, Doubt]:
+def repeated_names(schema: Any, origin: str) -> dict[str, ReadProblem]:
     """Find the column names that occur more than once in `schema`, each with its error message."""
     counts = Counter(".".join(leaf.path) for leaf in _leaves(schema, ()))
     return {name: repeated_name(name, origin) for name, count in counts.items() if count > 1}
 
 
-def repeated_name(name: str, origin: str) -> Doubt:
+def repeated_name(name: str, origin: str) -> ReadProblem:
     """Describe the problem of `origin` having two columns called `name`."""
-    return Doubt(f"{origin} has two columns named {name!r}. Rename one, or leave them out with --exclude '{name}*'.")
+    return ReadProblem(
+        f"{origin} has two columns named {name!r}. Rename one, or leave them out with --exclude '{name}*'."
+    )
 
 
-def declarations(indexes: Sequence[str], categorical: Sequence[str]) -> dict[str, str]:
+def pandas_style_metadata(indexes: Sequence[str], categorical: Sequence[str]) -> dict[str, str]:
     """Make schema metadata that marks index and categorical columns, in the layout that pandas uses for its own."""
     columns = [{"field_name": name, "pandas_type": "categorical"} for name in categorical]
     return {"shoalwork": json.dumps({"index_columns": indexes, "columns": columns})}
 
 
-def unify(footers: Sequence[Footer], spellings: Sequence[str]) -> tuple[dict[str, Column], list[dict[str, FieldPath]]]:
+def unify_schemas(
+    footers: Sequence[Footer], spellings: Sequence[str]
+) -> tuple[dict[str, Column], list[dict[str, FieldPath]]]:
     """Merge the schemas of a table's files. Names that loosely match one of `spellings` take that spelling.
 
     Returns
@@ -243,7 +247,7 @@ def _add_columns(columns: dict[str, Column], footer: Footer, spellings: Sequence
         column.is_index |= name in indexes or name.startswith("__index_level_")
         column.is_categorical |= name in categorical
         if name in repeated:
-            column.is_repeated, column.doubt = True, repeated[name]
+            column.is_repeated, column.read_problem = True, repeated[name]
         elif kind_of(leaf.type) is not Kind.EMPTY:
             column.types.setdefault(leaf.type, footer.file.name)
             if pa.types.is_timestamp(leaf.type):
@@ -257,9 +261,9 @@ def _add_columns(columns: dict[str, Column], footer: Footer, spellings: Sequence
 
 def _add_file_details(columns: dict[str, Column], file: InputFile) -> None:
     """Merge into `columns` what a footer does not hold: parsing problems, notations and partition keys."""
-    for name, column in columns.items() if file.doubts or file.notations else ():
-        column.doubt = column.doubt or file.doubts.get(folded(name))
-        column.notation = column.notation or file.notations.get(folded(name))
+    for name, column in columns.items() if file.read_problems or file.notations else ():
+        column.read_problem = column.read_problem or file.read_problems.get(normalize_name(name))
+        column.notation = column.notation or file.notations.get(normalize_name(name))
     for key, value in file.partition.items():
         column = columns.setdefault(key, Column(key, is_categorical=file.logical_names is None))
         column.is_partition = True

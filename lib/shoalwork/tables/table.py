@@ -17,15 +17,15 @@ from shoalwork.tables.heads import first_values
 from shoalwork.tables.options import TableFormat
 from shoalwork.tables.parquet.column_chunks import chunks_of
 from shoalwork.tables.parquet.reader import FieldPath, FileSlice, Footer, read_footer
-from shoalwork.tables.schema import Column, chunk_indexes, column_chunks, unify
+from shoalwork.tables.schema import Column, chunk_indexes, column_chunks, unify_schemas
 from shoalwork.tables.sources.files import InputFile
 from shoalwork.tables.sources.staging import group_rows, is_scratch
 
-_SMALLEST_BLOCK_BYTES = 2**23
-_LARGEST_BLOCK_BYTES = 2**26
+_MIN_BLOCK_BYTES = 2**23
+_MAX_BLOCK_BYTES = 2**26
 _PREFERRED_BLOCK_COUNT = 16
 # Splitting a row group takes a copy, or decoding some of it twice, so only very large groups are split.
-_LARGEST_WHOLE_GROUP_BYTES = 2**27
+_MAX_UNSPLIT_GROUP_BYTES = 2**27
 # Labelling takes some 40 bytes a row, however narrow the rows are.
 MAX_BLOCK_ROWS = 2**21
 _MAX_FILES_IN_BLOCK = 256
@@ -86,7 +86,7 @@ class Table:
             self.footers: list[Footer] = list(pool.map(read_footer, files))
         self.columns: dict[str, Column]
         # Files of one schema share one dict of paths, so its `id` serves as a cache key below.
-        self.columns, self._paths = unify(self.footers, spellings)
+        self.columns, self._paths = unify_schemas(self.footers, spellings)
         self._extremes: dict[str, set[Any] | None] = {}
         self.n_rows = sum(sum(footer.group_rows) for footer in self.footers)
 
@@ -116,10 +116,10 @@ class Table:
             row group.
         """
         preferred_bytes = self.n_rows * row_bytes // _PREFERRED_BLOCK_COUNT
-        target_rows = max(1, min(max(preferred_bytes, _SMALLEST_BLOCK_BYTES), _LARGEST_BLOCK_BYTES) // row_bytes)
+        target_rows = max(1, min(max(preferred_bytes, _MIN_BLOCK_BYTES), _MAX_BLOCK_BYTES) // row_bytes)
         target_rows = min(target_rows, max_rows or target_rows)
         scratch_rows = group_rows(max(n_columns, row_bytes // 8) if max_rows else n_columns)
-        max_part_rows = max_rows and max(1, min(max_rows, _LARGEST_WHOLE_GROUP_BYTES // row_bytes))
+        max_part_rows = max_rows and max(1, min(max_rows, _MAX_UNSPLIT_GROUP_BYTES // row_bytes))
         specs: list[BlockSpec] = []
         slices: list[FileSlice] = []
         start = n_rows = 0
@@ -138,7 +138,7 @@ class Table:
             slices.append(file_slice)
         return [*specs, BlockSpec(tuple(slices), start)]
 
-    def pieces(self, names: Sequence[str]) -> Iterator[FileSlice]:
+    def file_slices(self, names: Sequence[str]) -> Iterator[FileSlice]:
         """Yield one slice of all the rows of each file that has any, for reading the columns `names`."""
         for footer, paths in self._footers_and_paths(names):
             if n_rows := sum(footer.group_rows):

@@ -23,7 +23,7 @@ from shoalwork.job.config.parsing import parse_options
 from shoalwork.job.config.requests import read_options
 from shoalwork.job.runtime.console import ConsoleProgress
 from shoalwork.job.runtime.folder import refuse_overlap, staged
-from shoalwork.job.runtime.logs import logged
+from shoalwork.job.runtime.logs import verbose_logging
 from shoalwork.job.runtime.publishing import SUMMARY
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.text import aligned, number
@@ -76,7 +76,7 @@ class Evaluation:
 def evaluate(*inputs: Any, **options: Any) -> Evaluation:
     """Compare preprocessing by a supervised model's score; the keywords are the command's options."""
     settings = parse_options(EvaluateSettings, options)
-    with logged(settings.verbose):
+    with verbose_logging(settings.verbose):
         return evaluate_inputs(listed_inputs(inputs), settings, ConsoleProgress(settings.quiet))
 
 
@@ -89,7 +89,7 @@ def evaluate_inputs(inputs: list[Any], settings: EvaluateSettings, progress: Pro
     with ExitStack() as stack:
         staging = None
         if settings.out:
-            refuse_overlap(out := as_path(settings.out), sources.places)
+            refuse_overlap(out := as_path(settings.out), sources.locations)
             staging = stack.enter_context(staged(out, settings.overwrite, progress))
         scratch = staging.scratch if staging else Path(stack.enter_context(TemporaryDirectory(prefix="shoalwork-")))
         stack.enter_context(job_client(profile_of(settings.cluster, Local()), progress))

@@ -19,9 +19,9 @@ from shoalwork.tables.context_columns import read_context
 from shoalwork.tables.features.blocks import feature_block_specs
 from shoalwork.tables.features.categories import label_of
 from shoalwork.tables.names import resolve, words_of
-from shoalwork.tables.roles.missing_codes import settle_missing_codes
+from shoalwork.tables.roles.missing_codes import resolve_missing_codes
 from shoalwork.tables.roles.request import ColumnRequest
-from shoalwork.tables.roles.selection import select
+from shoalwork.tables.roles.selection import select_columns
 from shoalwork.tables.sources.inputs import Inputs
 from shoalwork.tables.table import BlockSpec
 from shoalwork.tools.settings import EvaluateSettings
@@ -43,7 +43,7 @@ def read_examples(sources: Inputs, settings: EvaluateSettings, scratch: Path, pr
     table.require_rows()
     name, *others = resolve([str(settings.target)], table.columns, "--target")
     column = table.columns[name]
-    column.require_no_doubt()
+    column.require_readable()
     column.require_one_kind()
     if (
         others
@@ -54,10 +54,10 @@ def read_examples(sources: Inputs, settings: EvaluateSettings, scratch: Path, pr
             f"--target needs one column of numbers, or of text to classify, which {settings.target!r} is not."
         )
     given, excluded = sources.options.missing_values, [*(settings.exclude or ()), name]
-    selection = select(
+    selection = select_columns(
         table, ColumnRequest(settings.columns, excluded, settings.categorical, settings.numeric, missing_values=given)
     )
-    settle_missing_codes(table, [name], given)
+    resolve_missing_codes(table, [name], given)
     rows = read_features(table, replace(selection, left_out=selection.left_out | {name: "the target"}), "impute")
     describe(rows, progress)
     drawn = uniform_sample(rows.raw, settings.sample, settings.seed, rows.stats.n_rows)

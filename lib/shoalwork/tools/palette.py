@@ -29,7 +29,7 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.report.templates import render
 from shoalwork.report.text import aligned, inert, printable
-from shoalwork.tables.names import folded
+from shoalwork.tables.names import normalize_name
 from shoalwork.tools.colours import quantize
 from shoalwork.tools.settings import PaletteSettings
 
@@ -85,8 +85,8 @@ def _with_names(paths: list[Path]) -> list[tuple[Path, str]]:
     names: dict[str, tuple[Path, str]] = {}
     for path in paths:
         choices = (f"quantized/{path.stem}{f'-{turn}' * (turn > 1)}.png" for turn in count(1))
-        name = next(choice for choice in choices if folded(choice) not in names)
-        names[folded(name)] = path, name
+        name = next(choice for choice in choices if normalize_name(choice) not in names)
+        names[normalize_name(name)] = path, name
     return list(names.values())
 
 

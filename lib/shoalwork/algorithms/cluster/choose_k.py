@@ -21,7 +21,7 @@ from shoalwork.engine.memory_backend import from_numpy
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.groups import group_sums
-from shoalwork.kernels.nearest import nearest, pack_centres
+from shoalwork.kernels.nearest import nearest_labels, pack_centres
 
 _MOST_COUNTS = 64
 _SWEEP_VALUES, _SWEEP_ROWS = 2**21, (2**12, 2**14)
@@ -123,7 +123,7 @@ def _grow(
 
 
 def _labels(rows: Array, lloyd_stats: LloydStats) -> Array:
-    return nearest(rows, pack_centres(lloyd_stats.means))
+    return nearest_labels(rows, pack_centres(lloyd_stats.means))
 
 
 def _silhouettes(rows: Array, weights: Array, labellings: Sequence[Array], metric: Metric) -> Array:

@@ -10,7 +10,7 @@ from shoalwork.algorithms.stats.column_stats import block_stats
 from shoalwork.algorithms.stats.duplicates import first_occurrences
 from shoalwork.algorithms.stats.magnitudes import check_spread
 from shoalwork.engine.block import Block, Step
-from shoalwork.errors import InputError, counted
+from shoalwork.errors import InputError, count_with_noun
 from shoalwork.kernels.arrays import Array
 
 MAX_FITTED_ROWS = 5000
@@ -60,6 +60,6 @@ def fit_lle(rows: Array, **parameters: Any) -> tuple[LleTransform, Array, Any]:
         model.fit(points)
     except ValueError as error:
         reason = "its neighbourhoods are degenerate; try more neighbours" if "ARPACK" in str(error) else error
-        shape = f"{counted(len(points), 'distinct row')} of {counted(points.shape[1], 'column')}"
+        shape = f"{count_with_noun(len(points), 'distinct row')} of {count_with_noun(points.shape[1], 'column')}"
         raise InputError(f"LLE failed on {shape}: {reason}") from None
     return LleTransform(points, model.embedding_, model.n_neighbors, model.reg), model.embedding_[places], model

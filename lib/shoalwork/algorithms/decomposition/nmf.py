@@ -123,7 +123,9 @@ def fit_nmf(blocks: Blocks[Block], stats: ColumnStats, params: NmfParams) -> Nmf
     sample = uniform_sample(blocks, n_rows if n_rows <= 2 * size else size, params.seed, n_rows)
     whole = len(sample.rows) == n_rows
     rows = np.ascontiguousarray(sample.rows)
-    parts = from_numpy(rows, sample.weights, count=min(8, rows.size // 2**17)).map(Block.with_positive_weight).collect()
+    parts = (
+        from_numpy(rows, sample.weights, n_blocks=min(8, rows.size // 2**17)).map(Block.with_positive_weight).collect()
+    )
     amounts: list[Array | None] = [None] * len(parts)
 
     def on_sample(nmf: NmfTransform) -> _Grams:

@@ -9,7 +9,7 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.dispersion import CENTROID_SILHOUETTE, DISTANCE, SQUARE, WEIGHT, add_dispersion_sums
+from shoalwork.kernels.dispersion import CENTROID_SILHOUETTE, DISTANCE, SQUARED_DISTANCE, WEIGHT, add_dispersion_sums
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.kernels.groups import group_sums
 from shoalwork.kernels.nearest import PackedCentres, assign, pack_centres
@@ -34,7 +34,7 @@ class ClusterDispersion(SizedByFields):
 
     @property
     def inertia(self) -> float:
-        return float(self.sums[:, SQUARE].sum())
+        return float(self.sums[:, SQUARED_DISTANCE].sum())
 
     def scores(self, n_rows: int) -> dict[str, float]:
         """Those that are defined, for so many clustered `rows`."""

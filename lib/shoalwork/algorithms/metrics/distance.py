@@ -249,6 +249,6 @@ EUCLIDEAN = Metric("euclidean")
 
 
 def _unit_rows(rows: Array) -> Array:
-    from shoalwork.kernels.norms import NORMS, unit_rows
+    from shoalwork.kernels.norms import NORMS, normalize_rows
 
-    return unit_rows(rows, NORMS.index("l2"))
+    return normalize_rows(rows, NORMS.index("l2"))

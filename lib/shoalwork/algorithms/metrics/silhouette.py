@@ -15,7 +15,7 @@ from shoalwork.engine.threads import serial_blas
 from shoalwork.kernels import pairwise_sums
 from shoalwork.kernels.arrays import Array
 
-_KERNEL_KINDS = {"cosine": pairwise_sums.COSINE, "haversine": pairwise_sums.ARC}
+_KERNEL_KINDS = {"cosine": pairwise_sums.COSINE, "haversine": pairwise_sums.GREAT_CIRCLE}
 _MOST_SUMS = 2**19
 _MOST_QUERY_VALUES = 2**21
 # The sample is also what each row is compared with, which at most doubles the error of a plain mean.
@@ -79,7 +79,7 @@ def estimate_silhouettes(
     sizes, mass = np.bincount(labels, minlength=count), np.bincount(labels, weights, count)
     if np.count_nonzero(sizes) < 2:
         return None
-    blocks, values = from_numpy(points, weights, count=min(8, len(points) // 256)), np.empty(len(points))
+    blocks, values = from_numpy(points, weights, n_blocks=min(8, len(points) // 256)), np.empty(len(points))
     parts = blocks.from_values(np.split(labels, blocks.starts[1:]))
     for positions, found in silhouettes_in_parts(blocks, parts, points.shape[1], count, metric):
         values[positions] = found

@@ -5,7 +5,7 @@ import numpy as np
 from shoalwork.algorithms.neighbors.regions import Radius
 from shoalwork.engine.memory_backend import thread_map
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.kdtree.counting import add_neighbours
+from shoalwork.kernels.kdtree.counting import add_neighbor_counts
 from shoalwork.kernels.kdtree.nearest import empty_nearest, update_nearest
 
 _MOST_QUERIES = 4096
@@ -26,7 +26,7 @@ def neighbourhood_weights(points: Array, weights: Array, radius: Radius) -> tupl
     some = slice(None, None, -(-len(points) // _MOST_QUERIES))
     tree, queries = radius.tree(points), radius.tree(points[some])
     totals = np.zeros(len(queries.points))
-    add_neighbours(queries, tree, weights[tree.order], radius.minkowski, radius.reduced, np.inf, totals)
+    add_neighbor_counts(queries, tree, weights[tree.order], radius.minkowski, radius.reduced, np.inf, totals)
     return totals, weights[some][queries.order]
 
 
@@ -39,6 +39,6 @@ def nearest_distances(points: Array, p: float, count: int) -> Array:
     def search(some: Array) -> Array:
         nearest = empty_nearest(len(some), np.inf, count)
         update_nearest(radius.tree(some), tree, unused, radius.minkowski, nearest)
-        return radius.minkowski.rooted(nearest.distances)
+        return radius.minkowski.from_reduced(nearest.distances)
 
     return np.concatenate(thread_map(search, np.array_split(queries, 1 + len(queries) // 512)))

@@ -111,7 +111,7 @@ class LocalLabelIndex(SizedByFields):
         update_nearest(tree, *self.shard, metric, nearest)
         labels, found = np.empty(len(rows), np.int32), nearest.values[:, 0]
         if self.label_radii is not None:
-            found[metric.rooted(nearest.distances[:, 0]) > self.label_radii.take(found, mode="clip")] = NOISE
+            found[metric.from_reduced(nearest.distances[:, 0]) > self.label_radii.take(found, mode="clip")] = NOISE
         labels[tree.order] = found
         if self.radius.zero_is_noise:
             labels[zero_rows(rows)] = NOISE

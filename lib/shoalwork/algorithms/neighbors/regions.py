@@ -10,8 +10,8 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks, starts_of
 from shoalwork.engine.shuffle import Columns, shuffle
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.kdtree.minkowski import Minkowski, boxes_within, minkowski_near
-from shoalwork.kernels.kdtree.regions import Cuts, cuts_from, regions_of
+from shoalwork.kernels.kdtree.minkowski import Minkowski, boxes_within, minkowski_for_distance
+from shoalwork.kernels.kdtree.regions import Cuts, assign_regions, fit_cuts
 from shoalwork.kernels.kdtree.tree import LEFT, START, STOP, KDTree, build_tree
 
 _MOST_REGION_VALUES = 2**22
@@ -31,7 +31,7 @@ class Radius:
 
     @property
     def minkowski(self) -> Minkowski:
-        return minkowski_near(self.p, self.length)
+        return minkowski_for_distance(self.p, self.length)
 
     @property
     def reduced(self) -> float:
@@ -69,7 +69,7 @@ def partition_into_regions(
     needed = max(values / _MOST_REGION_VALUES, min(values / _FEWEST_REGION_VALUES / 2, _PREFERRED_REGIONS), 1)
     count = 1 if whole else 2 ** int(np.ceil(np.log2(needed)))
     sample = uniform_sample(points.map(_by_row), _SAMPLED_PER_REGION * count, 0).rows if count > 1 else np.empty(0)
-    return shuffle(points.map(_keyed, cuts_from(sample, count)), count).map(_region, radius)
+    return shuffle(points.map(_keyed, fit_cuts(sample, count)), count).map(_region, radius)
 
 
 def restore_row_order(found: Blocks[Columns], sizes: tuple[int, ...], *absent: int) -> Blocks[Columns]:
@@ -92,7 +92,7 @@ def _keyed(block: Block, cuts: Cuts) -> Columns:
     if block.valid is not None:
         block, positions = block.take(np.flatnonzero(block.valid)), positions[block.valid]
     rows = np.ascontiguousarray(block.stored)
-    return regions_of(rows, positions, cuts), rows, positions, block.weights_or_ones()
+    return assign_regions(rows, positions, cuts), rows, positions, block.weights_or_ones()
 
 
 def _region(columns: Columns, radius: Radius) -> Region:

@@ -6,7 +6,7 @@ import numpy as np
 
 from shoalwork.engine.block import Step
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.norms import NORMS, unit_rows
+from shoalwork.kernels.norms import NORMS, normalize_rows
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Normalization(Step):
     is_batch_invariant = True
 
     def apply(self, rows: Array) -> Array:
-        return unit_rows(rows, NORMS.index(self.norm))
+        return normalize_rows(rows, NORMS.index(self.norm))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.columns import FOURTHS, MASS, MISSING, SQUARES, SUM, TRACE, column_sums
+from shoalwork.kernels.columns import FOURTHS, MASS, MIN_FOURTH_POWER, MISSING, SQUARES, SUM, column_sums
 
 _PILOT_ROWS = 15
 # Within these, float64 has room for the product of two weights and a squared distance.
@@ -54,7 +54,7 @@ class ColumnStats(SizedByFields):
         mean = self.mean + step * share
         squares = self.sum_squares + other.sum_squares + step * (self.mass * share) * step
         differ = (step != 0) & (self.mass > 0) & (other.mass > 0)
-        bound = (self._fourths_about(mean) + other._fourths_about(mean) + TRACE * differ) ** 0.25
+        bound = (self._fourths_about(mean) + other._fourths_about(mean) + MIN_FOURTH_POWER * differ) ** 0.25
         return ColumnStats(
             self.n_rows + other.n_rows,
             self.total_weight + other.total_weight,

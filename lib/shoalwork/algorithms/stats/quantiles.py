@@ -15,7 +15,7 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.columns import column_major
-from shoalwork.kernels.quantile_select import Plans, Taken, weigh_brackets
+from shoalwork.kernels.quantile_select import Brackets, BracketSamples, weigh_brackets
 
 _MOST_GATHERED = 2**23
 _SAMPLE_VALUES = 2**15
@@ -97,7 +97,7 @@ def _every(block: Block, stride: int) -> Block:
 def _censuses(blocks: Blocks[Block], brackets: list[_Bracket], strides: list[int]) -> Iterator[_Census]:
     """One pass."""
     columns, lows, highs = zip(*((own.column, own.low, own.high) for own in brackets), strict=True)
-    masses, parts = blocks.map(_weighed, Plans(*map(np.array, (columns, lows, highs, strides)))).reduce(_merge)
+    masses, parts = blocks.map(_weighed, Brackets(*map(np.array, (columns, lows, highs, strides)))).reduce(_merge)
     edges = [part.edges.tolist() for part in parts]
     for plan, own in enumerate(masses):
         spans = [slice(edge[plan], edge[plan + 1]) for edge in edges]
@@ -108,13 +108,15 @@ def _censuses(blocks: Blocks[Block], brackets: list[_Bracket], strides: list[int
         yield _Census(own[:4], int(own[4]), strides[plan] == 1, np.sort(values), np.cumsum(weights))
 
 
-def _weighed(block: Block, plans: Plans) -> tuple[Array, list[Taken]]:
+def _weighed(block: Block, plans: Brackets) -> tuple[Array, list[BracketSamples]]:
     block = block.with_positive_weight()
     masses, taken = weigh_brackets(column_major(block.values).T, block.weights, plans, block.start)
     return masses, [taken]
 
 
-def _merge(left: tuple[Array, list[Taken]], right: tuple[Array, list[Taken]]) -> tuple[Array, list[Taken]]:
+def _merge(
+    left: tuple[Array, list[BracketSamples]], right: tuple[Array, list[BracketSamples]]
+) -> tuple[Array, list[BracketSamples]]:
     return left[0] + right[0], left[1] + right[1]
 
 

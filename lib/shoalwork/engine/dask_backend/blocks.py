@@ -32,7 +32,7 @@ from shoalwork.kernels.arrays import Array
 Graph = dict[Any, Any]
 
 # Dask starts to spill at 60% of a worker's limit, and running tasks need room too.
-_KEPT_SHARE = 0.45
+_PERSIST_FRACTION = 0.45
 # Set aside for each worker process and each of its threads, before that fraction is taken.
 _WORKER_BYTES, _THREAD_BYTES = 300e6, 200e6
 
@@ -128,11 +128,13 @@ class DaskBlocks[Part](Blocks[Part]):
         result: Result = self._compute(graph, [key], block_keys)[0]
         return result
 
-    def persist_if_fits(self, row_bytes: int, spare: int = 0) -> Blocks[Part]:
+    def persist_if_fits(self, row_bytes: int, spare_row_bytes: int = 0) -> Blocks[Part]:
         if self.stays_sparse(self.n_rows, row_bytes):
             return self
         n_bytes = self.n_rows * row_bytes
-        if n_bytes + self.n_rows * spare + sum(list(_persisted_bytes.values())) > _room_in(current_client()):
+        if n_bytes + self.n_rows * spare_row_bytes + sum(list(_persisted_bytes.values())) > _persist_budget(
+            current_client()
+        ):
             return self
         return self.persist(n_bytes)
 
@@ -243,16 +245,16 @@ def _unique_name(name: str) -> str:
     return f"{name}-{uuid.uuid4().hex}"
 
 
-def _room_in(client: Client | None) -> float:
+def _persist_budget(client: Client | None) -> float:
     """Return the bytes that all persisted blocks together may take, on the cluster or else on this machine."""
     if client is None:
-        return _KEPT_SHARE * float(MEMORY_LIMIT)
+        return _PERSIST_FRACTION * float(MEMORY_LIMIT)
     workers = usable_workers(client).values()
     free_bytes = (
         (worker["memory_limit"] or MEMORY_LIMIT) - _WORKER_BYTES - worker["nthreads"] * _THREAD_BYTES
         for worker in workers
     )
-    return _KEPT_SHARE * float(sum(max(n_bytes, 0) for n_bytes in free_bytes))
+    return _PERSIST_FRACTION * float(sum(max(n_bytes, 0) for n_bytes in free_bytes))
 
 
 @retried

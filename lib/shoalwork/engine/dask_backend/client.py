@@ -23,7 +23,7 @@ _job: ContextVar[tuple[Client, WeakSet[Releasable]] | None] = ContextVar("job", 
 
 
 @contextmanager
-def using(client: Client) -> Iterator[None]:
+def using_client(client: Client) -> Iterator[None]:
     """Run this thread's passes on `client`, and afterwards free what they left on its workers."""
     persisted: WeakSet[Releasable] = WeakSet()
     token = _job.set((client, persisted))

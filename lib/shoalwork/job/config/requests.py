@@ -45,6 +45,6 @@ def column_request(settings: Settings, reading: ReadOptions, query: QueryText | 
         weight=settings.weight,
         keep=settings.keep,
         missing_values=missing_values,
-        spared_codes=query.numbers if query else (),
-        on_globe=settings.distance.is_geographic,
+        exempt_codes=query.numbers if query else (),
+        is_latlon=settings.distance.is_geographic,
     )

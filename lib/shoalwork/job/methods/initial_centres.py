@@ -3,7 +3,7 @@
 import numpy as np
 
 from shoalwork.engine.block import Block
-from shoalwork.errors import InputError, listing
+from shoalwork.errors import InputError, join_names
 from shoalwork.job.stages.cluster import ClusterInput
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.features.blocks import feature_blocks, require_encodable
@@ -26,7 +26,9 @@ def given_centres(init: str | list[list[float]], job: ClusterInput) -> Array:
         blocks = feature_blocks(table, encoding, np.dtype(np.float64))
         centres = np.concatenate([block.values for block in blocks.collect()])
     elif not init or any(len(centre) != encoding.n_columns for centre in init):
-        raise InputError(f"Each centre in init needs {encoding.n_columns} numbers: {listing(encoding.column_names)}.")
+        raise InputError(
+            f"Each centre in init needs {encoding.n_columns} numbers: {join_names(encoding.column_names)}."
+        )
     else:
         centres = np.array(init, np.float64)
     return Block(centres).then(*job.preprocessing.steps).values

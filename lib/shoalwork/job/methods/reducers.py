@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import shoalwork as sw
-from shoalwork.errors import InputError, counted
+from shoalwork.errors import InputError, count_with_noun
 from shoalwork.job.methods.options import MAX_ITER, TOL, Count
 from shoalwork.job.methods.record import Option, Options, Reducer
 
@@ -36,7 +36,7 @@ def _fit_pca(job: ReduceInput) -> Reduction:
     return Reduction(
         step,
         n_components,
-        f"PCA keeps {counted(n_components, 'component')} with {ratios.sum():.1%} of the variance.",
+        f"PCA keeps {count_with_noun(n_components, 'component')} with {ratios.sum():.1%} of the variance.",
         pca.components,
         explained_variance_ratio=ratios,
         inertia_ratio=float((step.matrix**2).sum(axis=0) @ ratios),

@@ -76,11 +76,11 @@ class Model:
         self.encoding.require_present(is_empty, n_rows)
 
     def _refuse_rows_before_query(self, sql: str, frame: Any) -> None:
-        from shoalwork.tables.sql.query import fits
+        from shoalwork.tables.sql.query import can_run_on
         from shoalwork.tables.sql.query_text import QueryText
 
         query = QueryText(sql)
-        if any(map(query.defines, self.encoding.inputs)) and fits(query, frame_batches(_start_of(frame)).schema):
+        if any(map(query.defines, self.encoding.inputs)) and can_run_on(query, frame_batches(_start_of(frame)).schema):
             raise InputError(
                 "This model's features come from its sql query, which may add or drop rows. Use "
                 "sw.predict(result, frame), which runs the query, or add sql='none' there if it has been run."
@@ -89,9 +89,9 @@ class Model:
 
 def _start_of(frame: Any) -> Any:
     if is_dask_frame(frame):
-        from shoalwork.engine.dask_internals import made_up_rows_of
+        from shoalwork.engine.dask_internals import nonempty_meta_of
 
-        return made_up_rows_of(frame)
+        return nonempty_meta_of(frame)
     return frame[:100] if hasattr(frame, "__getitem__") else frame
 
 

@@ -28,7 +28,7 @@ from shoalwork.job.model.shards import load_label_index, save_shards
 from shoalwork.job.model.tags import LABEL_INDEX
 from shoalwork.tables.features.encoding import Encoding
 from shoalwork.tables.literals import literal
-from shoalwork.tables.parsing.words import MISSING_IN_TEXT
+from shoalwork.tables.parsing.tokens import MISSING_TOKENS_IN_TEXT
 
 FORMAT = 2
 DESCRIPTION = "model.json"
@@ -80,7 +80,7 @@ def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:
         if feature["kind"] == "category":
             are_numbers = all(isinstance(literal(value), int | float) for value in values)
             format_["type"] = "boolean" if values <= {"True", "False"} else "number" if are_numbers else "text"
-            format_["notation"] = "verbatim" if values & MISSING_IN_TEXT else None
+            format_["notation"] = "verbatim" if values & MISSING_TOKENS_IN_TEXT else None
         features.append(
             feature | {"format": format_, "angle": ("latitude", "longitude")[position] if on_globe else None}
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 from shoalwork.engine.dask_backend.waiting import MORE_MEMORY_ADVICE
 from shoalwork.errors import ClusterError, InputError, is_disk_full, without_credentials
 from shoalwork.job.runtime.lease import LeaseLost, claimed
-from shoalwork.job.runtime.logs import installation
+from shoalwork.job.runtime.logs import describe_installation
 
 
 def failure_message(error: BaseException) -> str | None:
@@ -23,6 +23,6 @@ def record_failure(out: Path, error: Exception) -> None:
     """Write the failure to the status file for `status` to show, unless another job has taken over the folder."""
     if isinstance(error, LeaseLost):
         return
-    details = f"{installation()}\n{''.join(traceback.format_exception(error))}"
+    details = f"{describe_installation()}\n{''.join(traceback.format_exception(error))}"
     with suppress(InputError, ClusterError, OSError), claimed(out) as lease:
         lease.last_status = {"state": "failed", "error": failure_message(error) or repr(error), "details": details}

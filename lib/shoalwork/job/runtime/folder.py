@@ -10,7 +10,7 @@ from shoalwork.engine.filesystem import is_remote, remove_tree
 from shoalwork.engine.interrupts import on_interrupt
 from shoalwork.engine.progress import Progress
 from shoalwork.engine.retrying import briefly, first_contact
-from shoalwork.errors import ClusterError, InputError, listing
+from shoalwork.errors import ClusterError, InputError, join_names
 from shoalwork.job.runtime.lease import LEASE_FILES, Lease, leased
 from shoalwork.job.runtime.publishing import (
     MANIFEST,
@@ -206,7 +206,7 @@ def _require_writable_folder(out: Path, overwrite: bool) -> None:
     names = sorted({path.name for path in out.iterdir()} - {STAGING, *LEASE_FILES, *_LEFT_BY_FILE_MANAGERS})
     if names and MANIFEST not in names and not sealed_result(out):
         raise InputError(
-            f"{out} holds files that are not a Shoalwork result ({listing(names, 3)}). Name a new or empty folder."
+            f"{out} holds files that are not a Shoalwork result ({join_names(names, 3)}). Name a new or empty folder."
         )
     if names and not overwrite:
         raise InputError(f"{out} already holds a result. Add --overwrite to replace it, or choose another --out.")

@@ -16,7 +16,7 @@ _LIBRARIES = ("dask", "distributed", "numpy", "numba", "pandas", "pyarrow", "duc
 _log = logging.getLogger(__name__)
 
 
-def installation() -> str:
+def describe_installation() -> str:
     """Describe the platform and the versions of Shoalwork, Python and the main libraries, in one line."""
     from importlib.metadata import version
 
@@ -25,7 +25,7 @@ def installation() -> str:
     return f"Shoalwork {__version__} on Python {platform.python_version()} ({machine}) with {libraries}"
 
 
-def logged(verbose: bool) -> AbstractContextManager[None]:
+def verbose_logging(verbose: bool) -> AbstractContextManager[None]:
     """Return a context that sends our logs and Dask's to standard error if `verbose`, and otherwise does nothing."""
     return _logging_to_stderr() if verbose else nullcontext()
 
@@ -54,5 +54,5 @@ def _logging_to_stderr() -> Iterator[None]:
         for logger in (package_logger, logging.getLogger("distributed")):
             logger.addHandler(handler)
             stack.callback(logger.removeHandler, handler)
-        _log.info(installation())
+        _log.info(describe_installation())
         yield

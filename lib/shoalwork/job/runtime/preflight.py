@@ -9,7 +9,7 @@ from distributed import Client
 from shoalwork.engine.dask_backend.client import usable_workers
 from shoalwork.engine.dask_backend.compatibility import require_compatible
 from shoalwork.engine.retrying import briefly
-from shoalwork.errors import InputError, listing, one_line
+from shoalwork.errors import InputError, join_names, one_line
 from shoalwork.job.runtime.folder import Staging
 from shoalwork.tables.sources.files import InputFile
 from shoalwork.tables.sources.inputs import Inputs
@@ -21,7 +21,7 @@ def check_workers(client: Client, sources: Inputs, staging: Staging) -> None:
     probe.write_text(token, "utf-8")
     workers = list(usable_workers(client))
     require_compatible(client)
-    arguments = sources.some_files, staging.out, probe, token
+    arguments = sources.probe_files, staging.out, probe, token
     answers = client.run(_access_problem_on_worker, *arguments, workers=workers, on_error="return")
     # A worker that has left meanwhile is no problem.
     problems = {
@@ -30,7 +30,7 @@ def check_workers(client: Client, sources: Inputs, staging: Staging) -> None:
         if answer and not isinstance(answer, OSError)
     }
     for problem in problems.values():
-        addresses = listing(address for address, other in problems.items() if other == problem)
+        addresses = join_names(address for address, other in problems.items() if other == problem)
         raise InputError(f"Worker {addresses} cannot {problem}. Use a URL or a folder that every machine can reach.")
 
 

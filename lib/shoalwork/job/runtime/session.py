@@ -35,9 +35,9 @@ def cluster_profile(options: Common) -> Profile | None:
     return profile_of(options.cluster, Local(options.workers, options.threads_per_worker, options.memory_limit))
 
 
-def checked_place(options: Common, sources: Inputs, protected: Sequence[Path] = ()) -> Path:
+def checked_out_path(options: Common, sources: Inputs, protected: Sequence[Path] = ()) -> Path:
     """Return the path of `--out`, after checking that it overlaps neither the inputs nor the `protected` paths."""
-    refuse_overlap(out := as_path(str(options.out)), [*protected, *sources.places])
+    refuse_overlap(out := as_path(str(options.out)), [*protected, *sources.locations])
     return out
 
 
@@ -62,7 +62,7 @@ def session(
     fingerprint, submission : str, optional
         See `staged`. Staged work that has the same `fingerprint` is kept, to be resumed.
     """
-    profile, out = cluster_profile(options), checked_place(options, sources, protected)
+    profile, out = cluster_profile(options), checked_out_path(options, sources, protected)
     try:
         with ExitStack() as stack:
             staging = stack.enter_context(staged(out, options.overwrite, progress, fingerprint, submission))

@@ -15,7 +15,7 @@ from shoalwork.algorithms.stats.column_stats import ColumnStats
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.progress import Progress
-from shoalwork.errors import counted, listing
+from shoalwork.errors import count_with_noun, join_names
 from shoalwork.job.config.settings import Settings
 from shoalwork.job.methods import CLUSTERERS
 from shoalwork.job.methods.record import Options
@@ -85,7 +85,7 @@ class ClusterInput:
         """Tell the user if there are fewer clusters than they asked for."""
         if n_found < n_asked:
             self.progress.warn(
-                f"Found {counted(n_found, 'cluster')}, not {n_asked:,}: the rows hold no more distinct groups."
+                f"Found {count_with_noun(n_found, 'cluster')}, not {n_asked:,}: the rows hold no more distinct groups."
             )
 
     def describe_distance(self, distance: float) -> str:
@@ -111,13 +111,15 @@ class ClusterInput:
             for column, nudge, move in zip(columns, nudges, moves, strict=True)
             if move
         ]
-        return f"a difference of about {listing(amounts)}, each alone" if amounts else "a distance between encoded rows"
+        return (
+            f"a difference of about {join_names(amounts)}, each alone" if amounts else "a distance between encoded rows"
+        )
 
     def _without_degenerate(self, points: Blocks[Block]) -> tuple[Blocks[Block], ColumnStats]:
         points, stats = self.metric.without_degenerate(points)
         if n_zeros := self.features.stats.n_rows - stats.n_rows:
             self.progress.warn(
-                f"The fit leaves out {counted(n_zeros, 'row')} of zeros: under cosine, zeros have no direction."
+                f"The fit leaves out {count_with_noun(n_zeros, 'row')} of zeros: under cosine, zeros have no direction."
             )
         return points, stats
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from shoalwork.engine.progress import Progress
-from shoalwork.errors import counted, listing
+from shoalwork.errors import count_with_noun, join_names
 from shoalwork.tables.arrow.types import Kind
 from shoalwork.tables.features.feature import Feature
 from shoalwork.tables.table import Table
@@ -14,23 +14,25 @@ if TYPE_CHECKING:
 
 def describe(rows: FeatureTable, progress: Progress) -> None:
     names = rows.encoding.feature_names
-    progress.note(f"{rows.table.n_rows:,} rows, {counted(len(names), 'feature')}: {listing(names, 20)}")
+    progress.note(f"{rows.table.n_rows:,} rows, {count_with_noun(len(names), 'feature')}: {join_names(names, 20)}")
     for use, features in _grouped(special_uses(rows)).items():
-        progress.note(f"Taken as {use}: {listing(features, 20)}")
+        progress.note(f"Taken as {use}: {join_names(features, 20)}")
     for reason, left_out in _grouped(rows.selection.left_out).items():
         tell = progress.warn if reason.startswith("text: ") else progress.note
-        tell(f"Left out, {reason}: {listing(left_out, 20)}")
+        tell(f"Left out, {reason}: {join_names(left_out, 20)}")
     for name in names:
         if files := rows.table.columns[name].absent_from:
-            progress.warn(f"Column {name!r} is absent from {listing(files, 3)}; it counts as missing there.")
+            progress.warn(f"Column {name!r} is absent from {join_names(files, 3)}; it counts as missing there.")
     if gaps := rows.missing_counts:
         action = "skipped" if rows.encoding.missing == "skip" else "imputed"
-        progress.note(f"Missing values, {action}: {listing((f'{name} {count:,}' for name, count in gaps.items()), 20)}")
+        progress.note(
+            f"Missing values, {action}: {join_names((f'{name} {count:,}' for name, count in gaps.items()), 20)}"
+        )
 
 
 def special_uses(rows: FeatureTable) -> dict[str, str]:
     """How each feature that is not plain numbers was taken."""
-    uses = ((own, use_of(own, rows.table, own.name in rows.selection.named)) for own in rows.encoding.features)
+    uses = ((own, use_of(own, rows.table, own.name in rows.selection.explicit_names)) for own in rows.encoding.features)
     return {feature.label or feature.name: use for feature, use in uses if use != "numbers"}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
-from shoalwork.errors import InputError, listing
+from shoalwork.errors import InputError, join_names
 from shoalwork.job.config.requests import column_request
 from shoalwork.job.config.settings import Settings
 from shoalwork.job.methods import CLUSTERERS
@@ -21,8 +21,8 @@ from shoalwork.job.stages.query import queried
 from shoalwork.tables.features.blocks import block_row_limit, feature_blocks, matrix_dtype
 from shoalwork.tables.features.encoding import Encoding
 from shoalwork.tables.options import TableFormat
-from shoalwork.tables.roles.judging import CONSTANT, EMPTY
-from shoalwork.tables.roles.selection import Selection, select
+from shoalwork.tables.roles.column_role import CONSTANT, EMPTY
+from shoalwork.tables.roles.selection import Selection, select_columns
 from shoalwork.tables.sources.files import staged_file
 from shoalwork.tables.sources.inputs import Inputs
 from shoalwork.tables.sources.partitions import with_typed_keys
@@ -60,7 +60,7 @@ def read(job: Job[Settings], sources: Inputs, query: QueryText | None) -> Featur
             features = _resume_features(saved, sources, scratch, missing, for_trees)
         else:
             table = queried(sources.open(scratch), query, settings, sources.options, scratch, progress)
-            selection = select(table, column_request(settings, sources.options, query))
+            selection = select_columns(table, column_request(settings, sources.options, query))
             features = read_features(table, selection, missing, for_trees)
             _checkpoint_features(features, job.checkpoints)
     describe(features, progress)
@@ -91,7 +91,7 @@ def read_encoded(
 ) -> FeatureTable:
     raw = feature_blocks(table, encoding, dtype, most_rows := block_row_limit(encoding, for_trees))
     row_bytes = encoding.n_columns * dtype.itemsize + 9
-    raw = raw.persist_if_fits(row_bytes, spare=row_bytes)
+    raw = raw.persist_if_fits(row_bytes, spare_row_bytes=row_bytes)
     # Only now, so that Numba loads while the workers decode.
     from shoalwork.algorithms.stats.column_stats import column_stats
 
@@ -101,7 +101,7 @@ def read_encoded(
 def _checkpoint_features(rows: FeatureTable, checkpoints: Checkpoints) -> None:
     files = [
         {
-            "staged": None if file.stamp else file.place.name,
+            "staged": None if file.stamp else file.location.name,
             "name": file.name,
             "source": file.source,
             "partition": {key: None if value is None else str(value) for key, value in file.partition.items()},
@@ -134,7 +134,7 @@ def _resume_features(saved: Checkpoint, sources: Inputs, scratch: Path, missing:
 def _useless(rows: FeatureTable) -> dict[str, str]:
     from shoalwork.job.stages.magnitudes import require_workable_magnitudes  # it loads Numba
 
-    stats, named = rows.stats, rows.selection.named
+    stats, named = rows.stats, rows.selection.explicit_names
     spans = {
         feature.name: span for feature, span in zip(rows.encoding.features, rows.encoding.column_slices, strict=True)
     }
@@ -144,7 +144,7 @@ def _useless(rows: FeatureTable) -> dict[str, str]:
         return dict.fromkeys(empty, EMPTY)
     require_workable_magnitudes(rows.table, rows.encoding, stats)
     if not stats.n_rows:
-        gaps = listing(f"{name} ({count:,})" for name, count in rows.missing_counts.items())
+        gaps = join_names(f"{name} ({count:,})" for name, count in rows.missing_counts.items())
         cause = f"Gaps: {gaps}. Leave such columns out with --exclude." if gaps else "Every weight is 0."
         raise InputError(f"0 of {rows.table.n_rows:,} rows can be clustered. {cause}")
     return {name: CONSTANT for name, span in spans.items() if name not in named and not stats.sum_squares[span].any()}

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from shoalwork.engine.progress import Progress
-from shoalwork.errors import listing
+from shoalwork.errors import join_names
 from shoalwork.job.config.settings import Common
 from shoalwork.job.model.model import Model
 from shoalwork.job.stages.context import Job
@@ -68,7 +68,9 @@ def _read(
 
 
 def _with_codes(encoding: Encoding, given: MissingValues) -> Encoding:
-    features = (replace(own, format=replace(own.format, missing=given.of(own.name))) for own in encoding.features)
+    features = (
+        replace(own, format=replace(own.format, missing=given.codes_for(own.name))) for own in encoding.features
+    )
     return replace(encoding, features=tuple(features))
 
 
@@ -79,13 +81,13 @@ def _warn_of_unseen_categories(rows: FeatureTable, progress: Progress) -> None:
             if unseen > _LEAST_UNSEEN_SHARE:
                 progress.warn(
                     f"In {unseen:.0%} of the rows, {feature.name!r} is none of the model's categories: "
-                    f"{listing(feature.categories)}. Check their spelling."
+                    f"{join_names(feature.categories)}. Check their spelling."
                 )
 
 
-def _warn_of_new_codes(table: Table, names: list[str], spared: list[float], progress: Progress) -> None:
+def _warn_of_new_codes(table: Table, names: list[str], exempt: list[float], progress: Progress) -> None:
     """They are not taken as missing, because a row's label must not depend on the rows beside it."""
-    held, _ = find_missing_codes(table, [name for name in names if name in table.columns], {}, spared)
+    held, _ = find_missing_codes(table, [name for name in names if name in table.columns], {}, exempt)
     new = {
         name: [code for code in codes if code not in (table.columns[name].missing or ())]
         for name, codes in held.items()

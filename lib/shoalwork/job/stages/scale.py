@@ -14,7 +14,7 @@ from shoalwork.algorithms.stats.ranges import Ranges, column_ranges
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.progress import Progress
-from shoalwork.errors import InputError, listing, suggestion
+from shoalwork.errors import InputError, join_names, suggestion
 from shoalwork.job.config.settings import Settings
 from shoalwork.job.methods import SCALERS
 from shoalwork.job.methods.record import Options, Scaler
@@ -23,7 +23,7 @@ from shoalwork.job.stages.preprocessing import Preprocessing
 from shoalwork.job.stages.read import FeatureTable
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.features.feature import Feature
-from shoalwork.tables.names import matching
+from shoalwork.tables.names import matching_names
 
 
 def scale(job: Job[Settings], features: FeatureTable) -> Preprocessing:
@@ -45,7 +45,9 @@ def _fit(table: FeatureTable, settings: Settings, progress: Progress) -> Preproc
         if asinh := fit_asinh(table.raw, table.stats, eligible):
             steps.append(asinh)
             facts["compressed"] = [encoding.column_names[column] for column in asinh.columns]
-            progress.note(f"Compressed, as 1% of rows hold over half the variance: {listing(facts['compressed'], 20)}")
+            progress.note(
+                f"Compressed, as 1% of rows hold over half the variance: {join_names(facts['compressed'], 20)}"
+            )
     feature_of_column = encoding.per_column(range(len(features)))
     periods = encoding.per_column(feature.cycle.period if feature.cycle else 0 for feature in features)
     if cyclic := cyclic_encoding_of(periods):
@@ -110,7 +112,7 @@ def _importances(features: Sequence[Feature], settings: Settings) -> Array:
     importances = np.ones(len(features))
     names = [name for feature in features for name in (feature.name, feature.label) if name]
     for pattern, importance in (settings.importance or {}).items():
-        if not (matches := set(matching(pattern, names))):
+        if not (matches := set(matching_names(pattern, names))):
             hint = suggestion(pattern, names) or " Add it with --columns, --categorical or --numeric."
             raise InputError(f"--importance: no feature matches {pattern!r}.{hint}")
         importances[[not matches.isdisjoint((feature.name, feature.label)) for feature in features]] = importance

@@ -19,7 +19,7 @@ from shoalwork.kernels.kdtree.tree import LEFT, START, STOP, KDTree
 from shoalwork.kernels.simd.vectors import bit_count, lowest_bit
 
 
-def add_neighbours(
+def add_neighbor_counts(
     queries: KDTree,
     targets: KDTree,
     weights: Array | None,

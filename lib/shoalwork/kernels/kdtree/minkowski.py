@@ -33,12 +33,12 @@ class Minkowski(NamedTuple):
                 else float(np.power(distance, self.p))
             )
 
-    def rooted(self, reduced: Array) -> Array:
+    def from_reduced(self, reduced: Array) -> Array:
         """Convert an array of reduced distances to true ones."""
         return reduced if self.p == math.inf else reduced ** (1 / self.p)
 
 
-def minkowski_near(p: float, distance: float) -> Minkowski:
+def minkowski_for_distance(p: float, distance: float) -> Minkowski:
     """Return the metric of power `p`, with the scale that suits searches at about `distance`."""
     return Minkowski(float(p), math.ldexp(1.0, min(-math.frexp(distance)[1], 1000)))
 

@@ -20,7 +20,7 @@ class Cuts(NamedTuple):
     """`(n_regions,)` float64: the fraction of rows exactly on the cut that go left, so that duplicates spread too."""
 
 
-def cuts_from(sample: Array, n_regions: int) -> Cuts:
+def fit_cuts(sample: Array, n_regions: int) -> Cuts:
     """Choose cuts that divide a `(n_rows, n_features)` float sample evenly into `n_regions`, a power of two."""
     cuts = Cuts(np.zeros(n_regions, np.intp), np.zeros(n_regions), np.zeros(n_regions))
     rows_by_node = {1: sample}
@@ -43,7 +43,7 @@ def cuts_from(sample: Array, n_regions: int) -> Cuts:
     return cuts
 
 
-def regions_of(rows: Array, positions: Array, cuts: Cuts) -> Array:
+def assign_regions(rows: Array, positions: Array, cuts: Cuts) -> Array:
     """Return the region of each row.
 
     Parameters
@@ -58,12 +58,12 @@ def regions_of(rows: Array, positions: Array, cuts: Cuts) -> Array:
         From 0 to `n_regions - 1`.
     """
     regions = np.ones(len(rows), np.int32)
-    _regions_of(rows, positions, *cuts, regions)
+    _assign_regions(rows, positions, *cuts, regions)
     return regions - np.int32(len(cuts.columns))
 
 
 @kernel
-def _regions_of(
+def _assign_regions(
     rows: Array, positions: Array, columns: Array, values: Array, tie_fractions: Array, nodes: Array
 ) -> None:
     """Move each row's entry in `nodes`, `(n_rows,)` int32, from the root down to a leaf of the heap."""

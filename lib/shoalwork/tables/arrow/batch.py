@@ -27,9 +27,9 @@ class Batch:
     first_row: int
     """The position of the batch's first row in that file."""
 
-    def place(self, row: int) -> str:
+    def describe_row(self, row: int) -> str:
         """Describe, for a message, where the batch's `row`-th row is in its file."""
-        return place_in(self.origin, self.first_row + row)
+        return describe_file_row(self.origin, self.first_row + row)
 
     def array_as(self, name: str, type_: Any) -> Any:
         """Return a column cast to `type_`, the type that it has across all files; all nulls if this file lacks it."""
@@ -47,6 +47,6 @@ class Batch:
             ) from None
 
 
-def place_in(origin: str, row: int) -> str:
+def describe_file_row(origin: str, row: int) -> str:
     """Describe a row of the file `origin`, for a message."""
     return f"row {row} (counting from 0) of {origin}"

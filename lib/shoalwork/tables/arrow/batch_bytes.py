@@ -43,7 +43,7 @@ def dictionaries_in(array: Any) -> list[Any]:
     return dictionaries_in(array.values) if hasattr(array, "values") else []
 
 
-def in_runs(batches: Iterable[Any], max_rows: int, max_bytes: int) -> Iterator[list[Any]]:
+def group_batches(batches: Iterable[Any], max_rows: int, max_bytes: int) -> Iterator[list[Any]]:
     """Regroup record batches into lists of consecutive slices, without copying.
 
     A list takes at most `max_bytes`, unless it is a single row. One also ends at each multiple of `max_rows` rows,
@@ -69,12 +69,12 @@ def in_runs(batches: Iterable[Any], max_rows: int, max_bytes: int) -> Iterator[l
         yield run
 
 
-def resized(batches: Iterable[Any], max_rows: int, max_bytes: int) -> Iterator[Any]:
+def resize_batches(batches: Iterable[Any], max_rows: int, max_bytes: int) -> Iterator[Any]:
     """Cut and join record batches to at most `max_rows` and `max_bytes` each, as `group_batches` groups them.
 
     A group that Arrow cannot concatenate comes as several batches.
     """
-    for run in in_runs(batches, max_rows, max_bytes):
+    for run in group_batches(batches, max_rows, max_bytes):
         # It cannot if the row groups' dictionaries together have more entries than their indices can count.
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             run[:] = [pa.concat_batches(run)] if run[1:] else run

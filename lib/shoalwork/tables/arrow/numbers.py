@@ -54,12 +54,12 @@ def code_mask(values: Array, codes: Iterable[float | str]) -> Array:
     """Return a mask, shaped like `values`, of where they equal one of the numeric missing-value `codes`."""
     mask = np.zeros(values.shape, bool)
     for code in codes:
-        for variant in () if isinstance(code, str) else spellings(code, values.dtype == np.float32):
+        for variant in () if isinstance(code, str) else code_variants(code, values.dtype == np.float32):
             mask |= values == np.float64(variant)
     return mask
 
 
-def spellings(code: float, in_float32: bool = False) -> set[float]:
+def code_variants(code: float, in_float32: bool = False) -> set[float]:
     """Return the values that a missing-value code may have in the data: itself, and perhaps its float32 rounding.
 
     A code such as -99.9 is another number once it has been stored as float32.

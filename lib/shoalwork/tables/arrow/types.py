@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from shoalwork.errors import InputError
 from shoalwork.tables.arrow.numbers import arrow_array, as_floats, list_lengths, null_mask, stored_values
 
-MOST_ENCODED_COLUMNS = 50_000
+MAX_ENCODED_COLUMNS = 50_000
 PERIOD, INTERVAL = "pandas.period", "pandas.interval"
 _NUMBER_IDS = {pa.from_numpy_dtype(np.dtype(code)).id for code in "?bhiqBHIQefd"}  # asked of every column, often
 _SPARK_VECTOR_FIELDS = ["type", "size", "indices", "values"]
@@ -79,7 +79,7 @@ def plain_type(field: Any) -> Any:
     return pa.large_list(pa.float64()) if is_spark_vector(type_) else type_
 
 
-def plain(array: Any, field: Any) -> Any:
+def to_plain(array: Any, field: Any) -> Any:
     """Convert an array of `field` to its plain type. A pandas period becomes the time at which it starts."""
     if (target := plain_type(field)) == array.type:
         return array
@@ -87,11 +87,11 @@ def plain(array: Any, field: Any) -> Any:
     if extension_of(field) == PERIOD:
         return _period_starts(array, field)
     if pa.types.is_dictionary(array.type):
-        return plain(array.dictionary, pa.field("", array.type.value_type)).take(array.indices)
+        return to_plain(array.dictionary, pa.field("", array.type.value_type)).take(array.indices)
     if pa.types.is_run_end_encoded(array.type):
         import pyarrow.compute as pc
 
-        return plain(pc.run_end_decode(array), pa.field("", array.type.value_type))
+        return to_plain(pc.run_end_decode(array), pa.field("", array.type.value_type))
     if is_spark_vector(array.type):
         return _dense_vectors(array, field.name)
     if pa.types.is_list_view(array.type) or pa.types.is_large_list_view(array.type):
@@ -118,7 +118,7 @@ def storable(column: Any, field: Any, type_: Any) -> Any:
     if column.type == type_:
         return column
     if plain_type(field) == type_:
-        return pa.chunked_array([plain(chunk, field) for chunk in column.chunks], type_)
+        return pa.chunked_array([to_plain(chunk, field) for chunk in column.chunks], type_)
     return pa.array([None if value is None else str(value) for value in column.to_pylist()], type_)
 
 
@@ -157,9 +157,9 @@ def _dense_vectors(vectors: Any, name: str) -> Any:
     type_, size, indices, values = vectors.flatten()
     is_sparse, counts = as_floats(type_) == 0, list_lengths(values)
     lengths = np.where(is_sparse, np.nan_to_num(as_floats(size)), counts).astype(np.int64)
-    if lengths.max(initial=0) > MOST_ENCODED_COLUMNS:
+    if lengths.max(initial=0) > MAX_ENCODED_COLUMNS:
         raise InputError(
-            f"Column {name!r} holds vectors of {lengths.max():,} numbers, over the limit of {MOST_ENCODED_COLUMNS:,}. "
+            f"Column {name!r} holds vectors of {lengths.max():,} numbers, over the limit of {MAX_ENCODED_COLUMNS:,}. "
             "Leave it out with --exclude."
         )
     counts, dense_lengths = np.maximum(counts, 0), np.maximum(lengths, 0)

@@ -18,16 +18,16 @@ from shoalwork.engine.memory_backend import thread_map
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.arrow.batch import place_in
-from shoalwork.tables.arrow.batch_bytes import batch_bytes, resized
+from shoalwork.tables.arrow.batch import describe_file_row
+from shoalwork.tables.arrow.batch_bytes import batch_bytes, resize_batches
 from shoalwork.tables.arrow.numbers import null_mask
 from shoalwork.tables.csv.dialect import MAX_LINE_LENGTH, Dialect
 from shoalwork.tables.csv.layout import Layout, Row
-from shoalwork.tables.parsing.readings import trim_cells
+from shoalwork.tables.parsing.parsers import trim_cells
 from shoalwork.tables.parsing.rows import Cells
-from shoalwork.tables.parsing.words import NUMBER
+from shoalwork.tables.parsing.tokens import NUMBER
 from shoalwork.tables.sources.staging import group_rows
-from shoalwork.tables.sql.connection import complaint, scanned_batches
+from shoalwork.tables.sql.connection import duckdb_message, scanned_batches
 
 # Appended as a last line to detect an unclosed quote: DuckDB silently drops all that follows one, this line included.
 _END_MARK = "(end_of_file)"
@@ -69,8 +69,9 @@ class TextFile:
                 if column.null_count < len(column)
             ]:
                 raise InputError(
-                    f"There are more cells in {place_in(self.origin, first_row + min(overlong_rows))} than in its "
-                    f"header. Put quotes around text that holds {self.dialect.delimiter!r}, or give --delimiter or "
+                    f"There are more cells in {describe_file_row(self.origin, first_row + min(overlong_rows))} than "
+                    f"in its header. Put quotes around text that holds {self.dialect.delimiter!r}, or give "
+                    "--delimiter or "
                     "--header."
                 )
             if len(cells[0]):
@@ -97,7 +98,9 @@ class TextFile:
                 max_line_size=MAX_LINE_LENGTH,
                 buffer_size=4 * MAX_LINE_LENGTH,
             )
-            batches = resized(scanned_batches(connection, relation), group_rows(n_columns), 2 * batch_bytes(n_columns))
+            batches = resize_batches(
+                scanned_batches(connection, relation), group_rows(n_columns), 2 * batch_bytes(n_columns)
+            )
             for batch in _read_ahead(batches):
                 if not self.trusts_quotes and any(map(self._has_swallowed_rows, _multiline_rows(batch.columns))):
                     raise self._quote_error()
@@ -111,7 +114,7 @@ class TextFile:
                 elif len(indices):
                     yield [column[indices[0] : indices[-1] + 1] for column in cells]
         except (duckdb.Error, OSError) as error:
-            error_type = QuoteError if "quote" in (reason := complaint(error)) else InputError
+            error_type = QuoteError if "quote" in (reason := duckdb_message(error)) else InputError
             raise error_type(f"Cannot read {self.origin} as CSV: {reason}. Mend that line, or give --quote.") from None
         if not saw_end_mark:
             raise self._quote_error()

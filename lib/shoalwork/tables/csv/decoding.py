@@ -16,7 +16,7 @@ from fsspec.compression import compr
 
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError, is_disk_full, without_credentials
-from shoalwork.tables.formats import TITLES
+from shoalwork.tables.formats import FORMAT_TITLES
 from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.sources.files import InputFile
 
@@ -61,7 +61,7 @@ def _detect_encoding(file: InputFile, options: ReadOptions) -> str:
         )
     encoding = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
     if encoding is None:
-        raise UnicodeError(f"it is not text with a known encoding, nor of a known format ({TITLES})")
+        raise UnicodeError(f"it is not text with a known encoding, nor of a known format ({FORMAT_TITLES})")
     if encoding == "cp1252" and not options.learnt.encoding and _GARBLED.search(sample):
         raise UnicodeError("it is not UTF-8, UTF-16 with a byte-order mark, or Western Windows text")
     return options.learnt.encoding or encoding if encoding == "cp1252" else encoding

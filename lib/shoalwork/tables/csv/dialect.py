@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shoalwork.tables.options import ReadOptions
-from shoalwork.tables.parsing.words import NUMBER
+from shoalwork.tables.parsing.tokens import NUMBER
 
 MAX_LINE_LENGTH = 2**22
 _SAMPLE_CHARACTERS = 2**15

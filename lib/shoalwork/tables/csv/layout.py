@@ -5,10 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from shoalwork.errors import InputError
-from shoalwork.tables.csv.numeric_names import is_numeric_header
-from shoalwork.tables.names import folded
+from shoalwork.tables.csv.numeric_header import is_numeric_header
+from shoalwork.tables.names import normalize_name
 from shoalwork.tables.options import ReadOptions
-from shoalwork.tables.parsing.words import GAPS, NUMBER
+from shoalwork.tables.parsing.tokens import MISSING_TOKENS, NUMBER
 
 Row = list[str]
 _NO_UNIT = re.compile(r"-?|[(\[].*[)\]]")
@@ -59,7 +59,9 @@ def find_layout(rows: list[Row], options: ReadOptions, origin: str) -> Layout:
 
 def _numeric_score(row: Row, columns: Collection[int]) -> int:
     """Count the numbers minus the words among the cells of `row` in `columns`. Missing values count as neither."""
-    return sum(1 if NUMBER.fullmatch(row[col]) else -1 for col in columns if col < len(row) and row[col] not in GAPS)
+    return sum(
+        1 if NUMBER.fullmatch(row[col]) else -1 for col in columns if col < len(row) and row[col] not in MISSING_TOKENS
+    )
 
 
 def _find_header(rows: list[Row], numeric: list[int], options: ReadOptions, origin: str) -> list[int]:
@@ -70,11 +72,11 @@ def _find_header(rows: list[Row], numeric: list[int], options: ReadOptions, orig
         if options.header > len(rows) or not any(rows[options.header - 1]):
             raise InputError(f"--header {options.header}: that row of {origin} is empty, or past its end.")
         return [options.header - 1]
-    learnt_names = set(map(folded, options.learnt.columns))
+    learnt_names = set(map(normalize_name, options.learnt.columns))
     matching_rows = (
         index
         for index, row in enumerate(rows)
-        if learnt_names and 2 * len(learnt_names & set(map(folded, row))) > len(learnt_names)
+        if learnt_names and 2 * len(learnt_names & set(map(normalize_name, row))) > len(learnt_names)
     )
     first = next(matching_rows, None)
     if first is None:
@@ -87,7 +89,7 @@ def _find_header(rows: list[Row], numeric: list[int], options: ReadOptions, orig
 
 def _first_full_row(rows: list[Row], numeric: list[int]) -> int:
     """Find the table's first row: the fullest one above the numbers, and below any blank row that follows a title."""
-    n_filled = [sum(cell not in GAPS for cell in row) + (not row[0]) if any(row) else 0 for row in rows]
+    n_filled = [sum(cell not in MISSING_TOKENS for cell in row) + (not row[0]) if any(row) else 0 for row in rows]
     full_rows = [index for index, count in enumerate(n_filled) if 2 * count > max(n_filled)] or [0]
     top = n_filled.index(max(n_filled))
     # A title may hold a year, so numeric rows above a fullest row of words are not taken for data.

@@ -9,8 +9,8 @@ from shoalwork.tables.csv.cells import QuoteError, TextFile
 from shoalwork.tables.csv.dialect import MAX_LINE_LENGTH, Dialect
 from shoalwork.tables.csv.layout import Row, find_layout
 from shoalwork.tables.options import ReadOptions
-from shoalwork.tables.parsing.footers import is_footnote
-from shoalwork.tables.schema import MOST_COLUMNS
+from shoalwork.tables.parsing.trailing_rows import is_footnote
+from shoalwork.tables.schema import MAX_COLUMNS
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 2**18
 
@@ -38,8 +38,8 @@ def _first_rows(path: Path, dialect: Dialect, options: ReadOptions, origin: str)
     try:
         for _, row in islice(dialect.records(path), n_leading_rows + _SAMPLE_ROWS):
             rows.append(row)
-            if len(row) > MOST_COLUMNS:
-                raise InputError(f"{origin} has {len(row):,} columns, over the limit of {MOST_COLUMNS:,}.")
+            if len(row) > MAX_COLUMNS:
+                raise InputError(f"{origin} has {len(row):,} columns, over the limit of {MAX_COLUMNS:,}.")
             if (len(rows) - n_leading_rows - 8) * len(row) > _SAMPLE_CELLS:
                 break
     except csv.Error:

@@ -15,7 +15,7 @@ from shoalwork.engine.dask_backend.blocks import from_recipes
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError
 from shoalwork.tables.arrow.batch import Batch
-from shoalwork.tables.arrow.types import MOST_ENCODED_COLUMNS
+from shoalwork.tables.arrow.types import MAX_ENCODED_COLUMNS
 from shoalwork.tables.features.encoding import Encoding
 from shoalwork.tables.parquet.group_copies import with_copies
 from shoalwork.tables.parquet.reader import FileSlice, read_batches
@@ -37,7 +37,7 @@ def require_encodable(table: Table, encoding: Encoding) -> None:
     """Raise `InputError` unless the table has every feature's column, readable and of a suitable type."""
     for feature in encoding.features:
         if (column := table.columns.get(feature.name)) and (feature.kind != "category" or column.is_repeated):
-            column.require_no_doubt()
+            column.require_readable()
     encoding.require_inputs({name: column.types for name, column in table.columns.items()})
 
 
@@ -73,9 +73,9 @@ def feature_blocks(
 
     The values are not yet scaled, and missing ones are NaN.
     """
-    if encoding.n_columns > MOST_ENCODED_COLUMNS:
+    if encoding.n_columns > MAX_ENCODED_COLUMNS:
         raise InputError(
-            f"The features make {encoding.n_columns:,} columns, over the limit of {MOST_ENCODED_COLUMNS:,}. "
+            f"The features make {encoding.n_columns:,} columns, over the limit of {MAX_ENCODED_COLUMNS:,}. "
             "Choose fewer with --columns."
         )
     return feature_block_specs(table, encoding, dtype, encoding.inputs, max_rows, in_bands=True).map(
@@ -108,7 +108,7 @@ def first_batches(table: Table, names: Sequence[str], values_per_row: int, row_w
     A row counts as `values_per_row` towards that limit. `row_width` sizes the batches, as in `slice_batches`.
     """
     n_rows = 0
-    for batch in slice_batches(table.pieces(names), names, row_width):
+    for batch in slice_batches(table.file_slices(names), names, row_width):
         yield batch
         if (n_rows := n_rows + batch.n_rows) * values_per_row > _MAX_PREVIEW_VALUES:
             return

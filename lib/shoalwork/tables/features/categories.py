@@ -16,9 +16,7 @@ from shoalwork.tables.arrow.numbers import null_mask, stored_values
 from shoalwork.tables.arrow.types import python_values
 from shoalwork.tables.literals import as_time
 from shoalwork.tables.options import ColumnFormat
-from shoalwork.tables.parsing.words import GAPS, MISSING_IN_TEXT
-
-MAX_DISTINCT_VALUES = 100_000
+from shoalwork.tables.parsing.tokens import MISSING_TOKENS, MISSING_TOKENS_IN_TEXT
 
 
 def count_values(array: Any, format_: ColumnFormat) -> Counter[str]:
@@ -90,7 +88,7 @@ def _canonical_label(label: str) -> str | None:
 
 
 def _missing_labels(format_: ColumnFormat) -> set[str | None]:
-    words = GAPS if format_.type != "text" else MISSING_IN_TEXT if format_.notation == "text" else ()
+    words = MISSING_TOKENS if format_.type != "text" else MISSING_TOKENS_IN_TEXT if format_.notation == "text" else ()
     return {None, *words, *map(label_of, format_.missing)}
 
 

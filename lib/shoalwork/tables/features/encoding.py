@@ -159,7 +159,8 @@ class Encoding:
                 if self.missing == "error":
                     raise InputError(
                         f"Column {feature.name!r} has a missing or infinite value in "
-                        f"{batch.place(int(np.argmax(fraction > 0)))}. Fill it in, or use --missing impute or skip."
+                        f"{batch.describe_row(int(np.argmax(fraction > 0)))}. Fill it in, or use "
+                        "--missing impute or skip."
                     )
                 yield fraction
 
@@ -168,6 +169,6 @@ class Encoding:
         if not (usable := weights >= 0).all():
             raise InputError(
                 f"The weight column {self.weight!r} is missing, infinite or negative in "
-                f"{batch.place(int(np.argmin(usable)))}. Give every row a weight of 0 or more."
+                f"{batch.describe_row(int(np.argmin(usable)))}. Give every row a weight of 0 or more."
             )
         return weights

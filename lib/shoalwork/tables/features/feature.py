@@ -113,7 +113,7 @@ class Feature:
         if len(bad := np.flatnonzero((lengths != self.n_columns) & (lengths > 0))):
             raise InputError(
                 f"Column {self.name!r} holds lists of {self.n_columns} numbers, but {lengths[bad[0]]} in "
-                f"{batch.place(int(bad[0]))}. Mend that row, or leave the column out with --exclude."
+                f"{batch.describe_row(int(bad[0]))}. Mend that row, or leave the column out with --exclude."
             )
         if (is_present := lengths > 0).all():
             return write_numbers(array.flatten(), target)
@@ -126,7 +126,8 @@ class Feature:
         if len(bad := np.flatnonzero((values < 0) | (values >= cycle.period + 1))):
             raise InputError(
                 f"--cyclic {self.name}:{cycle.unit} takes numbers from 0 to {cycle.period:g}, but {values[bad[0]]:g} "
-                f"is in {batch.place(int(bad[0]))}. Give the period in the column's own unit, as in {self.name}:1440."
+                f"is in {batch.describe_row(int(bad[0]))}. Give the period in the column's own unit, as in "
+                f"{self.name}:1440."
             )
 
     def _mask_invalid_angles(self, target: Array, batch: Batch, skips_missing: bool) -> bool:
@@ -139,7 +140,7 @@ class Feature:
             fix = "Many are not, so check the order of --columns LAT,LON, and their unit." if are_many else fix
             raise InputError(
                 f"{target[row, 0]:g} degrees is not a {self.angle}, in column {self.name!r} and "
-                f"{batch.place(row)}. {fix}"
+                f"{batch.describe_row(row)}. {fix}"
             )
         return _set_nan(target, invalid)
 
@@ -148,9 +149,9 @@ def values_in(batch: Batch, name: str, format_: ColumnFormat | None) -> Any:
     """Return a column of the batch as an Arrow array, parsed by `format_` if it is stored as text."""
     if format_ is None or kind_of(batch.arrays[name].type) is not Kind.TEXT:
         return batch.arrays[name]
-    from shoalwork.tables.parsing.typed import parse
+    from shoalwork.tables.parsing.string_columns import parse_string_column
 
-    return parse(name, format_, batch)
+    return parse_string_column(name, format_, batch)
 
 
 def _set_nan(target: Array, mask: Array) -> bool:

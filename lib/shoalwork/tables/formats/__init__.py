@@ -17,7 +17,7 @@ class Format:
     title: str
     """The format's name in messages."""
     suffixes: tuple[str, ...] = ()
-    vague_suffixes: tuple[str, ...] = ()
+    ambiguous_suffixes: tuple[str, ...] = ()
     """Suffixes that other kinds of file have too, so they count only in a folder that holds no other table."""
     signature: bytes | None = None
     """The magic bytes at the start of a file."""
@@ -36,10 +36,10 @@ FORMATS = {
     "delta": Format("Delta Lake", extra="delta"),
     "iceberg": Format("Iceberg", (".metadata.json",), extra="iceberg"),
 }
-TITLES = ", ".join(format_.title for format_ in FORMATS.values())
+FORMAT_TITLES = ", ".join(format_.title for format_ in FORMATS.values())
 
 
-def reader_of(format_: str) -> BaseReader:
+def load_reader(format_: str) -> BaseReader:
     """Import and return the reader for a key of `FORMATS`. If its library is missing, name the extra to install."""
     entry = FORMATS[format_]
     try:

@@ -45,7 +45,7 @@ class BaseReader:
     errors: ClassVar[tuple[type[Exception], ...]] = ()
     """The exceptions that the format's library raises for a file that it cannot read."""
 
-    def parts(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
+    def expand(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
         """Expand `file` into the inputs that it stands for, such as a table's live files or a workbook's sheets."""
         return [file]
 
@@ -58,7 +58,7 @@ class BaseReader:
         raise NotImplementedError
 
     @contextmanager
-    def explaining(self, file: InputFile) -> Iterator[None]:
+    def translate_errors(self, file: InputFile) -> Iterator[None]:
         """Turn a library's errors into an `InputError` that names `file`. A full disk or memory is not translated."""
         try:
             yield
@@ -72,7 +72,7 @@ class BaseReader:
     @retried
     def _convert(self, file: InputFile, target: Path, conversion: Conversion) -> InputFile:
         options = conversion.options
-        with self.explaining(file), local_scratch(conversion.scratch) as local:
+        with self.translate_errors(file), local_scratch(conversion.scratch) as local:
             batches = self.batches(file, local, options)
             if not write_batches(target, batches, PREVIEW_BYTES if options.preview else None):
                 warn_of_preview(file)

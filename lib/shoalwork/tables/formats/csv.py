@@ -10,16 +10,16 @@ from typing import Any
 import pyarrow as pa
 
 from shoalwork.engine.filesystem import local_scratch
-from shoalwork.engine.progress import Postponed, current_progress
+from shoalwork.engine.progress import BufferedProgress, current_progress
 from shoalwork.tables.csv.cells import QuoteError, TextFile
 from shoalwork.tables.csv.decoding import write_as_utf8
 from shoalwork.tables.csv.dialect import Dialect, find_dialect
 from shoalwork.tables.csv.opening import open_text
 from shoalwork.tables.formats.base import BaseReader, Conversion, warn_of_preview
-from shoalwork.tables.names import folded, match_names, matching
+from shoalwork.tables.names import match_names, matching_names, normalize_name
 from shoalwork.tables.options import ReadOptions, TableFormat
-from shoalwork.tables.parsing.columns import TextColumn, column_notations, resolve_ambiguities
 from shoalwork.tables.parsing.rows import RowParser
+from shoalwork.tables.parsing.type_inference import TextColumn, column_notations, resolve_ambiguities
 from shoalwork.tables.roles.by_name import may_be_code
 from shoalwork.tables.schema import repeated_name
 from shoalwork.tables.sources.files import InputFile
@@ -36,7 +36,7 @@ class Reader(BaseReader):
             converter = _Converter(self, connection, local / "utf-8.csv", options)
             while not (results := converter.convert_all(files, targets)):
                 pass
-        converter.remarks.tell(current_progress())
+        converter.remarks.replay(current_progress())
         conversion.format = converter.format
         return [
             result.staged_file(file, target, options)
@@ -65,16 +65,16 @@ class _FileResult:
     def staged_file(self, file: InputFile, target: Path, options: ReadOptions) -> InputFile:
         """Return the Parquet file `target` in place of `file`, with its columns' notations and problems."""
         problems = {
-            folded(column.name): problem for column in self.parser_counts if (problem := column.final_problem())
+            normalize_name(column.name): problem for column in self.parser_counts if (problem := column.final_problem())
         }
         for column, name in self.repeated.items():
             if column.parsers[0].type == "number":
-                problems[folded(column.name)] = repeated_name(name, file.name)
+                problems[normalize_name(column.name)] = repeated_name(name, file.name)
         notations = {
-            folded(column.name): notation
+            normalize_name(column.name): notation
             for column, notation in column_notations(self.parser_counts, options.decimal).items()
         }
-        return file.converted_to(target, doubts=problems, notations=notations)
+        return file.converted_to(target, read_problems=problems, notations=notations)
 
 
 class _Converter:
@@ -88,7 +88,7 @@ class _Converter:
 
     def convert_all(self, files: Sequence[InputFile], targets: Sequence[Path]) -> list[_FileResult] | None:
         """Make one pass over all files. Return None if a column changed its parser, so that another pass is needed."""
-        self.remarks, self._previous_names = Postponed(), list[str]()
+        self.remarks, self._previous_names = BufferedProgress(), list[str]()
         for column in (column for columns in self._columns.values() for column in columns.values()):
             column.begin_pass()
         results = list(map(self._convert, files, targets, strict=True))
@@ -170,10 +170,12 @@ class _Converter:
         spellings, learnt_names = match_names(names, list(known)), match_names(names, list(options.learnt.columns))
         for name in (name for name in names if spellings[name] not in known):
             learnt = options.learnt.columns.get(learnt_names[name])
-            missing = options.missing_values.of(name) if options.missing_values else learnt.missing if learnt else ()
+            missing = (
+                options.missing_values.codes_for(name) if options.missing_values else learnt.missing if learnt else ()
+            )
             known[name] = TextColumn(name, options.decimal, missing, may_be_code(name), learnt, options.cells_are_typed)
             if (learnt and learnt.notation == "local") or any(
-                matching(pattern, [name]) for pattern in options.local_times
+                matching_names(pattern, [name]) for pattern in options.local_times
             ):
                 known[name].rule_out("utc")
         return [known[spellings[name]] for name in names]
@@ -181,8 +183,10 @@ class _Converter:
 
 def _deduplicate_names(names: list[str]) -> list[str]:
     """Make names unique as pandas does: the repeats of "a" become "a.1", "a.2" and so on."""
-    seen, distinct = Counter[str](), []
+    seen, taken, distinct = Counter[str](), set(names), []
     for name in names:
+        while seen[name] and f"{name}.{seen[name]}" in taken:  # another column may have that name already
+            seen[name] += 1
         distinct.append(f"{name}.{seen[name]}" if seen[name] else name)
         seen[name] += 1
     return distinct

@@ -32,7 +32,7 @@ class Reader(BaseReader):
 
     errors = (DeltaError,)
 
-    def parts(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
+    def expand(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
         table = _open_table(file)
         current_progress().note(f"{file.name} is a Delta Lake table, read at version {table.version()}.")
         protocol, actions = table.protocol(), pa.table(table.get_add_actions())

@@ -10,10 +10,10 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from shoalwork.engine.progress import current_progress
-from shoalwork.errors import InputError, listing
+from shoalwork.errors import InputError, join_names
 from shoalwork.tables.formats.base import Conversion
 from shoalwork.tables.formats.csv import Reader as TextReader
-from shoalwork.tables.names import matching
+from shoalwork.tables.names import matching_names
 from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.sources.files import InputFile
 
@@ -25,7 +25,7 @@ class Reader(TextReader):
 
     errors = (CalamineError,)
 
-    def parts(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
+    def expand(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
         book = _open_workbook(file)
         sheets = [name for pattern in options.sheet for name in _matching_sheets(pattern, book, file)]
         sheets = sheets or [name for name in options.learnt.sheet if name in book.sheet_names]
@@ -45,7 +45,7 @@ class Reader(TextReader):
 
     def write_text(self, file: InputFile, copy: Path, options: ReadOptions) -> None:
         mark = "," if options.decimal == "comma" else "."
-        with self.explaining(file), copy.open("w", encoding="utf-8", newline="") as text:
+        with self.translate_errors(file), copy.open("w", encoding="utf-8", newline="") as text:
             rows = (
                 _open_workbook(file)
                 .get_sheet_by_name(file.sheet, load_merged_cells=False)
@@ -63,9 +63,9 @@ def _open_workbook(file: InputFile) -> Any:
 
 
 def _matching_sheets(pattern: str, book: Any, file: InputFile) -> list[str]:
-    if sheets := matching(pattern, book.sheet_names):
+    if sheets := matching_names(pattern, book.sheet_names):
         return sheets
-    raise InputError(f"--sheet: {file.name} has no sheet {pattern!r}. It has {listing(book.sheet_names, 20)}.")
+    raise InputError(f"--sheet: {file.name} has no sheet {pattern!r}. It has {join_names(book.sheet_names, 20)}.")
 
 
 def _default_sheet(book: Any, file: InputFile) -> str:
@@ -78,13 +78,13 @@ def _default_sheet(book: Any, file: InputFile) -> str:
     )
     if len(tables) != 1:
         raise InputError(
-            f"{file.name} has the sheets {listing(tables or book.sheet_names, 20)}. Name those to read with --sheet, "
-            "or give --sheet '*' for all."
+            f"{file.name} has the sheets {join_names(tables or book.sheet_names, 20)}. Name those to read with "
+            "--sheet, or give --sheet '*' for all."
         )
     if others := [name for name in book.sheet_names if name != tables[0]]:
         current_progress().warn(
             f"Of {file.name}, only the sheet {tables[0]!r} is read, as the others are hidden or hold no table of "
-            f"numbers: {listing(others)}. --sheet names the ones to read."
+            f"numbers: {join_names(others)}. --sheet names the ones to read."
         )
     return str(tables[0])
 

@@ -33,7 +33,7 @@ class Reader(BaseReader):
 
     errors = (ValidationError, ResolveError, NotImplementedError, EOFError)
 
-    def parts(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
+    def expand(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
         metadata = listed_file(file.filesystem, _current_metadata(file), "iceberg")
         table = _open_table(metadata)
         current_progress().note(f"{file.name} is an Iceberg table, read as of {metadata.path.rpartition('/')[2]}.")

@@ -12,7 +12,7 @@ from shoalwork.tables.csv.decoding import write_as_utf8
 from shoalwork.tables.formats.base import BaseReader
 from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.sources.files import InputFile
-from shoalwork.tables.sql.connection import arrow_batches, complaint, connect, quoted
+from shoalwork.tables.sql.connection import arrow_batches, connect, duckdb_message, quoted
 
 # Only ISO dates are recognized, so that the order of day and month is never guessed.
 _READ_QUERY = """FROM read_json($path, {}, records = true, dateformat = '%Y-%m-%d', timestampformat = 'iso',
@@ -34,7 +34,7 @@ class Reader(BaseReader):
         try:
             records = connection.sql(_READ_QUERY.format(_INFERENCE_OPTIONS), params=params)
         except duckdb.Error as error:
-            reason = complaint(error).replace(f' in file "{copy}"', "").split(". Try ")[0]
+            reason = duckdb_message(error).replace(f' in file "{copy}"', "").split(". Try ")[0]
             raise InputError(f"Cannot read {file.name} as JSON Lines, with an object a line: {reason}.") from None
         types = dict(zip(records.columns, map(str, records.types), strict=True))
         # Pass the types, or DuckDB would infer them again. That is not possible if it has renamed a key that differs

@@ -14,8 +14,8 @@ class Reader(BaseReader):
     errors = (zipfile.BadZipFile, zlib.error)
 
     def as_parquet(self, files: Sequence[InputFile], conversion: Conversion) -> list[InputFile]:
-        return [self._copy_to_scratch(file, conversion) if file.is_packed else file for file in files]
+        return [self._copy_to_scratch(file, conversion) if file.needs_scratch_copy else file for file in files]
 
     def _copy_to_scratch(self, file: InputFile, conversion: Conversion) -> InputFile:
-        with self.explaining(file):
+        with self.translate_errors(file):
             return file.converted_to(copy_file(file, conversion.new_target()))

@@ -16,7 +16,7 @@ class Reader(BaseReader):
 
     errors = (zipfile.BadZipFile, RuntimeError)  # the second is for a password or an unknown compression
 
-    def parts(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
+    def expand(self, file: InputFile, options: ReadOptions) -> list[InputFile]:
         members = files_in_archive(ZipFileSystem(file.filesystem.open(file.path, "rb")), file.name)
         names = [f"{file.name}/{member.path}" if members[1:] else file.name for member in members]
         return [

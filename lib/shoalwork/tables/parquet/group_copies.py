@@ -19,7 +19,7 @@ from shoalwork.engine.dask_backend.blocks import from_recipes
 from shoalwork.engine.filesystem import is_remote
 from shoalwork.tables.parquet.column_chunks import chunks_of
 from shoalwork.tables.parquet.reader import FileSlice, stored_batches
-from shoalwork.tables.sources.staging import whole_file
+from shoalwork.tables.sources.staging import atomic_write
 from shoalwork.tables.table import BlockSpec, Table
 
 # Decoding half of a group twice is quicker than copying it.
@@ -74,10 +74,10 @@ def _copy_group(parts: list[FileSlice], scratch: Path, token: str, in_bands: boo
         for (band, part_index), keyed_batches in groupby(_batches_by_part(parts, in_bands), itemgetter(0)):
             first = next(batches := map(itemgetter(1), keyed_batches))
             path = scratch / f"{stem}-{part_index}-{band}.arrows"
-            with whole_file(path, scratch) as file, pa.ipc.new_stream(file, first.schema) as writer:
+            with atomic_write(path, scratch) as file, pa.ipc.new_stream(file, first.schema) as writer:
                 for batch in chain([first], batches):
                     writer.write_batch(batch)
-        with whole_file(marker, scratch) as file:
+        with atomic_write(marker, scratch) as file:
             file.write(b"%d" % (band + 1))
     bands = range(int(marker.read_bytes()))
     return [

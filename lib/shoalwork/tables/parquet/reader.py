@@ -17,15 +17,15 @@ from shoalwork.engine.blocks import starts_of
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError, one_line
 from shoalwork.tables.arrow.batch import Batch
-from shoalwork.tables.arrow.batch_bytes import resized
-from shoalwork.tables.arrow.types import plain
+from shoalwork.tables.arrow.batch_bytes import resize_batches
+from shoalwork.tables.arrow.types import to_plain
 from shoalwork.tables.parquet.column_chunks import STREAM_BUFFER_BYTES, ColumnChunks, chunks_of, dictionary_leaves
 from shoalwork.tables.sources.files import InputFile, staged_file
 
 FieldPath = tuple[str, ...]
 """A column's name, followed by those of the struct fields that lead to its values."""
 
-_MOST_PREFETCHED_BYTES, _REMOTE_BUFFERS_BYTES = 2**26, 2**24
+_MAX_PREFETCHED_BYTES, _REMOTE_BUFFERS_BYTES = 2**26, 2**24
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ def _decode_groups(
         return read(chunks.fixed_rows, groups)
     dictionaries = dictionary_leaves(parquet.schema_arrow)
     reads = (read(chunks.rows_to_read(source, group, dictionaries), [group]) for group in groups)
-    return resized(chain.from_iterable(reads), batch_rows, chunks.max_bytes)
+    return resize_batches(chain.from_iterable(reads), batch_rows, chunks.max_bytes)
 
 
 def column_at(batch: Any, path: FieldPath, as_stored: bool = False) -> Any:
@@ -181,7 +181,7 @@ def column_at(batch: Any, path: FieldPath, as_stored: bool = False) -> Any:
         array = getattr(array, "storage", array)
         # Unlike `field`, `flatten` carries a null struct's nulls down.
         array, field = array.flatten()[array.type.get_field_index(name)], array.type.field(name)
-    return getattr(array, "storage", array) if as_stored else plain(array, field)
+    return getattr(array, "storage", array) if as_stored else to_plain(array, field)
 
 
 def _parquet_file(source: Any, metadata: Any = None, buffer_bytes: int = STREAM_BUFFER_BYTES) -> Any:
@@ -201,7 +201,7 @@ def _remote_parquet_file(source: Any, metadata: Any, chunks: ColumnChunks, group
     if isinstance(source, AbstractBufferedFile) and source.cache.name in ("readahead", "bytes"):
         # Arrow knows which bytes it needs. What fsspec read ahead for one column would be dropped for the next.
         source.cache = BaseCache(source.blocksize, source.cache.fetcher, source.size)
-    is_small = chunks.compressed_bytes(groups) <= _MOST_PREFETCHED_BYTES
+    is_small = chunks.compressed_bytes(groups) <= _MAX_PREFETCHED_BYTES
     return _parquet_file(
         source, metadata, 0 if is_small else max(STREAM_BUFFER_BYTES, _REMOTE_BUFFERS_BYTES // len(chunks))
     )

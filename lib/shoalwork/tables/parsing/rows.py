@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from shoalwork.engine.memory_backend import thread_map
 from shoalwork.engine.progress import Progress
-from shoalwork.tables.parsing.columns import TextColumn
-from shoalwork.tables.parsing.footers import is_footnote, is_labelled_total, is_total
+from shoalwork.tables.parsing.trailing_rows import is_footnote, is_labelled_total, is_total
+from shoalwork.tables.parsing.type_inference import TextColumn
 
 Cells = list[Any]
 """One Arrow array for each column."""

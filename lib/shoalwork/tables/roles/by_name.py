@@ -4,10 +4,10 @@ import re
 from enum import Enum, auto
 from functools import lru_cache
 
-from shoalwork.tables.names import folded, words_of
+from shoalwork.tables.names import normalize_name, words_of
 
 
-class Hint(Enum):
+class NameHint(Enum):
     """The role that a column's name suggests. Each member is shown with examples of such names."""
 
     TARGET = auto()
@@ -65,29 +65,29 @@ _ORDINARY_WORD = re.compile(
 )
 
 
-def hint_of(name: str) -> Hint:
+def name_hint(name: str) -> NameHint:
     """Return the role that a column's name suggests."""
     # Digits are normalized so that the thousands of columns p0, p1... of a wide table share one cache entry.
     return _cached_name_hint(_DIGITS.sub("0", name))
 
 
 @lru_cache(maxsize=4096)
-def _cached_name_hint(name: str) -> Hint:
+def _cached_name_hint(name: str) -> NameHint:
     if not (words := words_of(name)):
-        return Hint.NONE
+        return NameHint.NONE
     first, last = words[0], words[-1]
     if _TARGET_NAME.fullmatch(" ".join(words)):
-        return Hint.TARGET
+        return NameHint.TARGET
     if last in _UNITS and not {"epoch", "timestamp", "unix", "ts"} & set(words):
-        return Hint.NONE
-    if {first, last} & _KEY_WORDS or _EXPORTED_INDEX_NAME.fullmatch(folded(name)):
-        return Hint.KEY
+        return NameHint.NONE
+    if {first, last} & _KEY_WORDS or _EXPORTED_INDEX_NAME.fullmatch(normalize_name(name)):
+        return NameHint.KEY
     if last.endswith("id") and not _ORDINARY_WORD.fullmatch(last):
-        return Hint.KEY if len(last) > 4 else Hint.MAYBE_KEY
+        return NameHint.KEY if len(last) > 4 else NameHint.MAYBE_KEY
     if set(words) & _AMOUNT_WORDS or (first in _NUMBERING_WORDS and words[1:] and last not in _ENTITY_WORDS):
-        return Hint.NONE
+        return NameHint.NONE
     if _KEY_WORDS.intersection(words):
-        return Hint.KEY
+        return NameHint.KEY
     before, last = _last_two_words(words)
     # "order_num" may count orders.
     if (
@@ -95,23 +95,23 @@ def _cached_name_hint(name: str) -> Hint:
         or (last in _NUMBERING_WORDS - {"num"} and before in _ENTITY_WORDS)
         or " ".join(words) in _PERSON_WORDS
     ):
-        return Hint.KEY
+        return NameHint.KEY
     if last in _NUMBERING_WORDS or (last in _NUMBERED_ENTITY_WORDS and not is_money_name(name)):
-        return Hint.MAYBE_KEY
+        return NameHint.MAYBE_KEY
     if last in _CODE_WORDS or last in _MAYBE_CODE_WORDS:
-        return Hint.CODE if last in _CODE_WORDS else Hint.MAYBE_CODE
-    return Hint.DATE if _DATE_WORDS.intersection(words) or last == "at" else Hint.NONE
+        return NameHint.CODE if last in _CODE_WORDS else NameHint.MAYBE_CODE
+    return NameHint.DATE if _DATE_WORDS.intersection(words) or last == "at" else NameHint.NONE
 
 
 def may_be_code(name: str) -> bool:
     """Whether digits in this column may well have leading zeros, or be mixed with letters, on purpose."""
     words = words_of(name)
-    is_numbered = hint_of(name) is Hint.MAYBE_KEY and _last_two_words(words)[1] not in _NUMBERED_ENTITY_WORDS - {
+    is_numbered = name_hint(name) is NameHint.MAYBE_KEY and _last_two_words(words)[1] not in _NUMBERED_ENTITY_WORDS - {
         "phone",
         "account",
         "card",
     }
-    return is_numbered or hint_of(name) is Hint.KEY or bool(re.search(r"(?i:code|zip|sku|fips)$", name))
+    return is_numbered or name_hint(name) is NameHint.KEY or bool(re.search(r"(?i:code|zip|sku|fips)$", name))
 
 
 def is_money_name(name: str) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.names import words_of
-from shoalwork.tables.roles.by_name import Hint, hint_of
+from shoalwork.tables.roles.by_name import NameHint, name_hint
 from shoalwork.tables.table import Table
 
 _MIN_COUNTER_ROWS, _MIN_KEY_ROWS = 5, 20
@@ -34,7 +34,7 @@ class NumericRole(Enum):
 def needs_value_check(table: Table, name: str) -> bool:
     """Whether the column's first values could show that it is no measurement."""
     column = table.columns[name]
-    if column.is_boolean or hint_of(name) is not Hint.NONE:
+    if column.is_boolean or name_hint(name) is not NameHint.NONE:
         return not column.is_boolean
     if all(pa.types.is_integer(type_) for type_ in column.types):
         return any(type_.bit_width > 8 for type_ in column.types)
@@ -45,25 +45,29 @@ def needs_value_check(table: Table, name: str) -> bool:
 
 def infer_numeric_role(table: Table, name: str, batches: Sequence[Array]) -> NumericRole:
     """Infer the role of the numeric column `name`. `batches` are its first values, as one array for each batch."""
-    values, hint = np.concatenate([[], *batches]), hint_of(name)
+    values, hint = np.concatenate([[], *batches]), name_hint(name)
     if not len(values := values[~np.isnan(values)]):
         return NumericRole.MEASUREMENT
-    if hint is Hint.DATE and _are_dates(values, "date" in words_of(name)):
+    if hint is NameHint.DATE and _are_dates(values, "date" in words_of(name)):
         return NumericRole.DATE
     if (values % 1).any():
         return NumericRole.MEASUREMENT
     n_distinct = len(np.unique(values))
     if is_row_counter(batches) or (n_distinct == len(values) and _is_shuffled_counter(table, name)):
-        return NumericRole.IDENTIFIER if hint is Hint.KEY else NumericRole.COUNTER
-    if hint is Hint.KEY:
+        return NumericRole.IDENTIFIER if hint is NameHint.KEY else NumericRole.COUNTER
+    if hint is NameHint.KEY:
         are_few = n_distinct <= min(_MAX_KEY_CODES, len(values) / _MIN_ROWS_PER_CODE)
         return NumericRole.CODE if are_few else NumericRole.IDENTIFIER
-    if hint is Hint.MAYBE_KEY and _look_like_keys(values, n_distinct):
+    if hint is NameHint.MAYBE_KEY and _look_like_keys(values, n_distinct):
         return NumericRole.IDENTIFIER
     are_few = (
         n_distinct <= min(MAX_CODES, len(values) / _MIN_ROWS_PER_CODE) and 0 <= values.min() <= values.max() < 1000
     )
-    return NumericRole.CODE if hint is Hint.CODE or (hint is Hint.MAYBE_CODE and are_few) else NumericRole.MEASUREMENT
+    return (
+        NumericRole.CODE
+        if hint is NameHint.CODE or (hint is NameHint.MAYBE_CODE and are_few)
+        else NumericRole.MEASUREMENT
+    )
 
 
 def is_row_counter(batches: Sequence[Array]) -> bool:

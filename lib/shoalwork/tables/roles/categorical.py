@@ -11,7 +11,7 @@ from shoalwork.tables.features.blocks import summarize
 from shoalwork.tables.features.categories import count_values
 from shoalwork.tables.features.feature import Feature
 from shoalwork.tables.options import ColumnFormat
-from shoalwork.tables.parsing.words import MISSING_IN_TEXT
+from shoalwork.tables.parsing.tokens import MISSING_TOKENS_IN_TEXT
 from shoalwork.tables.table import Table
 
 MAX_DISTINCT_VALUES = 100_000
@@ -49,7 +49,9 @@ def with_categories(feature: Feature, counts: Counter[str] | None) -> Feature:
             "with --sql."
         )
     # If "NA" is one of the values, it must stay one when new rows come as CSV.
-    format_ = feature.format if MISSING_IN_TEXT.isdisjoint(counts) else replace(feature.format, notation="verbatim")
+    format_ = (
+        feature.format if MISSING_TOKENS_IN_TEXT.isdisjoint(counts) else replace(feature.format, notation="verbatim")
+    )
     n_columns = max(1, len(common) + (len(common) < len(counts)))
     return replace(feature, format=format_, categories=tuple(common), n_columns=n_columns)
 

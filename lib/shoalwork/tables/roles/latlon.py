@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from shoalwork.errors import InputError, listing
+from shoalwork.errors import InputError, join_names
 from shoalwork.tables.arrow.types import Kind
 from shoalwork.tables.names import resolve, words_of
 from shoalwork.tables.roles.request import ColumnRequest
@@ -27,12 +27,12 @@ def with_latlon_columns(table: Table, request: ColumnRequest) -> ColumnRequest:
     elif not given and len(latitudes) == len(longitudes) == 1:
         pair = latitudes + longitudes
     else:
-        description = listing(candidates if given else latitudes + longitudes) or "none by name"
+        description = join_names(candidates if given else latitudes + longitudes) or "none by name"
         raise InputError(
             f"Haversine takes one latitude and one longitude, but found {description}. Use --columns LAT,LON."
         )
     for name in pair:
-        table.columns[name].require_no_doubt()
+        table.columns[name].require_readable()
         if table.columns[name].kind not in (Kind.NUMBER, Kind.TEXT) or request.categorical or request.cyclic:
             raise InputError(f"Haversine takes numbers of degrees, which column {name!r} is not taken as.")
     return replace(request, columns=pair, numeric=pair)

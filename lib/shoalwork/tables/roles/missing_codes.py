@@ -8,15 +8,15 @@ import numpy as np
 
 from shoalwork.engine.progress import current_progress
 from shoalwork.engine.sizes import SizedByFields
-from shoalwork.errors import listing
+from shoalwork.errors import join_names
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.arrow.batch import Batch
-from shoalwork.tables.arrow.numbers import as_floats, spellings
+from shoalwork.tables.arrow.numbers import as_floats, code_variants
 from shoalwork.tables.arrow.types import Kind
 from shoalwork.tables.features.blocks import summarize
 from shoalwork.tables.features.feature import values_in
 from shoalwork.tables.options import ColumnFormat, MissingValues
-from shoalwork.tables.roles.by_name import Hint, hint_of, is_money_name
+from shoalwork.tables.roles.by_name import NameHint, is_money_name, name_hint
 from shoalwork.tables.table import Table
 
 _NINES = [float("9" * digits + tail) for digits in range(2, 11) for tail in ("", ".9", ".99")]
@@ -26,10 +26,10 @@ _FILL_VALUES = [1e20, 1e30, 9.969209968386869e36, 3.4028234663852886e38, 3.40282
 _EITHER_SIGN = _NINES + _SURVEY_CODES + _TYPE_LIMITS + _FILL_VALUES
 _CODES = [*_EITHER_SIGN, *(-code for code in _EITHER_SIGN), 2.0**16 - 1, 2.0**32 - 1, -7.0, -8.0, -9.0, -200.0, -999.25]
 # A code has a second representation if storing it as float32 rounds it.
-_CODE_OF = {value: code for code in _CODES for value in spellings(code)}
+_CODE_OF = {value: code for code in _CODES for value in code_variants(code)}
 _CODE_VALUES = np.array(sorted(_CODE_OF))
 _N_EXTREMES, _FEW_VALUES = 64, 10
-_MOST_VALUES_READ_WHOLE, _MAX_FULL_SCAN_COLUMNS = 2**20, 256
+_MAX_FULL_SCAN_VALUES, _MAX_FULL_SCAN_COLUMNS = 2**20, 256
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class _CodeStats(SizedByFields):
 
     def count(self, code: float, counts: Array | None = None) -> int:
         """Sum `counts`, by default the occurrences, over the representations of `code`."""
-        return int((self.counts if counts is None else counts)[np.isin(_CODE_VALUES, list(spellings(code)))].sum())
+        return int((self.counts if counts is None else counts)[np.isin(_CODE_VALUES, list(code_variants(code)))].sum())
 
     def extent(self, code: float) -> tuple[float, float, float]:
         """Return the minimum and the range of the other values, and the distance by which `code` lies beyond them.
@@ -89,12 +89,12 @@ class _CodeStats(SizedByFields):
         return low, high - low, low - code if code < 0 else code - high
 
 
-def settle_missing_codes(
+def resolve_missing_codes(
     table: Table,
     names: Sequence[str],
     given: MissingValues | None,
     parsed: Mapping[str, ColumnFormat] | None = None,
-    spared: Collection[float] = (),
+    exempt: Collection[float] = (),
 ) -> None:
     """Set `Column.missing` on those of the columns `names` that lack it, and warn of any codes that were detected.
 
@@ -104,15 +104,17 @@ def settle_missing_codes(
         The codes from --missing-values. If it is given, nothing is detected.
     parsed : mapping of str to ColumnFormat, optional
         The formats of the columns whose numbers are stored as text.
-    spared : collection of float
+    exempt : collection of float
         Numbers that are never detected as codes.
     """
     names = [name for name in names if table.columns[name].missing is None]
     if given:
         given.require_columns(table.columns)
-    present, possible = ({}, {}) if given else find_missing_codes(table, names, parsed or {}, spared)
+    present, possible = ({}, {}) if given else find_missing_codes(table, names, parsed or {}, exempt)
     for name in names:
-        table.columns[name].missing = given.of(name) if given else (*present.get(name, ()), *possible.get(name, ()))
+        table.columns[name].missing = (
+            given.codes_for(name) if given else (*present.get(name, ()), *possible.get(name, ()))
+        )
     if present:
         current_progress().warn(
             f"Taken as codes for a missing value: {describe_codes(present)}. If they are real values, give "
@@ -125,7 +127,9 @@ def without_keys(table: Table, names: Sequence[str]) -> list[str]:
 
     It goes by names and metadata alone, for use when the columns' roles are not known, as before a query.
     """
-    columns = (table.columns[name] for name in names if hint_of(name) not in (Hint.KEY, Hint.CODE, Hint.TARGET))
+    columns = (
+        table.columns[name] for name in names if name_hint(name) not in (NameHint.KEY, NameHint.CODE, NameHint.TARGET)
+    )
     return [column.name for column in columns if not (column.is_partition or column.is_index or column.is_categorical)]
 
 
@@ -135,7 +139,7 @@ def describe_codes(codes: Mapping[str, Sequence[float]]) -> str:
     for name, column_codes in codes.items():
         for code in column_codes:
             columns.setdefault(code, []).append(name)
-    return "; ".join(f"{code:.15g} in {listing(names)}" for code, names in columns.items())
+    return "; ".join(f"{code:.15g} in {join_names(names)}" for code, names in columns.items())
 
 
 def find_missing_codes(
@@ -154,7 +158,7 @@ def find_missing_codes(
     """
     names = [name for name in names if name in parsed or table.columns[name].kind is Kind.NUMBER]
     names = [name for name in names if not (table.columns[name].is_boolean or table.columns[name].has_many_kinds)]
-    is_small = len(names) <= _MAX_FULL_SCAN_COLUMNS and table.n_rows * len(names) <= _MOST_VALUES_READ_WHOLE
+    is_small = len(names) <= _MAX_FULL_SCAN_COLUMNS and table.n_rows * len(names) <= _MAX_FULL_SCAN_VALUES
     column_stats = _scan_columns(table, names if is_small else _suspect_columns(table, names, parsed), parsed)
     table_codes = {
         code for name, stats in column_stats.items() for code in stats.present_codes if _is_code(code, stats, name)

@@ -24,9 +24,9 @@ class ColumnRequest:
     weight: str | None = None
     keep: Sequence[str] | None = None
     missing_values: MissingValues | None = None
-    spared_codes: Sequence[float] = ()
+    exempt_codes: Sequence[float] = ()
     """Numbers that are not to be taken as codes for a missing value."""
-    on_globe: bool = False
+    is_latlon: bool = False
     """Whether the features are a latitude and a longitude."""
 
 
@@ -70,7 +70,7 @@ def _weight_column(table: Table, weight: str | None) -> str | None:
     if weight is None:
         return None
     names = resolve([weight], table.columns, "--weight")
-    table.columns[names[0]].require_no_doubt()
+    table.columns[names[0]].require_readable()
     table.columns[names[0]].require_one_kind()
     if len(names) > 1 or table.columns[names[0]].kind is not Kind.NUMBER:
         raise InputError(f"--weight needs one column of numbers, which {weight!r} is not.")

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from shoalwork.errors import InputError, listing
+from shoalwork.errors import InputError, join_names
 from shoalwork.tables.arrow.types import Kind
 from shoalwork.tables.features.feature import Feature
-from shoalwork.tables.roles.by_name import Hint, hint_of
+from shoalwork.tables.roles.by_name import NameHint, name_hint
 from shoalwork.tables.roles.by_values import MAX_CODES, NumericRole
 from shoalwork.tables.roles.categorical import count_categories, with_categories
-from shoalwork.tables.roles.judging import ColumnRole, choose_column_role, needs_head
+from shoalwork.tables.roles.column_role import ColumnRole, choose_column_role, needs_head
 from shoalwork.tables.roles.latlon import with_latlon_columns
-from shoalwork.tables.roles.missing_codes import settle_missing_codes
+from shoalwork.tables.roles.missing_codes import resolve_missing_codes
 from shoalwork.tables.roles.request import ColumnRequest, ResolvedRequest, kept_columns
 from shoalwork.tables.table import Table
 
@@ -26,7 +26,7 @@ class Selection:
     features: tuple[Feature, ...]
     left_out: dict[str, str]
     """The reason for each column that makes no feature."""
-    named: frozenset[str]
+    explicit_names: frozenset[str]
     """Features that the user asked for, which stay even if they turn out constant."""
     weight: str | None
     """The column of row weights."""
@@ -41,7 +41,7 @@ class Selection:
     def require_features(self) -> None:
         """Raise `InputError`, with the reasons for leaving columns out, if no feature remains."""
         if not self.features:
-            reasons = listing(f"{name} ({reason})" for name, reason in self.left_out.items())
+            reasons = join_names(f"{name} ({reason})" for name, reason in self.left_out.items())
             split = " If a text file was not split into its columns, give --delimiter." * (len(self.left_out) == 1)
             raise InputError(
                 f"There is no numeric column to cluster: 0 of {len(self.left_out):,} columns are usable. "
@@ -49,21 +49,21 @@ class Selection:
             )
 
 
-def select(table: Table, request: ColumnRequest) -> Selection:
+def select_columns(table: Table, request: ColumnRequest) -> Selection:
     """Choose a table's features from its column names, types, Parquet footers and first rows.
 
     This also finds the columns' missing-value codes and categories, which may take a pass over them. A later pass may
     find more constant columns. In a preview, a column that would stop a job is left out, with the error message as its
     reason.
     """
-    request = with_latlon_columns(table, request) if request.on_globe else request
+    request = with_latlon_columns(table, request) if request.is_latlon else request
     resolved = ResolvedRequest(table, request)
     roles = _choose_roles(table, request, resolved)
     _assign_missing_codes(table, request, roles)
     _assign_categories(table, roles)
     order = resolved.explicit_names if resolved.listed else roles
     features = tuple(feature for name in order for feature in roles[name].features)
-    if request.on_globe and len(features) == 2:
+    if request.is_latlon and len(features) == 2:
         features = replace(features[0], angle="latitude"), replace(features[1], angle="longitude")
     kept = [name for name, role in roles.items() if role.is_kept]
     return Selection(
@@ -79,7 +79,7 @@ def _choose_roles(table: Table, request: ColumnRequest, resolved: ResolvedReques
     """Choose the role of every column. If that leaves no feature, numeric row counters become features."""
     head, roles = table.head([name for name in table.columns if needs_head(table, name, resolved)]), {}
     for name, column in table.columns.items():
-        missing = request.missing_values.of(name) if request.missing_values else column.missing or ()
+        missing = request.missing_values.codes_for(name) if request.missing_values else column.missing or ()
         try:
             roles[name] = choose_column_role(table, name, head.get(name, []), resolved, missing)
         except InputError as error:
@@ -103,7 +103,7 @@ def _assign_missing_codes(table: Table, request: ColumnRequest, roles: dict[str,
     }
     parsed = {name: format_ for name, format_ in numeric_formats.items() if table.columns[name].kind is Kind.TEXT}
     names = list(features if request.missing_values else numeric_formats)
-    settle_missing_codes(table, names, request.missing_values, parsed, request.spared_codes)
+    resolve_missing_codes(table, names, request.missing_values, parsed, request.exempt_codes)
     for name in features:
         if codes := table.columns[name].missing:
             coded = (
@@ -116,7 +116,7 @@ def _assign_categories(table: Table, roles: dict[str, ColumnRole]) -> None:
     """Fill in the categories of the features in `roles`, and leave out inferred ones with too many values."""
     features = [feature for role in roles.values() for feature in role.features if feature.kind == "category"]
     limits = {
-        name: _MAX_KEY_CATEGORIES if hint_of(name) is Hint.KEY else MAX_CODES
+        name: _MAX_KEY_CATEGORIES if name_hint(name) is NameHint.KEY else MAX_CODES
         for name, role in roles.items()
         if role.is_inferred_category
     }

@@ -11,8 +11,8 @@ from shoalwork.tables.arrow.batch import Batch
 from shoalwork.tables.arrow.numbers import as_floats
 from shoalwork.tables.arrow.types import python_values
 from shoalwork.tables.options import Code, ColumnFormat
-from shoalwork.tables.parsing.words import GAPS, NUMBER
-from shoalwork.tables.roles.by_name import Hint, hint_of, may_be_code
+from shoalwork.tables.parsing.tokens import MISSING_TOKENS, NUMBER
+from shoalwork.tables.roles.by_name import NameHint, may_be_code, name_hint
 from shoalwork.tables.roles.by_values import is_row_counter
 from shoalwork.tables.schema import Column
 
@@ -49,15 +49,15 @@ def infer_text_content(
         for batch in head[:4]
         for text in python_values(batch.arrays[column.name].drop_null()[:_SAMPLE_CELLS_PER_BATCH])
     ]
-    cells = [text for text in cells if text not in GAPS and text not in missing]
+    cells = [text for text in cells if text not in MISSING_TOKENS and text not in missing]
     n_parsable = sum(
         bool(NUMBER.fullmatch(text) or text[0] in "[{" or (is_explicit and text[0].isdecimal())) for text in cells
     )
     # A text file's columns have been judged on all their rows.
     if not must_parse and (2 * n_parsable <= len(cells) or column.notation or column.is_categorical):
         return TextContent()
-    from shoalwork.tables.parsing.columns import TextColumn
-    from shoalwork.tables.parsing.typed import infer_parser
+    from shoalwork.tables.parsing.string_columns import infer_parser
+    from shoalwork.tables.parsing.type_inference import TextColumn
 
     is_code = not must_parse and may_be_code(column.name)
     values = infer_parser(text_column := TextColumn(column.name, None, missing, is_code), head, with_clock=must_parse)
@@ -78,7 +78,7 @@ def infer_text_content(
         has_leading_zeros = parser.type == "number" and any(text[0] == "0" and text[1:] for text in cells)
         if (
             has_leading_zeros
-            or hint_of(column.name) not in (Hint.NONE, Hint.DATE)
+            or name_hint(column.name) not in (NameHint.NONE, NameHint.DATE)
             or (parser.type != "number" and not is_explicit)
         ):
             return TextContent()

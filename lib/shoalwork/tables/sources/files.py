@@ -15,7 +15,7 @@ from shoalwork.errors import InputError, without_credentials
 
 
 @dataclass(frozen=True)
-class Doubt:
+class ReadProblem:
     """Why a column cannot be read reliably. It becomes an error only if a job uses the column."""
 
     message: str
@@ -47,13 +47,13 @@ class InputFile:
     """In Delta Lake and Iceberg: each live column's name, by its field id (as "#7") or its stored name."""
     sheet: str | None = None
     """For a workbook: the sheet to read."""
-    doubts: dict[str, Doubt] = field(default_factory=dict)
+    read_problems: dict[str, ReadProblem] = field(default_factory=dict)
     """For a file converted from text: the columns that could not be parsed reliably, by normalised name."""
     notations: dict[str, str] = field(default_factory=dict)
     """For a file converted from text: the notation in which each column was parsed, by normalised name."""
 
     @property
-    def place(self) -> Path:
+    def location(self) -> Path:
         """The file as a `Path`, or as a `RemotePath` if it is not local."""
         return Path(self.path) if self.is_local else cast(Path, RemotePath(self.filesystem, self.path.rstrip("/")))
 
@@ -67,7 +67,7 @@ class InputFile:
         return isinstance(self.filesystem, LocalFileSystem)
 
     @property
-    def is_packed(self) -> bool:
+    def needs_scratch_copy(self) -> bool:
         """Whether workers cannot read a part of the file: it is in a zip, or its server sends only whole files."""
         return bool(self.filesystem.protocol == "zip" or getattr(self.filesystem, "downloads_whole", False))
 

@@ -13,9 +13,9 @@ from shoalwork.engine.block import Block
 from shoalwork.errors import InputError, is_disk_full
 from shoalwork.tables.arrow.batch import Batch
 from shoalwork.tables.features.encoding import Encoding
-from shoalwork.tables.names import folded, match_names
+from shoalwork.tables.names import match_names, normalize_name
 from shoalwork.tables.parquet.reader import column_at
-from shoalwork.tables.schema import declarations, leaves, repeated_names
+from shoalwork.tables.schema import leaves, pandas_style_metadata, repeated_names
 from shoalwork.tables.sources.files import InputFile, staged_file
 from shoalwork.tables.sources.staging import group_rows, write_batches
 
@@ -32,7 +32,7 @@ def is_dask_array(value: Any) -> bool:
     return _is_instance(value, "dask.array", "Array")
 
 
-def empty_part(collection: Any) -> Any:
+def dask_meta(collection: Any) -> Any:
     """Return a Dask collection's meta: an empty frame or array of the same type as its partitions."""
     from shoalwork.engine.dask_internals import meta_of  # only Dask input is worth the import
 
@@ -153,10 +153,12 @@ def _from_pandas(frame: Any, wanted: Collection[str]) -> Any:
 
     names = [str(name) for name in frame.columns]
     frame = frame.set_axis(range(len(names)), axis=1)
-    roots = {folded(spelling) for name in wanted for spelling in (name, name.partition(".")[0])}
+    roots = {normalize_name(spelling) for name in wanted for spelling in (name, name.partition(".")[0])}
     for position, dtype in enumerate(frame.dtypes):
         if not (isinstance(dtype, np.dtype) and dtype.kind in _PLAIN_DTYPES):
-            frame[position] = _convertible(frame[position]) if not wanted or folded(names[position]) in roots else None
+            frame[position] = (
+                _convertible(frame[position]) if not wanted or normalize_name(names[position]) in roots else None
+            )
     levels = [
         (position, str(name))
         for position, name in enumerate(frame.index.names)
@@ -171,7 +173,7 @@ def _from_pandas(frame: Any, wanted: Collection[str]) -> Any:
         names.append(name)
     table = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False).rename_columns(names)
     categorical = [name for name, dtype in zip(names, frame.dtypes, strict=True) if dtype == "category"]
-    return table.replace_schema_metadata(declarations([name for _, name in levels], categorical))
+    return table.replace_schema_metadata(pandas_style_metadata([name for _, name in levels], categorical))
 
 
 def _convertible(column: Any) -> Any:

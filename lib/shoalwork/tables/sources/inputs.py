@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from shoalwork.engine.progress import Postponed, current_progress
+from shoalwork.engine.progress import BufferedProgress, current_progress
 from shoalwork.errors import InputError
-from shoalwork.tables.formats import reader_of
+from shoalwork.tables.formats import load_reader
 from shoalwork.tables.formats.base import Conversion
 from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.sources.files import InputFile
@@ -37,7 +37,7 @@ class Inputs:
     def __init__(self, given: Sequence[Any], options: ReadOptions | None = None) -> None:
         if not given:
             raise InputError("No input was given. Name a file, a folder, a glob or a URL.")
-        self._given, self.options, self._messages = given, options or ReadOptions(), Postponed()
+        self._given, self.options, self._messages = given, options or ReadOptions(), BufferedProgress()
         with self._messages.stage("list"):
             self._files = {
                 index: find_files(item, self.options) for index, item in enumerate(given) if isinstance(item, str)
@@ -56,16 +56,16 @@ class Inputs:
         return [file for files in self._files.values() for file in files]
 
     @property
-    def places(self) -> list[Path]:
+    def locations(self) -> list[Path]:
         """Every file and folder that the inputs name or read, which output must not overwrite."""
         roots = (root for item in self._given if isinstance(item, str) for root in roots_of(item))
-        return [*roots, *(file.place for file in self.files if not file.is_packed)]
+        return [*roots, *(file.location for file in self.files if not file.needs_scratch_copy)]
 
     @property
-    def some_files(self) -> list[InputFile]:
+    def probe_files(self) -> list[InputFile]:
         """The first and last file of each input, if workers read them directly, for checking that they can."""
         ends = (file for files in self._files.values() for file in (*files[:1], *files[-1:]))
-        return [file for file in ends if file.format == "parquet" and not file.is_packed]
+        return [file for file in ends if file.format == "parquet" and not file.needs_scratch_copy]
 
     @property
     def stamps(self) -> list[tuple[Any, ...]] | None:
@@ -80,7 +80,7 @@ class Inputs:
 
         Columns that loosely match one of `spellings` take that name.
         """
-        self._messages.tell(current_progress())
+        self._messages.replay(current_progress())
         files: list[InputFile] = []
         for index, item in enumerate(self._given):
             files += self._files[index] if index in self._files else stage_frame(item, scratch / f"frame-{index}")
@@ -88,7 +88,9 @@ class Inputs:
         self._require_options_apply(set(formats))
         conversion = Conversion(scratch, self.options)
         converted = {
-            format_: iter(reader_of(format_).as_parquet([file for file in files if file.format == format_], conversion))
+            format_: iter(
+                load_reader(format_).as_parquet([file for file in files if file.format == format_], conversion)
+            )
             for format_ in formats
         }
         text_keys = [

@@ -14,8 +14,8 @@ from fsspec.implementations.local import LocalFileSystem
 from shoalwork.engine.filesystem import filesystem_of
 from shoalwork.engine.progress import current_progress
 from shoalwork.engine.retrying import first_contact, retried
-from shoalwork.errors import InputError, counted, listing, without_credentials
-from shoalwork.tables.formats import FORMATS, TITLES, reader_of
+from shoalwork.errors import InputError, count_with_noun, join_names, without_credentials
+from shoalwork.tables.formats import FORMAT_TITLES, FORMATS, load_reader
 from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.sources.files import InputFile, listed_file, name_of, natural_order
 from shoalwork.tables.sources.live_files import table_format
@@ -76,7 +76,7 @@ def files_in_archive(filesystem: Any, display_name: str) -> list[InputFile]:
 def roots_of(given: str) -> list[Path]:
     """Return the files and folders that a path or glob matches, without entering the folders."""
     filesystem, path = filesystem_of(given)
-    return [InputFile(filesystem, match, "", None).place for match in retried(_matches)(filesystem, path)]
+    return [InputFile(filesystem, match, "", None).location for match in retried(_matches)(filesystem, path)]
 
 
 def _matches(filesystem: Any, path: str) -> list[str]:
@@ -92,9 +92,9 @@ def _expand(file: InputFile, options: ReadOptions) -> list[InputFile]:
     """Expand a file into what it holds: an archive's members, a workbook's sheets or a table's live files."""
     if file.format in ("parquet", "csv"):  # spares importing their readers
         return [file]
-    reader = reader_of(file.format)
-    with reader.explaining(file):
-        parts = reader.parts(file, options)
+    reader = load_reader(file.format)
+    with reader.translate_errors(file):
+        parts = reader.expand(file, options)
     if file.format == "zip":
         return [part for member in parts for part in _expand(member, options)]
     return [replace(part, partition=file.partition | part.partition) for part in parts]
@@ -151,7 +151,8 @@ def _choose_data_files(
     }
     if not (wanted := set(kinds.values())):
         raise InputError(
-            f"{display_name} holds no file of a known format ({TITLES}). Check the path, or name the file itself."
+            f"{display_name} holds no file of a known format ({FORMAT_TITLES}). Check the path, or name the file "
+            "itself."
         )
     if is_folder:
         # Beside Parquet or CSV files, a workbook or an array is more often their description than more rows.
@@ -165,8 +166,8 @@ def _choose_data_files(
             )
     if others := [path[len(root) :].lstrip("/") for path in formats if kinds.get(path) not in wanted]:
         current_progress().warn(
-            f"Not read: {counted(len(others), 'file')} of another format in {display_name}: {listing(others, 5)}. "
-            "Name any that hold rows of this table as further inputs."
+            f"Not read: {count_with_noun(len(others), 'file')} of another format in {display_name}: "
+            f"{join_names(others, 5)}. Name any that hold rows of this table as further inputs."
         )
     return [_input_file(filesystem, path, root, str(formats[path])) for path in kinds if kinds[path] in wanted]
 
@@ -180,7 +181,7 @@ def _without_duplicates(filesystem: Any, paths: list[str]) -> list[str]:
     for path in sorted(real, key=lambda path: _count_symlinks(filesystem, path)):
         first.setdefault(real[path], path)
     links = [path for path in real if first[real[path]] != path]
-    current_progress().warn(f"Not read, as links to files that are read already: {listing(links, 3)}.")
+    current_progress().warn(f"Not read, as links to files that are read already: {join_names(links, 3)}.")
     return [path for path in real if first[real[path]] == path]
 
 
@@ -207,7 +208,7 @@ def _lowercase_name(path: str) -> str:
 
 def _format_by_suffix(path: str, vague: bool = False) -> str | None:
     name = _COMPRESSED_TEXT.sub("", _lowercase_name(path))
-    suffixes = {format_: spec.vague_suffixes if vague else spec.suffixes for format_, spec in FORMATS.items()}
+    suffixes = {format_: spec.ambiguous_suffixes if vague else spec.suffixes for format_, spec in FORMATS.items()}
     return next((format_ for format_, endings in suffixes.items() if name.endswith(endings)), None)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from shoalwork.engine.progress import current_progress
 from shoalwork.engine.retrying import retried
-from shoalwork.errors import InputError, counted
-from shoalwork.tables.formats import FORMATS, reader_of
+from shoalwork.errors import InputError, count_with_noun
+from shoalwork.tables.formats import FORMATS, load_reader
 from shoalwork.tables.options import ReadOptions
 from shoalwork.tables.sources.files import InputFile, name_of
 from shoalwork.tables.sources.partitions import PARTITION_FOLDERS
@@ -55,11 +55,15 @@ class LiveFiles:
     def report(self) -> None:
         """Tell the user how many files were dropped, if any."""
         if self._n_dead:
-            current_progress().note(f"Not read: {counted(self._n_dead, 'file')} that a table has replaced or deleted.")
+            current_progress().note(
+                f"Not read: {count_with_noun(self._n_dead, 'file')} that a table has replaced or deleted."
+            )
 
     def _table_around(self, file: InputFile) -> dict[str, InputFile] | None:
         """Return the live files, by path, of the table that `file` lies in; None if it lies in none."""
-        if file.format != "parquet" or file.logical_names or file.is_packed or "://" in file.path:  # as over HTTP
+        if (
+            file.format != "parquet" or file.logical_names or file.needs_scratch_copy or "://" in file.path
+        ):  # as over HTTP
             return None
         parent = file.path.rpartition("/")[0]
         unpartitioned = re.sub(f"{PARTITION_FOLDERS}$", "", parent, count=1)
@@ -81,10 +85,10 @@ class LiveFiles:
             return None
         table, reader = (
             InputFile(filesystem, folder, name_of(filesystem, folder), None, format=format_),
-            reader_of(format_),
+            load_reader(format_),
         )
-        with reader.explaining(table):
-            files = reader.parts(table, self._options)
+        with reader.translate_errors(table):
+            files = reader.expand(table, self._options)
         if any(file.format != "parquet" for file in files):
             raise InputError(
                 f"The input is a part of the {FORMATS[format_].title} table {table.name}, whose files do not show its "

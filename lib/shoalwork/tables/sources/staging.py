@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shoalwork.engine.filesystem import is_remote
-from shoalwork.tables.arrow.batch_bytes import batch_bytes, in_runs, plain_bytes
+from shoalwork.tables.arrow.batch_bytes import batch_bytes, group_batches, plain_bytes
 from shoalwork.tables.arrow.types import storable, storable_field
 
 PREVIEW_BYTES = 2**24
@@ -33,7 +33,7 @@ def sink(path: Path) -> Any:
 
 
 @contextmanager
-def whole_file(path: Path, drafts: Path) -> Iterator[Any]:
+def atomic_write(path: Path, drafts: Path) -> Iterator[Any]:
     """Open a file for writing that appears at `path` only once it is complete.
 
     A worker that was given up for dead may still be writing, so each attempt has a separate file in `drafts`.
@@ -85,5 +85,5 @@ def _row_groups(batches: Any) -> Iterator[Any]:
     non_empty = filter(len, batches)
     if (first := next(non_empty, None)) is not None:
         max_rows = group_rows(max(first.num_columns, plain_bytes(first) // (8 * len(first))))
-        runs = in_runs(chain([first], non_empty), max_rows, 2 * batch_bytes(first.num_columns))
+        runs = group_batches(chain([first], non_empty), max_rows, 2 * batch_bytes(first.num_columns))
         yield from map(pa.Table.from_batches, runs)

@@ -71,7 +71,7 @@ def scanned_batches(connection: Any, relation: Any) -> Iterator[Any]:
                 raise
 
 
-def complaint(error: Exception) -> str:
+def duckdb_message(error: Exception) -> str:
     """Return DuckDB's message on one line, without its picture of the query or its advice on its own options."""
     text = str(error).split("\n\nLINE ")[0].split("Possible ")[0].split("The search space")[0]
     return without_credentials(" ".join(text.split())).rstrip(".")[:600]

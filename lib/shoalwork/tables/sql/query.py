@@ -22,7 +22,7 @@ from shoalwork.tables.options import Code
 from shoalwork.tables.schema import Column
 from shoalwork.tables.sources.files import staged_file
 from shoalwork.tables.sources.staging import write_batches
-from shoalwork.tables.sql.connection import arrow_batches, complaint, connect, quoted
+from shoalwork.tables.sql.connection import arrow_batches, connect, duckdb_message, quoted
 from shoalwork.tables.sql.query_text import Params, QueryText
 from shoalwork.tables.table import Table
 
@@ -77,7 +77,7 @@ def run_query(table: Table, query: QueryText, params: Params, scratch: Path) -> 
                 failure = stream.failures[0]
                 raise failure from failure.__cause__ or failure.__context__
             hint = " To compare a --param with text, write $NAME::VARCHAR." * (bool(values) and "convert" in str(error))
-            raise InputError(f"--sql failed: {complaint(error)}.{hint}") from None
+            raise InputError(f"--sql failed: {duckdb_message(error)}.{hint}") from None
     formats = {name: table.columns[name].format for name in names if table.columns[name].types}
     staged = staged_file(path, "the result of --sql")
     result_table = Table([staged], (), replace(table.format, columns=formats), table.is_preview)
@@ -87,7 +87,7 @@ def run_query(table: Table, query: QueryText, params: Params, scratch: Path) -> 
     return result_table
 
 
-def fits(query: QueryText, schema: Any) -> bool:
+def can_run_on(query: QueryText, schema: Any) -> bool:
     """Whether the query could run on a table of this schema."""
     import duckdb
 
@@ -123,7 +123,7 @@ def _stream_of(table: Table, names: Sequence[str]) -> _Stream:
         table.columns[name].require_unique_name()
 
     def batches() -> Iterator[Any]:
-        for batch in slice_batches(table.pieces(names), names, 16 * len(schema)):
+        for batch in slice_batches(table.file_slices(names), names, 16 * len(schema)):
             arrays = (batch.array_as(field.name, field.type) for field in schema)
             yield pa.record_batch(list(map(_with_nulls, arrays, codes, strict=True)), schema=schema)
 
@@ -135,9 +135,9 @@ def _with_nulls(array: Any, codes: Sequence[Code]) -> Any:
     kind, is_float = kind_of(array.type), pa.types.is_floating(array.type)
     if kind is Kind.TEXT and codes:
         from shoalwork.tables.features.categories import label_of
-        from shoalwork.tables.parsing.readings import without_words
+        from shoalwork.tables.parsing.parsers import nullify_tokens
 
-        return without_words(array, [label for code in codes if (label := label_of(code))])
+        return nullify_tokens(array, [label for code in codes if (label := label_of(code))])
     if kind is not Kind.NUMBER or not (is_float or codes) or pa.types.is_boolean(array.type):
         return array
     values = stored_values(array) if is_float else as_floats(array)

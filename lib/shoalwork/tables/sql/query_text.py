@@ -6,10 +6,10 @@ from contextlib import closing, suppress
 from functools import cached_property
 from typing import Any
 
-from shoalwork.errors import InputError, listing
+from shoalwork.errors import InputError, join_names
 from shoalwork.tables.literals import as_time
-from shoalwork.tables.names import folded
-from shoalwork.tables.sql.connection import complaint
+from shoalwork.tables.names import normalize_name
+from shoalwork.tables.sql.connection import duckdb_message
 
 Params = Mapping[str, str | int | float | bool]
 
@@ -26,7 +26,7 @@ class QueryText:
             try:
                 statements = connection.extract_statements(sql)
             except duckdb.Error as error:
-                raise InputError(f"--sql failed: {complaint(error)}.") from None
+                raise InputError(f"--sql failed: {duckdb_message(error)}.") from None
             if len(statements) != 1 or statements[0].type.name != "SELECT":
                 raise InputError(
                     "--sql takes one SELECT query over the table `input`, as in: SELECT * FROM input WHERE x > 0"
@@ -41,7 +41,7 @@ class QueryText:
         if missing := [name for name in self.parameters if name.casefold() not in given]:
             flags = " ".join(f"--param {name}=VALUE" for name in missing)
             raise InputError(
-                f"The --sql query needs a value for {listing(f'${name}' for name in missing)}. Add {flags}."
+                f"The --sql query needs a value for {join_names(f'${name}' for name in missing)}. Add {flags}."
             )
         for name in given.keys() - {name.casefold() for name in self.parameters}:
             raise InputError(f"--param {name}: the --sql query has no ${name}. Drop it, or check its spelling.")
@@ -50,22 +50,24 @@ class QueryText:
 
     def columns_among(self, names: Collection[str]) -> list[str]:
         """Return the columns in `names` that the query may read: all of them if it has a `*` or the like."""
-        words = {folded(word) for word in self._strings_under("column_names", "using_columns")}
-        tables = {folded(node.get("alias") or "input") for node in self._nodes if node.get("type") == "BASE_TABLE"}
+        words = {normalize_name(word) for word in self._strings_under("column_names", "using_columns")}
+        tables = {
+            normalize_name(node.get("alias") or "input") for node in self._nodes if node.get("type") == "BASE_TABLE"
+        }
         reads_all = any(
             node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
             or node.get("error")
             or node.get("type") == "PIVOT"
             or node.get("ref_type") == "NATURAL"
             or node.get("column_name_alias")
-            or folded((node.get("column_names") or [""])[-1]) in tables
+            or normalize_name((node.get("column_names") or [""])[-1]) in tables
             for node in self._nodes
         )
-        return [name for name in names if reads_all or folded(name) in words]
+        return [name for name in names if reads_all or normalize_name(name) in words]
 
     def defines(self, name: str) -> bool:
         """Whether the query gives `name` to an expression, so that a column of that name may not be what it was."""
-        return folded(name) in self._aliases
+        return normalize_name(name) in self._aliases
 
     @cached_property
     def numbers(self) -> list[float]:
@@ -87,7 +89,7 @@ class QueryText:
 
     @cached_property
     def _aliases(self) -> set[str]:
-        return set(map(folded, self._strings_under("alias", "key", "value", "column_name_alias", "aliases")))
+        return set(map(normalize_name, self._strings_under("alias", "key", "value", "column_name_alias", "aliases")))
 
     def _strings_under(self, *keys: str) -> list[str]:
         """Collect the strings under any of `keys`, anywhere in the syntax tree."""

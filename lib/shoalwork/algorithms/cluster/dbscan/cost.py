@@ -9,7 +9,7 @@ from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.kdtree.counting import add_neighbours
+from shoalwork.kernels.kdtree.counting import add_neighbor_counts
 from shoalwork.kernels.kdtree.union_find import link_within
 
 _BUDGET_NANOSECONDS = 600e9 * 4  # on four cores
@@ -43,5 +43,5 @@ def _scan_nanoseconds(n_features: int, p: float) -> float:
 def _scans(rows: Array, radius: Radius, enough: float) -> int:
     """A row that is alone in the pilot may be noise in the table, and would then be compared with all near it."""
     tree = radius.tree(rows)
-    counting = add_neighbours(tree, tree, None, radius.minkowski, radius.reduced, enough + 1, np.zeros(len(rows)))
+    counting = add_neighbor_counts(tree, tree, None, radius.minkowski, radius.reduced, enough + 1, np.zeros(len(rows)))
     return counting + link_within(tree, radius.minkowski, radius.reduced)[1] + 1

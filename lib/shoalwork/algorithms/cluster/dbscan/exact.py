@@ -17,7 +17,7 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.shuffle import Columns, fold_partners
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.kdtree.counting import add_neighbours
+from shoalwork.kernels.kdtree.counting import add_neighbor_counts
 from shoalwork.kernels.kdtree.nearest import Nearest, empty_nearest, update_nearest
 from shoalwork.kernels.kdtree.tree import KDTree
 from shoalwork.kernels.kdtree.union_find import connected_components, link_across, link_within
@@ -140,13 +140,13 @@ def _weighted_halo(pair: tuple[Region, Array], radius: Radius) -> _Halo:
 
 def _count_own(region: Region, radius: Radius, enough: float) -> tuple[Region, Array]:
     counts = np.zeros(len(region.positions))
-    add_neighbours(region.tree, region.tree, region.weights, radius.minkowski, radius.reduced, enough, counts)
+    add_neighbor_counts(region.tree, region.tree, region.weights, radius.minkowski, radius.reduced, enough, counts)
     return region, counts
 
 
 def _count_halo(state: tuple[Region, Array], halo: _Halo, radius: Radius, enough: float) -> tuple[Region, Array]:
     region, counts = state[0], state[1].copy()
-    add_neighbours(region.tree, halo.tree, halo.values, radius.minkowski, radius.reduced, enough, counts)
+    add_neighbor_counts(region.tree, halo.tree, halo.values, radius.minkowski, radius.reduced, enough, counts)
     return region, counts
 
 

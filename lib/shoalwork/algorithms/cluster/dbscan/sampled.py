@@ -21,7 +21,7 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory_backend import from_numpy
 from shoalwork.engine.shuffle import Columns
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.kdtree.counting import add_neighbours
+from shoalwork.kernels.kdtree.counting import add_neighbor_counts
 from shoalwork.kernels.kdtree.tree import KDTree
 
 # Random points in a plane hold together once they have 4.5 neighbours on average.
@@ -66,7 +66,7 @@ def _count(pair: tuple[Block, KDTree], radius: Radius, enough: float) -> Array:
     block, queries = pair[0].with_positive_weight(), pair[1]
     tree, counts = radius.tree(block.values), np.zeros(len(queries.points))
     weights = None if block.weights is None else block.weights[tree.order]
-    add_neighbours(queries, tree, weights, radius.minkowski, radius.reduced, enough, counts)
+    add_neighbor_counts(queries, tree, weights, radius.minkowski, radius.reduced, enough, counts)
     return counts
 
 

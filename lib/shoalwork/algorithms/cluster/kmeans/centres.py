@@ -14,7 +14,7 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.dispersion import WEIGHT, add_dispersion_sums
-from shoalwork.kernels.nearest import PackedCentres, assign, nearest, pack_centres
+from shoalwork.kernels.nearest import PackedCentres, assign, nearest_labels, pack_centres
 
 DISTANCE = "cluster_distance"
 """The Euclidean distance from a preprocessed row to its centre."""
@@ -39,7 +39,7 @@ class NearestCentre(Labeller):
         return self.centres[np.argsort(self.cluster_ids)]
 
     def label(self, rows: Array) -> Array:
-        labels: Array = self.cluster_ids.take(nearest(rows, self._packed))
+        labels: Array = self.cluster_ids.take(nearest_labels(rows, self._packed))
         return labels
 
     def label_blocks(self, blocks: Blocks[Block], extras: Sequence[str] = ()) -> Blocks[LabelColumns]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
-from shoalwork.engine.memory_backend import over_rows, rows_at
+from shoalwork.engine.memory_backend import apply_to_dense_rows, take_dense_rows
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.kernels.nearest import PackedCentres, assign, pack_centres
@@ -28,11 +28,11 @@ def weighted_sample_indices(weights: Array, count: int, rng: np.random.Generator
 
 def distances_to(rows: Any, picks: Any) -> Array:
     """The squared distances from each of the rows `picks` to all rows, which may be sparse."""
-    return over_rows(squared_distances, rows, rows_at(rows, picks))
+    return apply_to_dense_rows(squared_distances, rows, take_dense_rows(rows, picks))
 
 
 def random_rows(rows: Array, weights: Array, count: int, rng: np.random.Generator) -> Array:
-    return rows_at(rows, weighted_sample_indices(weights, count, rng)).astype(np.float64)
+    return take_dense_rows(rows, weighted_sample_indices(weights, count, rng)).astype(np.float64)
 
 
 def k_means_plus_plus(rows: Array, weights: Array, count: int, rng: np.random.Generator) -> Array:
@@ -85,4 +85,4 @@ def _one_by_one(
         best = np.argmin(outcomes @ weights)
         chosen.append(candidates[best])
         nearest = outcomes[best]
-    return rows_at(rows, chosen).astype(np.float64)
+    return take_dense_rows(rows, chosen).astype(np.float64)

@@ -8,10 +8,10 @@ import numpy as np
 from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
-from shoalwork.engine.progress import watching
+from shoalwork.engine.progress import current_progress_or_none
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.nearest import ERROR, MASS, UTILITY, PackedCentres, add_rows, assign, pack_centres
+from shoalwork.kernels.nearest import INERTIA, MASS, UTILITY, PackedCentres, add_to_sums, assign, pack_centres
 
 _OVERSHOOT = 1.7
 _ROUNDING = 1e-14
@@ -40,7 +40,7 @@ class LloydStats(SizedByFields):
 
     @cached_property
     def inertia(self) -> float:
-        return float(self.totals[:, ERROR].sum())
+        return float(self.totals[:, INERTIA].sum())
 
     @cached_property
     def means(self) -> Array:
@@ -62,7 +62,7 @@ class LloydStats(SizedByFields):
 def lloyd_pass(blocks: Blocks[Block], points: Array, metric: Metric) -> LloydStats:
     sums = blocks.map(_sums, pack_centres(points)).reduce(np.add)
     lloyd_stats = LloydStats.of(points, sums, metric)
-    if progress := watching():
+    if progress := current_progress_or_none():
         progress.inertias.append(lloyd_stats.inertia / (lloyd_stats.mass.sum() or 1.0))
     return lloyd_stats
 
@@ -103,7 +103,7 @@ def overrelaxed_lloyd(
 def _sums(block: Block, centres: PackedCentres) -> Array:
     sums = centres.zero_sums()
     for rows, weights in block.weighted_chunks() if block.steps else [(block.stored, block.weights)]:
-        add_rows(rows, weights, centres, sums)
+        add_to_sums(rows, weights, centres, sums)
     return sums
 
 

@@ -11,7 +11,7 @@ from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.sampling.coreset import CoresetReference, draw_coreset
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
-from shoalwork.engine.memory_backend import from_numpy, rows_at
+from shoalwork.engine.memory_backend import from_numpy, take_dense_rows
 from shoalwork.kernels.arrays import Array
 
 _POOL_VALUES, _POOL_ROWS = 2**24, 2**19
@@ -70,4 +70,4 @@ def _shuffled_batches(
         weights = pool.importance_weights
         for _ in range(max(2, n_draws // len(weights))):
             for batch in np.array_split(rng.permutation(len(weights)), max(1, len(weights) // size)):
-                yield rows_at(pool.rows, batch), weights.take(batch)
+                yield take_dense_rows(pool.rows, batch), weights.take(batch)

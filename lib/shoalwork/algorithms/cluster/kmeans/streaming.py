@@ -13,7 +13,7 @@ from shoalwork.algorithms.sampling.coreset import CoresetReference, draw_coreset
 from shoalwork.algorithms.stats.column_stats import ColumnStats
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
-from shoalwork.engine.memory_backend import over_rows, rows_at
+from shoalwork.engine.memory_backend import apply_to_dense_rows, take_dense_rows
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.nearest import PackedCentres, assign, pack_centres
 
@@ -60,12 +60,12 @@ def _make_room(
     """Without this, a sorted stream would leave every centre in the group that came first."""
     points, mass = centres.centres.copy(), centres.mass.copy()
     for _ in range(n_clusters):
-        labels, distances = over_rows(_labels_and_distances, rows, pack_centres(points))
+        labels, distances = apply_to_dense_rows(_labels_and_distances, rows, pack_centres(points))
         picks = weighted_sample_indices(weights * distances, _NEWCOMER_TRIALS, rng)
         if not len(picks):
             break
         savings = np.maximum(distances - distances_to(rows, picks), 0) @ weights
-        newcomer = rows_at(rows, picks)[savings.argmax()]
+        newcomer = take_dense_rows(rows, picks)[savings.argmax()]
         if len(points) < n_clusters:
             points, mass = np.vstack((points, newcomer)), np.append(mass, 0.0)
             continue

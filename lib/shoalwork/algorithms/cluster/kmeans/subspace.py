@@ -10,7 +10,7 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.memory_backend import dense, from_numpy, to_numpy
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.bisect import far_side_sums
-from shoalwork.kernels.nearest import nearest, pack_centres
+from shoalwork.kernels.nearest import nearest_labels, pack_centres
 
 _FEWEST_DIRECTIONS = 32
 _MOST_DIRECTIONS = 96
@@ -46,7 +46,7 @@ def project_to_subspace(sample: Coreset, n_clusters: int, rng: np.random.Generat
 
 def centres_in_full_space(sample: Coreset, flat: Coreset, points: Array) -> Array:
     """The full-width means of the clusters that `points` make in `flat`."""
-    labels = nearest(flat.rows, pack_centres(points))
+    labels = nearest_labels(flat.rows, pack_centres(points))
     origins = np.repeat(dense(sample.rows[:1]).astype(np.float64), len(points), axis=0)
     sums = from_numpy(sample.rows, sample.importance_weights).map(_sums, labels, origins).reduce(np.add)
     occupied = sums[:, -1] > 0

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from shoalwork.tables.parsing.words import NUMBER
+from shoalwork.tables.parsing.tokens import NUMBER
 
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt(ergebnis)?|average|mean):?", re.IGNORECASE)
 _FOOTNOTE = re.compile(r"[#*`©]|(sources?|notes?|quelle):|\(\d+ rows", re.IGNORECASE)

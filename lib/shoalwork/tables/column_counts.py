@@ -13,18 +13,18 @@ from shoalwork.tables.table import Table
 
 
 @dataclass(frozen=True)
-class Census:
+class ColumnCounts:
     """What a quick scan found out about a table's columns."""
 
     n_rows: int
     """The number of rows that were scanned."""
-    present: Counter[str]
+    n_present: Counter[str]
     """Each column's count of values that are not missing. Where the footers gave it, it covers the whole table."""
     constant: set[str]
     """The numeric columns that have just one distinct value in the scanned rows."""
 
 
-def take_census(table: Table) -> Census:
+def count_columns(table: Table) -> ColumnCounts:
     """Scan as many rows as a preview does, counting each column's values and finding the constant columns."""
     # Text would be read only to count its nulls, which the footers may have done.
     texts = (
@@ -46,4 +46,4 @@ def take_census(table: Table) -> Census:
             else:
                 present[name] += len(array) - array.null_count
         n_rows += batch.n_rows
-    return Census(n_rows, present, {name for name, values in extremes.items() if len(values) == 1})
+    return ColumnCounts(n_rows, present, {name for name, values in extremes.items() if len(values) == 1})

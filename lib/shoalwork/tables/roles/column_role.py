@@ -12,7 +12,7 @@ from shoalwork.tables.arrow.types import Kind
 from shoalwork.tables.features.cycles import Cycle
 from shoalwork.tables.features.feature import Feature
 from shoalwork.tables.options import Code, ColumnFormat
-from shoalwork.tables.roles.by_name import Hint, hint_of
+from shoalwork.tables.roles.by_name import NameHint, name_hint
 from shoalwork.tables.roles.by_values import NumericRole, infer_numeric_role, needs_value_check
 from shoalwork.tables.roles.request import ResolvedRequest
 from shoalwork.tables.roles.text_columns import infer_text_content
@@ -22,7 +22,7 @@ from shoalwork.tables.table import Table
 # The reasons for leaving a column out, as the user sees them.
 CONSTANT, EMPTY, TEXT, TIMESTAMP, PARTITION = "constant", "empty", "text", "timestamp", "partition key"
 EXCLUDED, WEIGHTS, UNLISTED = "excluded", "the row weights", "not in --columns"
-ANSWER, INDEX = "known classes, by its name", "identifier (a stored pandas index)"
+TARGET, INDEX = "known classes, by its name", "identifier (a stored pandas index)"
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def _explicit_features(
     name, format_, values = column.name, column.format, [batch.arrays[column.name] for batch in head]
     must_parse = name in resolved.numeric or name in resolved.cycles
     if name not in resolved.categorical or column.is_repeated:
-        column.require_no_doubt()
+        column.require_readable()
         column.require_one_kind()
     if column.kind is Kind.TEXT and name not in resolved.categorical:
         content = infer_text_content(column, head, missing, True, must_parse)
@@ -113,7 +113,7 @@ def _cyclic_feature(column: Column, format_: ColumnFormat, cycle: Cycle, has_oth
 def _is_key_by_name(column: Column) -> bool:
     """Whether the column is a stored index, or is named as a key or a target. Its values are not consulted."""
     is_measured = column.kind is Kind.VECTOR or column.is_boolean
-    return column.is_index or (not is_measured and hint_of(column.name) in (Hint.KEY, Hint.TARGET))
+    return column.is_index or (not is_measured and name_hint(column.name) in (NameHint.KEY, NameHint.TARGET))
 
 
 def _role_by_name_and_values(table: Table, column: Column, head: Sequence[Batch]) -> ColumnRole | None:
@@ -123,8 +123,8 @@ def _role_by_name_and_values(table: Table, column: Column, head: Sequence[Batch]
         return None
     if column.is_partition:
         return ColumnRole(reason=PARTITION, is_kept=_is_key_by_name(column))
-    if column.is_index or (hint_of(name) is Hint.TARGET and column.kind is not Kind.EMPTY):
-        return ColumnRole(reason=INDEX if column.is_index else ANSWER, is_kept=True)
+    if column.is_index or (name_hint(name) is NameHint.TARGET and column.kind is not Kind.EMPTY):
+        return ColumnRole(reason=INDEX if column.is_index else TARGET, is_kept=True)
     if column.kind is not Kind.NUMBER or column.has_many_kinds or not head:
         return ColumnRole(reason=NumericRole.IDENTIFIER.value, is_kept=True) if _is_key_by_name(column) else None
     return _role_of_numbers(table, column, [batch.arrays[name] for batch in head], column.format)
@@ -135,7 +135,7 @@ def _role_of_numbers(table: Table, column: Column, values: Sequence[Any], format
     numeric_role = infer_numeric_role(table, column.name, [as_floats(array) for array in values])
     if numeric_role is NumericRole.CODE:
         category = Feature(column.name, "category", format_)
-        return ColumnRole((category,), is_kept=hint_of(column.name) is Hint.KEY, is_inferred_category=True)
+        return ColumnRole((category,), is_kept=name_hint(column.name) is NameHint.KEY, is_inferred_category=True)
     return (
         None
         if numeric_role is NumericRole.MEASUREMENT
@@ -146,9 +146,9 @@ def _role_of_numbers(table: Table, column: Column, values: Sequence[Any], format
 def _role_by_type(table: Table, column: Column, head: Sequence[Batch], missing: Sequence[Code]) -> ColumnRole:
     """Return the default role for the column's type, parsing text that holds numbers or vectors."""
     name, format_, values = column.name, column.format, [batch.arrays[column.name] for batch in head]
-    if column.doubt and not column.doubt.is_number:
+    if column.read_problem and not column.read_problem.is_number:
         return ColumnRole(reason=TIMESTAMP)
-    column.require_no_doubt()
+    column.require_readable()
     if column.kind in (Kind.NUMBER, Kind.VECTOR):
         column.require_one_kind()
     if column.kind is Kind.TEXT:

@@ -7,20 +7,20 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shoalwork.tables.arrow.batch import place_in
+from shoalwork.tables.arrow.batch import describe_file_row
 from shoalwork.tables.options import Code, ColumnFormat
-from shoalwork.tables.parsing.readings import (
+from shoalwork.tables.parsing.parsers import (
     PARSERS,
     PLAIN_NUMBERS,
     TEXT,
     VERBATIM,
     Parser,
     nullify_missing,
+    nullify_tokens,
     number_pattern,
     units_in,
-    without_words,
 )
-from shoalwork.tables.sources.files import Doubt
+from shoalwork.tables.sources.files import ReadProblem
 
 _MIN_NUMERIC_FRACTION = 0.8
 _MIN_CELLS_TO_JUDGE = 1000
@@ -92,7 +92,7 @@ class TextColumn:
         self._keeps_zeros = keeps_zeros and not learnt
         self.parsers = list(PARSERS)
         """The candidates not yet ruled out, of which the first is in use."""
-        self.problem: Doubt | None = None
+        self.problem: ReadProblem | None = None
         self._missing_tokens = [code for code in missing if isinstance(code, str)]
         if learnt and learnt.type == "text":
             self.parsers = [VERBATIM if learnt.notation == VERBATIM.name else TEXT]
@@ -108,7 +108,7 @@ class TextColumn:
 
     def parse(self, cells: Any, origin: str, first_row: int) -> Any:
         """Parse a batch of strings with the first candidate that accepts it. `origin` and `first_row` locate it."""
-        present = without_words(cells, self._missing_tokens)
+        present = nullify_tokens(cells, self._missing_tokens)
         while (values := self.try_parse(self.parsers[0], cells if self.parsers[0].type == "text" else present)) is None:
             del self.parsers[0]
             self.begin_pass()
@@ -127,7 +127,7 @@ class TextColumn:
             for stats in self._stats_by_mark:
                 stats.update(present, origin, first_row)
             if (is_abbreviated := pc.match_substring_regex(cells[:16], _ABBREVIATED_VECTOR)).true_count:
-                self.problem = Doubt(
+                self.problem = ReadProblem(
                     f"Column {self.name!r} holds vectors that NumPy cut short with '...', as in "
                     f"{_describe_first(cells, is_abbreviated, origin, first_row)}. Save them as lists or in Parquet, "
                     "or --exclude them."
@@ -171,15 +171,15 @@ class TextColumn:
         """Leave an ambiguous column as text, and record the error to raise if its values are needed."""
         prefix = f"Column {self.name!r} is ambiguous: {self._ambiguous_example} could have"
         if self.parsers[0].type == "number":
-            self.problem = Doubt(
+            self.problem = ReadProblem(
                 f"{prefix} a decimal mark or a thousands mark. Add --decimal point or --decimal comma."
             )
         else:
             fix = "Write dates as 2024-01-31, or convert them with strptime in --sql."
-            self.problem = Doubt(f"{prefix} the day or the month first. {fix}", is_number=False)
+            self.problem = ReadProblem(f"{prefix} the day or the month first. {fix}", is_number=False)
         self.parsers = [TEXT]
 
-    def final_problem(self) -> Doubt | None:
+    def final_problem(self) -> ReadProblem | None:
         """Return the column's problem, if any, once all of it is parsed. Being mostly but not all numbers is one."""
         stats = self.numeric_stats
         are_codes = not stats.n_fractional and (self.is_code or stats.n_codes)
@@ -188,7 +188,7 @@ class TextColumn:
             return self.problem
         detail = f"also {stats.first_invalid}" if stats.first_invalid else "in different units"
         header_advice = " If that row is no data, use --skip-rows or --header." * (" in row 0 " in stats.first_invalid)
-        return Doubt(
+        return ReadProblem(
             f"Column {self.name!r} holds numbers, but {detail}. Name such cells in --missing-values, convert them "
             f"with TRY_CAST in --sql, or name the column in --exclude or --categorical.{header_advice}"
         )
@@ -230,4 +230,4 @@ def column_notations(columns: Collection[TextColumn], decimal: str | None) -> di
 def _describe_first(cells: Any, mask: Any, origin: str, first_row: int) -> str:
     """Quote the first cell for which `mask` is true, with its position, for a message."""
     row = pc.index(mask, True).as_py()
-    return f"{cells[row].as_py()[:40]!r} in {place_in(origin, first_row + row)}"
+    return f"{cells[row].as_py()[:40]!r} in {describe_file_row(origin, first_row + row)}"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from shoalwork.errors import InputError
-from shoalwork.tables.parsing.words import GAPS, NUMBER
+from shoalwork.tables.parsing.tokens import MISSING_TOKENS, NUMBER
 
 # This many numbers are not in order, or evenly spaced, by chance.
 _MIN_MONOTONIC_RUN, _MIN_EVENLY_SPACED_RUN = 10, 5
@@ -18,7 +18,7 @@ def is_numeric_header(rows: list[list[str]], first: int, origin: str) -> bool:
     row, rows_below = rows[first], [_numbers_by_column(cells) for cells in rows[first + 1 :][:50] if any(cells)]
     if not rows_below or len(set((numbers := _numbers_by_column(row)).values())) < max(2, len(numbers)):
         return False
-    word_columns = [col for col, cell in enumerate(row) if cell not in GAPS and not NUMBER.fullmatch(cell)]
+    word_columns = [col for col, cell in enumerate(row) if cell not in MISSING_TOKENS and not NUMBER.fullmatch(cell)]
     if any(all(col in other for other in rows_below) for col in word_columns):
         return True
     columns = {col: values for col in numbers if (values := [other[col] for other in rows_below if col in other])}

@@ -10,8 +10,8 @@ import pyarrow as pa
 from shoalwork.errors import InputError
 from shoalwork.tables.arrow.batch import Batch
 from shoalwork.tables.options import ColumnFormat
-from shoalwork.tables.parsing.columns import TextColumn, resolve_ambiguities
-from shoalwork.tables.parsing.readings import CLOCK_PARSERS, PARSERS, trim_cells, without_words
+from shoalwork.tables.parsing.parsers import CLOCK_PARSERS, PARSERS, nullify_tokens, trim_cells
+from shoalwork.tables.parsing.type_inference import TextColumn, resolve_ambiguities
 
 _TYPE_NOUNS = {"number": "numbers", "boolean": "numbers", "time": "times", "vector": "lists of numbers"}
 
@@ -35,9 +35,9 @@ def infer_parser(column: TextColumn, head: Sequence[Batch], with_clock: bool) ->
             return values
 
 
-def parse(name: str, format_: ColumnFormat, batch: Batch) -> Any:
+def parse_string_column(name: str, format_: ColumnFormat, batch: Batch) -> Any:
     """Parse the string column `name` of `batch` as `format_` says, or raise an error that names the first bad cell."""
-    cells = without_words(
+    cells = nullify_tokens(
         _trimmed_strings(batch.arrays[name]), [code for code in format_.missing if isinstance(code, str)]
     )
     if (values := _try_parsers(cells, format_)) is not None:
@@ -45,7 +45,7 @@ def parse(name: str, format_: ColumnFormat, batch: Batch) -> Any:
     row = bisect_left(range(len(cells)), True, key=lambda last: _try_parsers(cells[: last + 1], format_) is None)
     raise InputError(
         f"Column {name!r} is taken as {_TYPE_NOUNS[format_.type]}, but holds {cells[row].as_py()[:40]!r} in "
-        f"{batch.place(row)}. Mend such cells, or name them in --missing-values."
+        f"{batch.describe_row(row)}. Mend such cells, or name them in --missing-values."
     )
 
 

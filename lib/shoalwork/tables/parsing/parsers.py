@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from shoalwork.tables.arrow.numbers import null_mask
 from shoalwork.tables.options import ValueType
-from shoalwork.tables.parsing.words import GAPS, MISSING_IN_TEXT
+from shoalwork.tables.parsing.tokens import MISSING_TOKENS, MISSING_TOKENS_IN_TEXT
 
 _SPACES = " \u00a0\u202f\u2009"
 _THOUSANDS_SEPARATORS = f"{_SPACES}'\u2019"
@@ -65,7 +65,7 @@ def trim_cells(cells: Any) -> Any:
     return _null_where(pc.equal(pc.binary_length(cells), 0), cells)
 
 
-def without_words(cells: Any, tokens: Sequence[str]) -> Any:
+def nullify_tokens(cells: Any, tokens: Sequence[str]) -> Any:
     """Replace the cells that equal any of `tokens` with nulls."""
     return _null_where(pc.is_in(cells, pa.array(tokens, cells.type)), cells) if tokens else cells
 
@@ -86,7 +86,7 @@ def all_match(cells: Any, pattern: str) -> bool:
 
 @cache
 def _missing_tokens(in_text: bool) -> Any:
-    return pa.array(list(MISSING_IN_TEXT if in_text else GAPS))
+    return pa.array(list(MISSING_TOKENS_IN_TEXT if in_text else MISSING_TOKENS))
 
 
 def _require(condition: bool) -> None:
