@@ -9,7 +9,7 @@ from distributed import WorkerPlugin
 
 import shoalwork as sw
 from shoalwork.algorithms.stats.moments import Moments
-from shoalwork.engine.shuffle import _split
+from shoalwork.engine.shuffle import _split_by_digit
 from support import blobs, run
 
 
@@ -25,7 +25,7 @@ def test_a_summary_weighs_what_its_arrays_do_and_other_objects_are_left_alone():
 
 def test_pieces_of_very_unequal_size():
     keys = np.zeros(100_000, np.int64)
-    assert sizeof(_split((keys,), 1, 64, 64)) == pytest.approx(keys.nbytes, rel=0.02)
+    assert sizeof(_split_by_digit((keys,), 1, 64, 64)) == pytest.approx(keys.nbytes, rel=0.02)
 
 
 def _own_objects(value):

@@ -22,7 +22,7 @@ def test_first_copies_equal_brute_force():
 
 
 @pytest.mark.parametrize("sample", ["all", 150])
-@pytest.mark.parametrize("local_index", [True, False])
+@pytest.mark.parametrize("gathered", [True, False])
 def test_a_row_of_zeros_bridges_no_directions(monkeypatch, sample, gathered):
     if not gathered:
         monkeypatch.setattr(label_index.NearestLabelIndex, "local_index", None)

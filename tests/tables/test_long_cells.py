@@ -54,7 +54,7 @@ def test_long_cells_are_decoded_a_few_at_a_time_and_kept_whole(tmp_path, monkeyp
             yield batch
 
     monkeypatch.setattr(pq.ParquetFile, "iter_batches", noting)
-    pieces = table.Table([staged_file(path, "a")]).pieces(["body"])
+    pieces = table.Table([staged_file(path, "a")]).file_slices(["body"])
     sizes = [batch.arrays["body"].nbytes for batch in slice_batches(pieces, ["body"], 1)]
     assert max(sizes) < 1.1 * BATCH_BYTES < sum(sizes) / 10
     assert shape == "distinct" or max(decoded) < 2 * BATCH_BYTES  # whose dictionary page is larger than that
@@ -194,7 +194,7 @@ def test_a_large_dictionary_is_neither_copied_nor_held_many_times(tmp_path, monk
 
     monkeypatch.setattr(pq.ParquetFile, "iter_batches", noting)
     found = []
-    for batch in slice_batches(table.Table([staged_file(path, "a")]).pieces(["url", "body"]), ["url", "body"], 1):
+    for batch in slice_batches(table.Table([staged_file(path, "a")]).file_slices(["url", "body"]), ["url", "body"], 1):
         found += batch.arrays["url"].to_pylist()
     assert found == urls.to_pylist()
     assert len(reads) < 10 and max(map(reads.count, reads)) <= 2
