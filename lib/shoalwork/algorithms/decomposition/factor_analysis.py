@@ -15,23 +15,29 @@ from shoalwork.engine.threads import serial_blas
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
 
-_MOST_DIRECTIONS = 2048
-_LEAST_NOISE = 1e-12
-_FAINT = 1e-6
-_ROTATION_STEPS = 100
+_MAX_RANK = 2048
+_MIN_NOISE_VARIANCE = 1e-12
+_TINY_VARIANCE = 1e-6
+_MAX_ROTATION_ITER = 100
 
 
 @dataclass(frozen=True)
 class FactorAnalysisResult:
+    """A fitted factor model: `x = mean + factors @ loadings + noise`."""
+
     mean: Array
+    """`(n_features,)`."""
     loadings: Array
+    """`(n_components, n_features)`: scikit-learn's `components_`."""
     noise_variance: Array
+    """`(n_features,)`."""
     log_likelihoods: list[float]
+    """The log-likelihood of all rows at each iteration."""
     converged: bool
 
     @property
     def projection(self) -> Projection:
-        """The expected factors of a row."""
+        """The step that maps a row to the posterior mean of its factors."""
         weighted = self.loadings / self.noise_variance
         matrix = np.linalg.solve(np.eye(len(weighted)) + weighted @ self.loadings.T, weighted)
         return Projection(self.mean, np.ascontiguousarray(matrix.T))
@@ -39,47 +45,62 @@ class FactorAnalysisResult:
 
 @serial_blas()
 def fit_factor_analysis(
-    blocks: Blocks[Block], stats: ColumnStats, count: int, max_iter: int, tol: float, noise: Array | None = None
+    blocks: Blocks[Block],
+    stats: ColumnStats,
+    n_components: int,
+    max_iter: int,
+    tol: float,
+    noise_variance: Array | None = None,
 ) -> FactorAnalysisResult:
-    """Iterate until the log-likelihood of all rows gains under `tol`."""
+    """Fit `n_components` factors, iterating until the log-likelihood of all rows gains less than `tol`.
+
+    `noise_variance`, of shape `(n_features,)`, is the initial guess.
+    """
     n_features = len(stats.mean)
-    check_n_components(count, stats.n_rows, n_features)
-    if min(blocks.n_rows, n_features) > _MOST_DIRECTIONS:
-        raise InputError(
-            f"Factor analysis takes up to {_MOST_DIRECTIONS:,} columns or rows, not {n_features:,}. Use PCA."
-        )
-    # A root of the covariance, which is small for few rows too. Standardizing saves the digits of narrow columns.
+    check_n_components(n_components, stats.n_rows, n_features)
+    if min(blocks.n_rows, n_features) > _MAX_RANK:
+        raise InputError(f"Factor analysis takes up to {_MAX_RANK:,} columns or rows, not {n_features:,}. Use PCA.")
+    # A square root of the covariance, which is a small matrix if either rows or columns are few.
+    # Standardizing saves the digits of columns with little variance.
     scaling = standard_scaling(stats)
-    axes = fit_pca(blocks.then(scaling), n_features, None)
-    root = axes.components * np.sqrt(axes.explained_variance * (1 - 1 / stats.n_rows))[:, None] / scaling.factor
-    # scikit-learn starts from 1 and stops at 1e-12 whatever the unit, which takes faint columns for pure noise.
-    faint = 0 < stats.variance.max() < _FAINT
-    unit = float(stats.variance.max()) if faint else 1.0
-    noise = np.full(n_features, unit) if noise is None else noise
-    likelihoods: list[float] = []
+    pca = fit_pca(blocks.then(scaling), n_features, None)
+    covariance_root = (
+        pca.components * np.sqrt(pca.explained_variance * (1 - 1 / stats.n_rows))[:, None] / scaling.factor
+    )
+    # scikit-learn starts from 1 and stops at 1e-12 whatever the unit, so it takes tiny variances for pure noise.
+    is_tiny = 0 < stats.variance.max() < _TINY_VARIANCE
+    unit = float(stats.variance.max()) if is_tiny else 1.0
+    noise_variance = np.full(n_features, unit) if noise_variance is None else noise_variance
+    log_likelihoods: list[float] = []
     while True:
-        spread = np.sqrt(noise) + _LEAST_NOISE * np.sqrt(unit)
-        scaled = root / spread
-        values, vectors = leading_eigenpairs(scaled @ scaled.T, count)
-        loadings = np.sqrt(divide_or_zero(np.maximum(values - 1, 0), values))[:, None] * (vectors.T @ root)
-        unexplained = np.vdot(scaled, scaled) - values.sum()
-        terms = n_features * np.log(2 * np.pi) + count + np.log(np.maximum(values, 1e-300)).sum() + unexplained
-        likelihoods.append(float(-stats.n_rows / 2 * (terms + np.log(noise).sum())))
-        converged = len(likelihoods) > 1 and likelihoods[-1] - likelihoods[-2] < tol
+        noise_std = np.sqrt(noise_variance) + _MIN_NOISE_VARIANCE * np.sqrt(unit)
+        scaled = covariance_root / noise_std
+        eigenvalues, eigenvectors = leading_eigenpairs(scaled @ scaled.T, n_components)
+        loadings = np.sqrt(divide_or_zero(np.maximum(eigenvalues - 1, 0), eigenvalues))[:, None] * (
+            eigenvectors.T @ covariance_root
+        )
+        unexplained = np.vdot(scaled, scaled) - eigenvalues.sum()
+        terms = (
+            n_features * np.log(2 * np.pi) + n_components + np.log(np.maximum(eigenvalues, 1e-300)).sum() + unexplained
+        )
+        log_likelihoods.append(float(-stats.n_rows / 2 * (terms + np.log(noise_variance).sum())))
+        converged = len(log_likelihoods) > 1 and log_likelihoods[-1] - log_likelihoods[-2] < tol
         if not converged:
-            noise = np.maximum(stats.variance - np.sum(loadings**2, axis=0), _LEAST_NOISE * unit)
-        if converged or len(likelihoods) == max_iter:
-            return FactorAnalysisResult(stats.mean, flip_signs(loadings), noise, likelihoods, converged)
+            noise_variance = np.maximum(stats.variance - np.sum(loadings**2, axis=0), _MIN_NOISE_VARIANCE * unit)
+        if converged or len(log_likelihoods) == max_iter:
+            return FactorAnalysisResult(stats.mean, flip_signs(loadings), noise_variance, log_likelihoods, converged)
 
 
 def rotated(loadings: Array, varimax: bool) -> Array:
-    """Turn the factors so that each loads on few columns, by the varimax or the quartimax criterion."""
-    turn, criterion = np.eye(len(loadings)), 0.0
-    for _ in range(_ROTATION_STEPS):
-        turned = turn.T @ loadings
-        slope = turned**3 - varimax * turned * np.mean(turned**2, axis=1, keepdims=True)
-        left, values, right = np.linalg.svd(loadings @ slope.T)
-        turn, before, criterion = left @ right, criterion, values.sum()
-        if criterion < before * (1 + 1e-6):
+    """Rotate `loadings` so that each factor loads on few columns, by the varimax or else the quartimax criterion."""
+    rotation, criterion = np.eye(len(loadings)), 0.0
+    for _ in range(_MAX_ROTATION_ITER):
+        rotated_loadings = rotation.T @ loadings
+        gradient = rotated_loadings**3 - varimax * rotated_loadings * np.mean(
+            rotated_loadings**2, axis=1, keepdims=True
+        )
+        left, singular_values, right = np.linalg.svd(loadings @ gradient.T)
+        rotation, previous, criterion = left @ right, criterion, singular_values.sum()
+        if criterion < previous * (1 + 1e-6):
             break
-    return np.asarray(turn.T @ loadings)
+    return np.asarray(rotation.T @ loadings)

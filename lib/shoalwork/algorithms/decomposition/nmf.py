@@ -1,7 +1,8 @@
-"""Non-negative matrix factorization, `rows ~ amounts @ parts`, from small Gram matrices.
+"""Non-negative matrix factorization, `X ~ W @ H`, from small Gram matrices.
 
-Amounts and parts are improved in turn, with the extrapolation of Ang and Gillis (2019): first on a sample, then
-on all rows. A pass finds each row's amounts anew, so nothing is stored for each row.
+W, `(n_rows, n_components)`, holds the coefficients and H, `(n_components, n_features)`, the components. They are
+improved alternately, with the extrapolation of Ang and Gillis (2019): first on a sample, then on all rows. Each pass
+solves for W anew, so it is never stored for the whole table.
 """
 
 import operator
@@ -25,31 +26,35 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.nnls import nnls_coordinate_descent
 
 _SAMPLE_VALUES = 2**21
-_SAMPLE_ROWS = (2**11, 2**14)
-_WARM_SWEEPS = 4
-_PART_SWEEPS = 8
+_SAMPLE_ROWS_RANGE = (2**11, 2**14)
+_WARM_W_SWEEPS = 4
+_H_SWEEPS = 8
 _FITTING_TOL, _FINAL_TOL = 1e-3, 1e-5
-_MOST_SWEEPS = 500
+_MAX_W_SWEEPS = 500
 
 
 @dataclass(frozen=True)
 class NmfParams:
+    """The options of `fit_nmf`."""
+
     n_components: int
     max_iter: int
     tol: float
     seed: int
     init: str | Array = "nndsvd"
+    """The initial H: "nndsvd", "random", or an array of shape `(n_components, n_features)`."""
     w_penalties: tuple[float, float] = (0.0, 0.0)
-    """The L1 and L2 penalties on one row's amounts."""
+    """The L1 and L2 penalties on W."""
     h_penalties: tuple[float, float] = (0.0, 0.0)
-    """Those on the parts, for each row of the table."""
+    """The L1 and L2 penalties on H, per row of the table: they are added to the mean loss of a row."""
 
 
 @dataclass(frozen=True)
 class NmfTransform(Step):
-    """Each row's non-negative amounts of `parts`."""
+    """Map rows to W: their non-negative least-squares coefficients for `components`, with L1 and L2 penalties."""
 
     components: Array
+    """`(n_components, n_features)`: H."""
     l1: float = 0.0
     l2: float = 0.0
 
@@ -58,8 +63,8 @@ class NmfTransform(Step):
         return np.asarray(self.components @ self.components.T + self.l2 * np.eye(len(self.components)))
 
     @cached_property
-    def _guesser(self) -> Array:
-        # The ridge keeps the guess sane when parts are nearly dependent.
+    def _ridge_inverse(self) -> Array:
+        # The ridge keeps the initial guess sane when components are nearly dependent.
         return np.linalg.pinv(self._gram + 1e-4 * np.diag(np.diag(self._gram)), hermitian=True)
 
     @cached_property
@@ -68,47 +73,55 @@ class NmfTransform(Step):
 
     @cached_property
     def _to_guess(self) -> Projection:
-        return Projection(np.zeros(len(self.components)), self._guesser.T)
+        return Projection(np.zeros(len(self.components)), self._ridge_inverse.T)
 
     @cached_property
-    def _narrow_parts(self) -> Array:
+    def _float32_components(self) -> Array:
         return self.components.astype(np.float32)
 
     def coefficients(self, rows: Array, start: Array | None = None) -> Array:
-        """For fitting: one line for each part. From `start`, only a few sweeps are made."""
-        products = (self._narrow_parts if rows.dtype == np.float32 else self.components) @ rows.T - self.l1
+        """Solve roughly for the transpose of W, `(n_components, n_rows)`, as fitting needs it.
+
+        Given an earlier solution as `start`, this makes only a few sweeps of coordinate descent.
+        """
+        products = (self._float32_components if rows.dtype == np.float32 else self.components) @ rows.T - self.l1
         if start is not None:
-            return nnls_coordinate_descent(self._gram, products, start, _WARM_SWEEPS)
+            return nnls_coordinate_descent(self._gram, products, start, _WARM_W_SWEEPS)
         return nnls_coordinate_descent(
-            self._gram, products, np.maximum(self._guesser @ products, 0), _MOST_SWEEPS, _FITTING_TOL
+            self._gram, products, np.maximum(self._ridge_inverse @ products, 0), _MAX_W_SWEEPS, _FITTING_TOL
         )
 
     def apply(self, rows: Array) -> Array:
-        # BLAS rounds a row by its place in the batch, which would tell copies apart. A projection does not.
+        # BLAS rounds a row by its position in the batch, which would tell copies apart. A projection does not.
         self._to_products.write(rows, products := np.empty((len(rows), len(self.components)), rows.dtype, order="F"))
         products = np.subtract(products, self.l1, dtype=np.float64)
         guess = self._to_guess.apply(products)
         np.maximum(guess, 0, out=guess)
-        amounts = nnls_coordinate_descent(self._gram, products.T, guess.T, _MOST_SWEEPS, _FINAL_TOL)
-        return amounts.T.astype(rows.dtype, copy=False)
+        coefficients = nnls_coordinate_descent(self._gram, products.T, guess.T, _MAX_W_SWEEPS, _FINAL_TOL)
+        return coefficients.T.astype(rows.dtype, copy=False)
 
 
 @dataclass(frozen=True)
 class NmfResult:
+    """A fitted factorization."""
+
     transform: NmfTransform
     n_iter: int
     converged: bool
     lost_share: float
-    """The loss over the sum of squares."""
+    """The loss, with any penalties, divided by the rows' sum of squares."""
 
 
 @dataclass(frozen=True)
 class _Grams(SizedByFields):
-    """Weighted sums over rows, of `amounts' amounts`, of `amounts' rows`, and of the amounts."""
+    """The weighted sums over rows from which H is updated."""
 
     wtw: Array
+    """`(n_components, n_components)`: `W.T @ W`."""
     wtx: Array
-    total: float
+    """`(n_components, n_features)`: `W.T @ X`."""
+    w_sum: float
+    """The sum of W's entries, for the L1 penalty."""
     mass: float
 
     def merge(self, other: _Grams) -> _Grams:
@@ -119,28 +132,28 @@ class _Grams(SizedByFields):
 def fit_nmf(blocks: Blocks[Block], stats: ColumnStats, params: NmfParams) -> NmfResult:
     """Factorize non-negative rows, whose column moments are `stats`."""
     n_rows, n_features, blocks = stats.n_rows, len(stats.mean), as_float64_if_needed(blocks, stats)
-    size = max(int(np.clip(_SAMPLE_VALUES // n_features, *_SAMPLE_ROWS)), 16 * params.n_components)
-    sample = uniform_sample(blocks, n_rows if n_rows <= 2 * size else size, params.seed, n_rows)
-    whole = len(sample.rows) == n_rows
+    sample_size = max(int(np.clip(_SAMPLE_VALUES // n_features, *_SAMPLE_ROWS_RANGE)), 16 * params.n_components)
+    sample = uniform_sample(blocks, n_rows if n_rows <= 2 * sample_size else sample_size, params.seed, n_rows)
+    sampled_all_rows = len(sample.rows) == n_rows
     rows = np.ascontiguousarray(sample.rows)
-    parts = (
+    sample_blocks = (
         from_numpy(rows, sample.weights, n_blocks=min(8, rows.size // 2**17)).map(Block.with_positive_weight).collect()
     )
-    amounts: list[Array | None] = [None] * len(parts)
+    coefficients: list[Array | None] = [None] * len(sample_blocks)
 
     def on_sample(nmf: NmfTransform) -> _Grams:
-        states = list(zip(parts, amounts, strict=True))
-        amounts[:], grams = zip(*thread_map(partial(_improve_amounts, nmf=nmf), states), strict=True)
+        states = list(zip(sample_blocks, coefficients, strict=True))
+        coefficients[:], grams = zip(*thread_map(partial(_improve_coefficients, nmf=nmf), states), strict=True)
         return merge_all(_Grams.merge, *list[_Grams](grams))
 
     def on_all_rows(nmf: NmfTransform) -> _Grams:
-        return blocks.map(_grams_of, nmf).reduce(_Grams.merge)
+        return blocks.map(_block_grams, nmf).reduce(_Grams.merge)
 
-    sample_square = float(np.average(np.einsum("ij,ij->i", rows, rows, dtype=np.float64), weights=sample.weights))
-    start = NmfTransform(_starting_parts(rows, params), *params.w_penalties)
-    fit = _alternate(on_sample, start, sample_square, params.max_iter, params.tol / 10, params.h_penalties)
-    if not whole:
-        # The sample has done the slow part, and a pass over all rows costs far more than a turn there.
+    sample_mean_square = float(np.average(np.einsum("ij,ij->i", rows, rows, dtype=np.float64), weights=sample.weights))
+    start = NmfTransform(_initial_components(rows, params), *params.w_penalties)
+    fit = _alternate(on_sample, start, sample_mean_square, params.max_iter, params.tol / 10, params.h_penalties)
+    if not sampled_all_rows:
+        # The sample has done the slow part, and a pass over all rows costs far more than an iteration there.
         fit = _alternate(
             on_all_rows,
             fit.transform,
@@ -151,85 +164,100 @@ def fit_nmf(blocks: Blocks[Block], stats: ColumnStats, params: NmfParams) -> Nmf
         )
     if any(params.w_penalties + params.h_penalties):
         return fit
-    # With parts of unit length, distances between amounts resemble those between rows.
+    # With components of unit length, distances between rows of W resemble those between rows of X.
     lengths = np.linalg.norm(fit.transform.components, axis=1, keepdims=True)
     return replace(fit, transform=NmfTransform(fit.transform.components / np.where(lengths > 0, lengths, 1.0)))
 
 
 def squared_error(blocks: Blocks[Block], nmf: NmfTransform) -> float:
-    """Summed from the differences themselves, as Gram matrices lose the digits of a close fit."""
-    return blocks.map(_squared_error, nmf).reduce(operator.add)
+    """Return the unweighted sum of squares of `X - W @ H`, in one pass.
+
+    It is summed from the residuals themselves, because Gram matrices lose the digits of a close fit.
+    """
+    return blocks.map(_block_squared_error, nmf).reduce(operator.add)
 
 
-def _squared_error(block: Block, nmf: NmfTransform) -> float:
-    misses = (tile - nmf.apply(tile) @ nmf.components.astype(tile.dtype) for _, tile in block.chunks())
-    return sum(float(np.vdot(miss, miss)) for miss in misses)
+def _block_squared_error(block: Block, nmf: NmfTransform) -> float:
+    residuals = (chunk - nmf.apply(chunk) @ nmf.components.astype(chunk.dtype) for _, chunk in block.chunks())
+    return sum(float(np.vdot(residual, residual)) for residual in residuals)
 
 
 def _alternate(
-    measure: Callable[[NmfTransform], _Grams],
+    compute_grams: Callable[[NmfTransform], _Grams],
     start: NmfTransform,
-    square: float,
+    mean_square: float,
     max_iter: int,
     tol: float,
-    penalties: tuple[float, float],
+    h_penalties: tuple[float, float],
 ) -> NmfResult:
-    """Stop after two turns running that lower the loss by under `tol` of itself."""
-    l1, l2 = penalties
-    best, trial, lowest, reach, calm = start.components, start.components, np.inf, 0.5, 0
-    for turn in range(1, max_iter + 1):
-        grams = measure(replace(start, components=trial))
+    """Update W and H alternately, until two updates running lower the loss by less than `tol` of itself.
+
+    `compute_grams` solves for W given H. `mean_square` is the mean squared length of a row.
+    """
+    l1, l2 = h_penalties
+    best, trial, best_loss, extrapolation, n_stalled = start.components, start.components, np.inf, 0.5, 0
+    for n_iter in range(1, max_iter + 1):
+        grams = compute_grams(replace(start, components=trial))
         gram, products = grams.wtw / grams.mass + l2 * np.eye(len(best)), grams.wtx / grams.mass - l1
-        parts = nnls_coordinate_descent(gram, products, trial, _PART_SWEEPS)
-        penalty = (2 * start.l1 * grams.total + start.l2 * np.trace(grams.wtw)) / grams.mass
-        loss = square + np.vdot(parts, gram @ parts - 2 * products) + penalty
-        if loss > lowest and trial is not best:
-            trial, reach = best, reach / 1.5
+        components = nnls_coordinate_descent(gram, products, trial, _H_SWEEPS)
+        w_penalty = (2 * start.l1 * grams.w_sum + start.l2 * np.trace(grams.wtw)) / grams.mass
+        loss = mean_square + np.vdot(components, gram @ components - 2 * products) + w_penalty
+        if loss > best_loss and trial is not best:
+            trial, extrapolation = best, extrapolation / 1.5
             continue
-        calm = calm + 1 if lowest - loss <= tol * loss + 1e-14 * square else 0
-        trial = np.maximum(parts + reach * (parts - best), 0) if turn > 1 else parts
-        best, lowest, reach = parts, loss, min(1.0, reach * 1.1)
-        if calm == 2:
+        n_stalled = n_stalled + 1 if best_loss - loss <= tol * loss + 1e-14 * mean_square else 0
+        trial = np.maximum(components + extrapolation * (components - best), 0) if n_iter > 1 else components
+        best, best_loss, extrapolation = components, loss, min(1.0, extrapolation * 1.1)
+        if n_stalled == 2:
             break
-    return NmfResult(replace(start, components=best), turn, calm == 2, max(lowest, 0.0) / (square or 1.0))
+    return NmfResult(
+        replace(start, components=best), n_iter, n_stalled == 2, max(best_loss, 0.0) / (mean_square or 1.0)
+    )
 
 
-def _starting_parts(rows: Array, params: NmfParams) -> Array:
-    """The stronger sign of each singular pair (NNDSVD: Boutsidis and Gallopoulos, 2008), or random parts."""
+def _initial_components(rows: Array, params: NmfParams) -> Array:
+    """Return the initial H: the given one, a random one, or that of NNDSVD (Boutsidis and Gallopoulos, 2008).
+
+    NNDSVD keeps the positive or the negative part of each pair of singular vectors, whichever is larger.
+    """
     if not isinstance(params.init, str):
         return np.array(params.init, np.float64)
-    rng, count = np.random.default_rng(params.seed), params.n_components
-    noise = np.abs(rng.standard_normal((count, rows.shape[1]))) * np.sqrt(rows.mean() / count)
-    if params.init == "random" or count > min(rows.shape):
+    rng, n_components = np.random.default_rng(params.seed), params.n_components
+    noise = np.abs(rng.standard_normal((n_components, rows.shape[1]))) * np.sqrt(rows.mean() / n_components)
+    if params.init == "random" or n_components > min(rows.shape):
         return np.asarray(noise)
-    span = rng.standard_normal((rows.shape[1], min(count + 10, rows.shape[1])))
+    basis = rng.standard_normal((rows.shape[1], min(n_components + 10, rows.shape[1])))
     for _ in range(4):
-        span = np.linalg.qr(rows.T @ (rows @ span.astype(rows.dtype)))[0].astype(np.float64)
-    scores = rows @ span
-    turns = leading_eigenpairs(scores.T @ scores, count)[1]
-    left, right = (scores @ turns).T, (span @ turns).T
-    halves = [(np.linalg.norm(np.maximum(sign * left, 0), axis=1), np.maximum(sign * right, 0)) for sign in (1, -1)]
-    (plus, positive), (minus, negative) = ((size * np.linalg.norm(half, axis=1), half) for size, half in halves)
-    parts = np.where((plus >= minus)[:, None], positive, negative)
-    sizes = np.sqrt(np.maximum(plus, minus)) / np.maximum(np.linalg.norm(parts, axis=1), 1e-300)
-    return np.asarray(parts * sizes[:, None] + 1e-3 * noise)
-
-
-def _improve_amounts(state: tuple[Block, Array | None], nmf: NmfTransform) -> tuple[Array, _Grams]:
-    block, amounts = state
-    amounts = nmf.coefficients(block.stored, amounts)
-    return amounts, _grams(block.stored, amounts, block.weights)
-
-
-def _grams_of(block: Block, nmf: NmfTransform) -> _Grams:
-    tiles = (
-        _grams(tile, nmf.coefficients(tile), None if block.weights is None else block.weights[span])
-        for span, tile in block.chunks()
+        basis = np.linalg.qr(rows.T @ (rows @ basis.astype(rows.dtype)))[0].astype(np.float64)
+    scores = rows @ basis
+    eigenvectors = leading_eigenpairs(scores.T @ scores, n_components)[1]
+    left, right = (scores @ eigenvectors).T, (basis @ eigenvectors).T
+    signed_parts = [
+        (np.linalg.norm(np.maximum(sign * left, 0), axis=1), np.maximum(sign * right, 0)) for sign in (1, -1)
+    ]
+    (positive_norm, positive), (negative_norm, negative) = (
+        (left_norms * np.linalg.norm(right_part, axis=1), right_part) for left_norms, right_part in signed_parts
     )
-    return reduce(_Grams.merge, tiles)
+    components = np.where((positive_norm >= negative_norm)[:, None], positive, negative)
+    scales = np.sqrt(np.maximum(positive_norm, negative_norm)) / np.maximum(np.linalg.norm(components, axis=1), 1e-300)
+    return np.asarray(components * scales[:, None] + 1e-3 * noise)
 
 
-def _grams(rows: Array, amounts: Array, weights: Array | None) -> _Grams:
-    weighted = amounts if weights is None else amounts * weights
+def _improve_coefficients(state: tuple[Block, Array | None], nmf: NmfTransform) -> tuple[Array, _Grams]:
+    block, coefficients = state
+    coefficients = nmf.coefficients(block.stored, coefficients)
+    return coefficients, _grams_of_rows(block.stored, coefficients, block.weights)
+
+
+def _block_grams(block: Block, nmf: NmfTransform) -> _Grams:
+    chunk_grams = (
+        _grams_of_rows(chunk, nmf.coefficients(chunk), None if block.weights is None else block.weights[row_slice])
+        for row_slice, chunk in block.chunks()
+    )
+    return reduce(_Grams.merge, chunk_grams)
+
+
+def _grams_of_rows(rows: Array, coefficients: Array, weights: Array | None) -> _Grams:
+    weighted = coefficients if weights is None else coefficients * weights
     products = (weighted.astype(rows.dtype, copy=False) @ rows).astype(np.float64, copy=False)
-    return _Grams(weighted @ amounts.T, products, weighted.sum(), len(rows) if weights is None else weights.sum())
+    return _Grams(weighted @ coefficients.T, products, weighted.sum(), len(rows) if weights is None else weights.sum())

@@ -14,10 +14,12 @@ from shoalwork.kernels.simd.tiles import panels_of
 
 @dataclass(frozen=True)
 class Projection(Step):
-    """`(x - mean) @ matrix`."""
+    """Map each row to `(x - mean) @ matrix`."""
 
     mean: Array
+    """`(n_features,)`."""
     matrix: Array
+    """`(n_features, n_components)`."""
 
     is_linear = True
     is_batch_invariant = True
@@ -39,9 +41,11 @@ class Projection(Step):
 
 
 class _ScaledProduct(Step):
+    """A scaling and then a matrix product, fused in one kernel."""
+
     def __init__(self, scaling: Scaling, matrix: Array) -> None:
         self._scaling, self._matrix = scaling, matrix
-        self._is_huge = np.abs(matrix).max(initial=0) > np.finfo(np.float32).max  # it undoes subnormal rows
+        self._is_huge = np.abs(matrix).max(initial=0) > np.finfo(np.float32).max  # as when it rescales subnormal rows
         self._panels: dict[np.dtype[np.generic], Array] = {}
 
     def apply(self, rows: Array) -> Array:

@@ -19,10 +19,14 @@ MAX_COMPARED_CLUSTERS = 2048
 
 @dataclass(frozen=True)
 class ClusterDispersion(SizedByFields):
+    """Each cluster's centre, and sums of how far its rows lie from it."""
+
     centres: Array
+    """`(n_clusters, n_features)`: the points that distances are measured to."""
     means: Array
-    """The same as `centres`, unless a method chose those."""
+    """`(n_clusters, n_features)`: the same as `centres`, unless the clustering method chose those."""
     sums: Array
+    """`(n_clusters, 4)`: weighted sums, in the columns WEIGHT, SQUARED_DISTANCE, DISTANCE and CENTROID_SILHOUETTE."""
 
     @property
     def mass(self) -> Array:
@@ -30,6 +34,7 @@ class ClusterDispersion(SizedByFields):
 
     @property
     def radii(self) -> Array:
+        """`(n_clusters,)`: the mean distance from each cluster's rows to its centre."""
         return divide_or_zero(self.sums[:, DISTANCE], self.mass)
 
     @property
@@ -37,50 +42,60 @@ class ClusterDispersion(SizedByFields):
         return float(self.sums[:, SQUARED_DISTANCE].sum())
 
     def scores(self, n_rows: int) -> dict[str, float]:
-        """Those that are defined, for so many clustered `rows`."""
+        """Return the inertia and the Calinski-Harabasz, Davies-Bouldin and centroid silhouette scores.
+
+        `n_rows` counts the rows that are in a cluster. A score that is undefined is left out, and so are the last two
+        for over MAX_COMPARED_CLUSTERS clusters.
+        """
         occupied = np.flatnonzero(self.mass)
-        mass, means, radii, count = self.mass[occupied], self.means[occupied], self.radii[occupied], len(occupied)
-        scores = {"inertia": self.inertia} if count else {}
-        if count < 2:
+        mass, means, radii, n_occupied = self.mass[occupied], self.means[occupied], self.radii[occupied], len(occupied)
+        scores = {"inertia": self.inertia} if n_occupied else {}
+        if n_occupied < 2:
             return scores
         within = self.inertia - mass @ np.sum((means - self.centres[occupied]) ** 2, axis=1)
         between = mass @ np.sum((means - np.average(means, axis=0, weights=mass)) ** 2, axis=1)
-        if within > 0 and n_rows > count:
-            scores["calinski_harabasz"] = float(between * (n_rows - count) / (within * (count - 1)))
+        if within > 0 and n_rows > n_occupied:
+            scores["calinski_harabasz"] = float(between * (n_rows - n_occupied) / (within * (n_occupied - 1)))
         if len(self.mass) <= MAX_COMPARED_CLUSTERS:
-            gaps = np.sqrt(squared_distances(means, means))
-            scores["davies_bouldin"] = float(divide_or_zero(radii + radii[:, None], gaps).max(axis=1).mean())
+            centre_distances = np.sqrt(squared_distances(means, means))
+            scores["davies_bouldin"] = float(
+                divide_or_zero(radii + radii[:, None], centre_distances).max(axis=1).mean()
+            )
             scores["centroid_silhouette"] = float(self.sums[:, CENTROID_SILHOUETTE].sum() / mass.sum())
         return scores
 
 
 def cluster_dispersion(points: Blocks[Block], labels: Blocks[Array], n_clusters: int) -> ClusterDispersion:
-    """Two passes, for any labels; noise counts for nothing."""
-    pairs = points.zip(labels).map(_clustered)
-    sums = pairs.map(_sums, n_clusters).reduce(np.add)
+    """Measure each cluster's dispersion about its mean, in two passes. Noise, with negative labels, is ignored."""
+    parts = points.zip(labels).map(_zero_weight_for_noise)
+    sums = parts.map(_mass_and_sums, n_clusters).reduce(np.add)
     means, occupied = divide_or_zero(sums[:, 1:], sums[:, :1]), np.flatnonzero(sums[:, 0])
-    rivals = pack_centres(means[occupied]) if 1 < len(occupied) <= MAX_COMPARED_CLUSTERS else None
-    return ClusterDispersion(means, means, pairs.map(_spreads, means, rivals, occupied).reduce(np.add))
+    packed_means = pack_centres(means[occupied]) if 1 < len(occupied) <= MAX_COMPARED_CLUSTERS else None
+    return ClusterDispersion(means, means, parts.map(_dispersion_sums, means, packed_means, occupied).reduce(np.add))
 
 
-def _clustered(pair: tuple[Block, Array]) -> tuple[Array, Array, Array]:
+def _zero_weight_for_noise(pair: tuple[Block, Array]) -> tuple[Array, Array, Array]:
     block, labels = pair
     return block.values, block.weights_or_ones() * (labels >= 0), np.maximum(labels, 0)
 
 
-def _sums(part: tuple[Array, Array, Array], n_clusters: int) -> Array:
+def _mass_and_sums(part: tuple[Array, Array, Array], n_clusters: int) -> Array:
     rows, weights, labels = part
-    count = max(n_clusters, 1)
-    return np.column_stack((np.bincount(labels, weights, count), group_sums(rows, weights, labels, count)))[:n_clusters]
+    n_groups = max(n_clusters, 1)
+    return np.column_stack((np.bincount(labels, weights, n_groups), group_sums(rows, weights, labels, n_groups)))[
+        :n_clusters
+    ]
 
 
-def _spreads(part: tuple[Array, Array, Array], means: Array, rivals: PackedCentres | None, occupied: Array) -> Array:
+def _dispersion_sums(
+    part: tuple[Array, Array, Array], means: Array, packed_means: PackedCentres | None, occupied: Array
+) -> Array:
     rows, weights, labels = part
     if not len(means):
         return np.zeros((0, 4))
     offsets = rows - means.take(labels, axis=0)
-    own, margins = np.einsum("ij,ij->i", offsets, offsets), np.zeros(len(rows))
-    if rivals:
-        nearest = assign(rows, rivals)
-        margins = np.where(occupied.take(nearest.labels) == labels, nearest.margins, nearest.distances - own)
-    return add_dispersion_sums(labels, weights, own, margins, np.zeros((len(means), 4)))
+    own_distances, margins = np.einsum("ij,ij->i", offsets, offsets), np.zeros(len(rows))
+    if packed_means:
+        nearest = assign(rows, packed_means)
+        margins = np.where(occupied.take(nearest.labels) == labels, nearest.margins, nearest.distances - own_distances)
+    return add_dispersion_sums(labels, weights, own_distances, margins, np.zeros((len(means), 4)))

@@ -17,101 +17,145 @@ from shoalwork.kernels.arrays import Array
 
 _KERNEL_KINDS = {"cosine": pairwise_sums.COSINE, "haversine": pairwise_sums.GREAT_CIRCLE}
 _MOST_SUMS = 2**19
-_MOST_QUERY_VALUES = 2**21
+_MAX_QUERY_VALUES = 2**21
 # The sample is also what each row is compared with, which at most doubles the error of a plain mean.
-_INTERVAL_ERRORS = 1.96 * 2
+_MARGIN_STANDARD_ERRORS = 1.96 * 2
 
 
 class _Members(NamedTuple):
-    """A block's points in order of their clusters."""
+    """A block's points, sorted by cluster."""
 
     points: Array
+    """`(n_rows, n_features)`."""
     weights: Array
+    """`(n_rows,)`."""
     clusters: Array
+    """`(n_rows,)`, in rising order."""
     positions: Array
+    """`(n_rows,)`: each point's position in the table."""
 
 
 @dataclass(frozen=True)
 class Silhouettes:
+    """Silhouette coefficients, estimated from a sample."""
+
     values: Array
+    """`(n_sampled,)`: each sampled row's silhouette."""
     by_cluster: Array
+    """`(n_clusters,)`: each cluster's weighted mean; NaN if none of its rows was sampled."""
     mean: float
+    """The weighted mean over all clusters."""
     margin: float
-    """Half the width of a 95% confidence interval."""
+    """Half the width of a 95% confidence interval for `mean`."""
 
 
 def silhouettes_in_parts(
     points: Blocks[Block], labels: Blocks[Array], n_features: int, n_clusters: int, metric: Metric
 ) -> Iterator[tuple[Array, Array]]:
-    """The positions and silhouettes of the rows, a pass for each few thousand. Labels run from 0, with none missing."""
-    members = points.zip(labels).map(_by_cluster).persist_if_fits(8 * n_features + 20)
-    mass = members.map(_mass, n_clusters).reduce(np.add)
-    size = max(64, min(_MOST_SUMS // n_clusters, _MOST_QUERY_VALUES // n_features))
-    for first in range(0, points.n_rows, size):
-        parts = members.zip(members.from_values(points.starts)).map(_between, first, first + size).collect()
+    """Yield the exact silhouettes in batches, as `(positions, silhouettes)`. Each batch takes one pass.
+
+    `points` are embedded by `metric`. The labels run from 0 to `n_clusters - 1`, with no noise.
+    """
+    members = points.zip(labels).map(_sort_by_cluster).persist_if_fits(8 * n_features + 20)
+    mass = members.map(_cluster_mass, n_clusters).reduce(np.add)
+    batch_size = max(64, min(_MOST_SUMS // n_clusters, _MAX_QUERY_VALUES // n_features))
+    for first in range(0, points.n_rows, batch_size):
+        parts = members.zip(members.from_values(points.starts)).map(_slice_members, first, first + batch_size).collect()
         queries = _Members(*map(np.concatenate, zip(*parts, strict=True)))
         with serial_blas():
-            sums = members.zip(members.broadcast(queries.points)).map(_sums, n_clusters, metric).reduce(np.add)
+            sums = members.zip(members.broadcast(queries.points)).map(_distance_sums, n_clusters, metric).reduce(np.add)
         sums[np.arange(len(sums)), queries.clusters] -= queries.weights * metric.self_distances(queries.points)
         yield queries.positions, silhouettes_from(sums, queries.clusters, queries.weights, mass)
 
 
 def silhouettes_from(sums: Array, clusters: Array, weights: Array, mass: Array) -> Array:
-    """From each row's weighted sums of distances to each cluster. A row alone in its cluster scores 0."""
-    own = np.arange(len(sums)), clusters
-    others = mass[clusters] - weights
-    inside = divide_or_zero(sums[own], others)
+    """Compute silhouettes from sums of distances. A row that is alone in its cluster scores 0.
+
+    Parameters
+    ----------
+    sums : (n_rows, n_clusters) float
+        The weighted sum of each row's distances to each cluster's rows.
+    clusters : (n_rows,) int
+    weights : (n_rows,) float
+    mass : (n_clusters,) float
+
+    Returns
+    -------
+    (n_rows,) float64
+    """
+    own_cluster = np.arange(len(sums)), clusters
+    other_mass = mass[clusters] - weights
+    intra_distances = divide_or_zero(sums[own_cluster], other_mass)
     means = np.divide(sums, mass, out=np.full(sums.shape, np.inf), where=mass > 0)
-    means[own] = np.inf
-    outside = means.min(axis=1)
+    means[own_cluster] = np.inf
+    inter_distances = means.min(axis=1)
     with np.errstate(invalid="ignore"):
-        return np.nan_to_num(np.where(others > 1e-9 * weights, (outside - inside) / np.maximum(inside, outside), 0.0))
+        return np.nan_to_num(
+            np.where(
+                other_mass > 1e-9 * weights,
+                (inter_distances - intra_distances) / np.maximum(intra_distances, inter_distances),
+                0.0,
+            )
+        )
 
 
 def estimate_silhouettes(
-    points: Array, labels: Array, weights: Array, unsampled: Array, metric: Metric
+    points: Array, labels: Array, weights: Array, unsampled_fractions: Array, metric: Metric
 ) -> Silhouettes | None:
-    """From rows that each stand for `weights`. `unsampled` is the share of each cluster that was not drawn.
+    """Estimate a table's silhouettes from a stratified sample. Return None if it has fewer than two clusters.
 
-    None with fewer than two clusters, where the silhouette is undefined.
+    Parameters
+    ----------
+    points : (n_sampled, n_features) float
+    labels : (n_sampled,) int
+    weights : (n_sampled,) float
+        The weight in the table that each row stands for.
+    unsampled_fractions : (n_clusters,) float
+        The fraction of each cluster that was not drawn, for the finite population correction.
     """
-    count = len(unsampled)
-    sizes, mass = np.bincount(labels, minlength=count), np.bincount(labels, weights, count)
+    n_clusters = len(unsampled_fractions)
+    sizes, mass = np.bincount(labels, minlength=n_clusters), np.bincount(labels, weights, n_clusters)
     if np.count_nonzero(sizes) < 2:
         return None
     blocks, values = from_numpy(points, weights, n_blocks=min(8, len(points) // 256)), np.empty(len(points))
-    parts = blocks.from_values(np.split(labels, blocks.starts[1:]))
-    for positions, found in silhouettes_in_parts(blocks, parts, points.shape[1], count, metric):
-        values[positions] = found
-    means = divide_or_zero(np.bincount(labels, weights * values, count), mass)
-    spreads = divide_or_zero(np.bincount(labels, weights * (values - means[labels]) ** 2, count), mass)
-    variance = (mass / mass.sum()) ** 2 @ (spreads * unsampled / np.maximum(sizes - 1, 1))
+    label_blocks = blocks.from_values(np.split(labels, blocks.starts[1:]))
+    for positions, batch_values in silhouettes_in_parts(blocks, label_blocks, points.shape[1], n_clusters, metric):
+        values[positions] = batch_values
+    means = divide_or_zero(np.bincount(labels, weights * values, n_clusters), mass)
+    cluster_variances = divide_or_zero(np.bincount(labels, weights * (values - means[labels]) ** 2, n_clusters), mass)
+    variance = (mass / mass.sum()) ** 2 @ (cluster_variances * unsampled_fractions / np.maximum(sizes - 1, 1))
     overall = float(np.average(means, weights=mass))
-    return Silhouettes(values, np.where(sizes > 0, means, np.nan), overall, _INTERVAL_ERRORS * float(np.sqrt(variance)))
+    return Silhouettes(
+        values, np.where(sizes > 0, means, np.nan), overall, _MARGIN_STANDARD_ERRORS * float(np.sqrt(variance))
+    )
 
 
 def add_sums(queries: Array, targets: Array, weights: Array, groups: Array, metric: Metric, sums: Array) -> None:
+    """Add to `sums[query, group]` the weighted sum of the query's distances, by `metric`, to that group's targets.
+
+    The shapes are as for `pairwise_sums.add_distance_sums`, and `groups` must be in rising order.
+    """
     kind = _KERNEL_KINDS.get(metric.name, pairwise_sums.EUCLIDEAN if metric.power == 2 else pairwise_sums.MINKOWSKI)
     pairwise_sums.add_distance_sums(queries, targets, weights, groups, kind, metric.power, sums)
 
 
-def _by_cluster(pair: tuple[Block, Array]) -> _Members:
+def _sort_by_cluster(pair: tuple[Block, Array]) -> _Members:
     block, order = pair[0], np.argsort(pair[1], kind="stable")
     return _Members(
         block.values[order], block.weights_or_ones()[order], pair[1][order].astype(np.intp), block.start + order
     )
 
 
-def _mass(members: _Members, n_clusters: int) -> Array:
+def _cluster_mass(members: _Members, n_clusters: int) -> Array:
     return np.bincount(members.clusters, members.weights, n_clusters).astype(np.float64)
 
 
-def _between(pair: tuple[_Members, int], first: int, stop: int) -> _Members:
+def _slice_members(pair: tuple[_Members, int], first: int, stop: int) -> _Members:
     members, start = pair
     return _Members(*(field[max(first - start, 0) : max(stop - start, 0)] for field in members))
 
 
-def _sums(pair: tuple[_Members, Array], n_clusters: int, metric: Metric) -> Array:
+def _distance_sums(pair: tuple[_Members, Array], n_clusters: int, metric: Metric) -> Array:
     members, queries = pair
     sums = np.zeros((len(queries), n_clusters))
     if len(members.points):

@@ -1,4 +1,4 @@
-"""Taming columns in which a few wild rows hold most of the variance."""
+"""The asinh transform, for heavy-tailed columns in which a few outliers hold most of the variance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from shoalwork.algorithms.stats.column_stats import ColumnStats, column_stats, divide_or_zero
-from shoalwork.algorithms.stats.quantiles import quantiles, values_at
+from shoalwork.algorithms.stats.quantiles import quantiles, values_at_ranks
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
 
-_FEW_ROWS = 0.01
-_MOST_VARIANCE = 0.5
-_FEW_VALUES = 20
+_TAIL_FRACTION = 0.01
+_MAX_TAIL_VARIANCE_RATIO = 0.5
+_MAX_DISCRETE_VALUES = 20
 
 
 @dataclass(frozen=True)
@@ -21,50 +21,61 @@ class AsinhTransform(Step):
     """Replace `columns` by `asinh((x - centre) / spread)`: linear near the centre and logarithmic far from it."""
 
     columns: Array
+    """`(n_transformed,)`: the indices of the columns to transform."""
     centre: Array
+    """`(n_transformed,)`: their medians."""
     spread: Array
+    """`(n_transformed,)`: the medians of their non-zero absolute deviations from `centre`."""
 
     is_batch_invariant = True
 
     def apply(self, rows: Array) -> Array:
         result = rows.copy(order="K")
         for column, centre, spread in zip(self.columns, self.centre, self.spread, strict=True):
-            moved = np.subtract(rows[:, column], centre, dtype=np.float64)
-            moved /= spread
-            result[:, column] = np.arcsinh(moved, out=moved)
+            standardized = np.subtract(rows[:, column], centre, dtype=np.float64)
+            standardized /= spread
+            result[:, column] = np.arcsinh(standardized, out=standardized)
         return result
 
 
 def asinh_among(steps: Sequence[Step]) -> AsinhTransform:
-    """The asinh transform among a model's steps, or else one of no columns."""
-    nothing = AsinhTransform(np.empty(0, np.intp), np.empty(0), np.empty(0))
-    return next((step for step in steps if isinstance(step, AsinhTransform)), nothing)
+    """Return the asinh transform among a model's steps, or else one that transforms no column."""
+    identity = AsinhTransform(np.empty(0, np.intp), np.empty(0), np.empty(0))
+    return next((step for step in steps if isinstance(step, AsinhTransform)), identity)
 
 
 def fit_asinh(blocks: Blocks[Block], stats: ColumnStats, eligible: Array) -> AsinhTransform | None:
-    """Compress those `eligible` columns in which 1% of the rows hold over half the variance, if there are any."""
-    # By Cauchy and Schwarz, that share is at most the root of 1% of the kurtosis, so most columns need no pass.
+    """Fit the transform to the columns in which 1% of the weight holds over half the variance; None if there are none.
+
+    `eligible`, `(n_features,)` bool, marks the columns to consider. One with 20 distinct values or fewer is left alone.
+    """
+    # By Cauchy-Schwarz, the tail holds at most sqrt(1% * kurtosis) of the variance, so most columns need no pass.
     kurtosis_root = divide_or_zero(stats.fourths_bound**2 * np.sqrt(stats.mass), stats.sum_squares)
-    suspects = np.flatnonzero(eligible & ~(kurtosis_root * _FEW_ROWS**0.5 <= _MOST_VARIANCE))
-    if not len(suspects):
+    candidates = np.flatnonzero(eligible & ~(kurtosis_root * _TAIL_FRACTION**0.5 <= _MAX_TAIL_VARIANCE_RATIO))
+    if not len(candidates):
         return None
-    own = blocks.map(_only, suspects).persist_if_fits(8 * len(suspects) + 8)
-    mean, mass = stats.mean[suspects], stats.mass[suspects]
-    cut = values_at(own.then(_Deviations(mean)), mass, (1 - _FEW_ROWS) * mass[None])[0]
-    excess, distinct = own.map(_tails, mean, cut).reduce(_merge_tails)
-    varied = np.array([len(values) > _FEW_VALUES for values in distinct])
-    wild = np.flatnonzero(varied & (excess + _FEW_ROWS * mass * cut**2 > _MOST_VARIANCE * stats.sum_squares[suspects]))
-    if not len(wild):
+    selected = blocks.map(_select_columns, candidates).persist_if_fits(8 * len(candidates) + 8)
+    mean, mass = stats.mean[candidates], stats.mass[candidates]
+    threshold = values_at_ranks(selected.then(_AbsoluteDeviations(mean)), mass, (1 - _TAIL_FRACTION) * mass[None])[0]
+    excess, distinct = selected.map(_tail_stats, mean, threshold).reduce(_merge_tail_stats)
+    is_continuous = np.array([len(values) > _MAX_DISCRETE_VALUES for values in distinct])
+    heavy_tailed = np.flatnonzero(
+        is_continuous
+        & (excess + _TAIL_FRACTION * mass * threshold**2 > _MAX_TAIL_VARIANCE_RATIO * stats.sum_squares[candidates])
+    )
+    if not len(heavy_tailed):
         return None
-    own = own.map(_only, wild)
-    centre = quantiles(own, mass[wild], [0.5], stats.mean_weight)[0]
-    nonzero = own.then(_Deviations(centre, nonzero=True))
+    selected = selected.map(_select_columns, heavy_tailed)
+    centre = quantiles(selected, mass[heavy_tailed], [0.5], stats.mean_weight)[0]
+    nonzero = selected.then(_AbsoluteDeviations(centre, nonzero=True))
     spread = quantiles(nonzero, column_stats(nonzero).mass, [0.5], stats.mean_weight)[0]
-    return AsinhTransform(suspects[wild], centre, spread)
+    return AsinhTransform(candidates[heavy_tailed], centre, spread)
 
 
 @dataclass(frozen=True)
-class _Deviations(Step):
+class _AbsoluteDeviations(Step):
+    """`abs(x - centre)`. With `nonzero`, zeros become NaN, which quantiles skip."""
+
     centre: Array
     nonzero: bool = False
 
@@ -73,24 +84,28 @@ class _Deviations(Step):
         return np.where(deviations > 0, deviations, np.nan) if self.nonzero else deviations
 
 
-def _only(block: Block, columns: Array) -> Block:
+def _select_columns(block: Block, columns: Array) -> Block:
     return Block(block.stored.T[columns].T, block.start, block.weights).with_positive_weight()
 
 
-def _tails(block: Block, mean: Array, cut: Array) -> tuple[Array, list[Array]]:
-    """How far the squared deviations exceed `cut` squared, and enough distinct values to tell if they are few."""
+def _tail_stats(block: Block, mean: Array, threshold: Array) -> tuple[Array, list[Array]]:
+    """Return each column's weighted sum of `max((x - mean) ** 2 - threshold ** 2, 0)`, and its `_capped_distinct`."""
     weights = block.weights_or_ones()
-    excess = np.sum([weights[span] @ np.fmax((rows - mean) ** 2 - cut**2, 0) for span, rows in block.chunks()], axis=0)
+    excess = np.sum(
+        [weights[row_slice] @ np.fmax((chunk - mean) ** 2 - threshold**2, 0) for row_slice, chunk in block.chunks()],
+        axis=0,
+    )
     distinct = []
     for values in block.stored.T:
-        some = _some_distinct(values[:1024])
-        distinct.append(some if len(some) > _FEW_VALUES else _some_distinct(values))
+        head_distinct = _capped_distinct(values[:1024])
+        distinct.append(head_distinct if len(head_distinct) > _MAX_DISCRETE_VALUES else _capped_distinct(values))
     return excess, distinct
 
 
-def _merge_tails(left: tuple[Array, list[Array]], right: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
-    return left[0] + right[0], [_some_distinct(np.concatenate(pair)) for pair in zip(left[1], right[1], strict=True)]
+def _merge_tail_stats(left: tuple[Array, list[Array]], right: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+    return left[0] + right[0], [_capped_distinct(np.concatenate(pair)) for pair in zip(left[1], right[1], strict=True)]
 
 
-def _some_distinct(values: Array) -> Array:
-    return np.unique(values[values == values])[: _FEW_VALUES + 1]
+def _capped_distinct(values: Array) -> Array:
+    """Return just enough distinct values to tell whether there are over _MAX_DISCRETE_VALUES."""
+    return np.unique(values[values == values])[: _MAX_DISCRETE_VALUES + 1]

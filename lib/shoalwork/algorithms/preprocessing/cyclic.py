@@ -10,10 +10,15 @@ from shoalwork.kernels.arrays import Array, empty_in_layout
 
 @dataclass(frozen=True)
 class CyclicEncoding(Step):
-    """Replace each of `columns` by its cosine and append its sine, on a circle as long as its period."""
+    """Map periodic columns to points on a circle whose circumference is the period.
+
+    Each of `columns` is replaced by `radius * cos(angle)`, and `radius * sin(angle)` is appended after all features.
+    """
 
     columns: Array
+    """`(n_cyclic,)`: the indices of the periodic columns."""
     periods: Array
+    """`(n_cyclic,)`: their periods, in their own units."""
 
     is_batch_invariant = True
 
@@ -29,19 +34,19 @@ class CyclicEncoding(Step):
         return result
 
     def coordinates(self, rows: Array) -> Array:
-        """The cosines of `columns`, and then their sines."""
+        """Return the cosines of `columns` and then their sines, as an array of shape `(n_rows, 2 * n_cyclic)`."""
         # The remainder first, so that 24 o'clock is exactly midnight.
         angles = np.mod(rows[:, self.columns], self.periods) / self.radii
         return np.hstack((np.cos(angles), np.sin(angles)))
 
     def positions(self, coordinates: Array) -> Array:
-        """The direction of each point in its column's own units, within half a period of zero."""
+        """Invert `coordinates`: return each point's angle in its column's units, within half a period of zero."""
         cosines, sines = np.split(coordinates, 2, axis=-1)
         return np.asarray(np.arctan2(sines, cosines) * self.radii)
 
 
 def cyclic_encoding_of(periods: Array) -> CyclicEncoding | None:
-    """`periods` has each column's, and 0 for one that lies on a line."""
+    """Make the encoding for `periods`, `(n_features,)`, with 0 for a column that is not periodic; None if all are 0."""
     return (
         CyclicEncoding(columns, periods[columns].astype(np.float64))
         if len(columns := np.flatnonzero(periods))

@@ -11,7 +11,7 @@ from shoalwork.kernels.norms import NORMS, normalize_rows
 
 @dataclass(frozen=True)
 class Normalization(Step):
-    """Divide each row by its `l1`, `l2` or `max` norm. A row of zeros stays."""
+    """Divide each row by its `l1`, `l2` or `max` norm. A row of zeros is left as it is."""
 
     norm: str
 
@@ -24,21 +24,23 @@ class Normalization(Step):
 
 @dataclass(frozen=True)
 class Binarization(Step):
-    """One above `threshold` and zero up to it. A gap stays."""
+    """Map values over `threshold` to one, and the others to zero. NaN stays NaN."""
 
     threshold: float
 
     is_batch_invariant = True
 
     def apply(self, rows: Array) -> Array:
-        ones: Array = np.greater(rows, self.threshold).astype(rows.dtype)
-        if (gaps := np.isnan(rows)).any():
-            ones[gaps] = np.nan
-        return ones
+        binary: Array = np.greater(rows, self.threshold).astype(rows.dtype)
+        if (is_missing := np.isnan(rows)).any():
+            binary[is_missing] = np.nan
+        return binary
 
 
 @dataclass(frozen=True)
 class Clipping(Step):
+    """Clip every value to the range from `low` to `high`."""
+
     low: float
     high: float
 

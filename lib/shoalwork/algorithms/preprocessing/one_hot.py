@@ -1,4 +1,4 @@
-"""One column's categories, and the dummy column that each of its values sets."""
+"""One-hot encoding of a column: its categories, and the dummy column that each of them sets."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -11,33 +11,41 @@ import pandas as pd
 from shoalwork.kernels.arrays import Array
 
 NO_DUMMY, UNKNOWN = -1, -2
-POOLED = "infrequent_sklearn"
+_INFREQUENT_LABEL = "infrequent_sklearn"
 
 
 @dataclass(frozen=True)
 class Dummies:
+    """The dummy columns of one categorical column.
+
+    Each frequent category has a slot, and the infrequent ones share a last slot. Each slot but `dropped` has a dummy.
+    """
+
     categories: Array
+    """`(n_categories,)`."""
     infrequent: Array
-    """Which categories share the last slot."""
+    """`(n_categories,)` bool: the categories that share the last slot."""
     dropped: int | None = None
-    """A slot that has no dummy."""
+    """The slot that has no dummy, if any."""
 
     @cached_property
     def slots(self) -> Array:
-        """Each category's slot."""
+        """`(n_categories,)`: each category's slot."""
         return np.where(self.infrequent, np.count_nonzero(~self.infrequent), np.cumsum(~self.infrequent) - 1)
 
     @cached_property
     def labels(self) -> list[Any]:
-        """What each slot stands for."""
-        return [*self.categories[~self.infrequent], *[POOLED] * bool(self.infrequent.any())]
+        """Each slot's category, or scikit-learn's label for the infrequent ones."""
+        return [*self.categories[~self.infrequent], *[_INFREQUENT_LABEL] * bool(self.infrequent.any())]
 
     @property
     def kept_slots(self) -> list[int]:
+        """Each dummy's slot."""
         return [slot for slot in range(len(self.labels)) if slot != self.dropped]
 
     @cached_property
     def dummy_of(self) -> dict[Any, int]:
+        """The index of each category's dummy, or NO_DUMMY. The keys come from `category_key`."""
         dummies = dict(zip(self.kept_slots, range(len(self.labels)), strict=False))
         return {
             key_of(value): dummies.get(slot, NO_DUMMY) for value, slot in zip(self.categories, self.slots, strict=True)
@@ -45,31 +53,40 @@ class Dummies:
 
     @property
     def pooled_dummy(self) -> int:
+        """The index of the dummy that the infrequent categories share, or NO_DUMMY."""
         return self.dummy_of[key_of(self.categories[self.infrequent][0])] if self.infrequent.any() else NO_DUMMY
 
 
 def key_of(value: Any) -> Any:
-    """Every NaN becomes one object, which a dictionary can find."""
+    """Return a dictionary key for `value`. Every missing value but None becomes the one object `np.nan`."""
     return np.nan if value is not None and pd.isna(value) is True else value
 
 
 def factorized(column: Any) -> tuple[Array, list[Any]]:
-    """Each cell's position among the distinct values, and those. None and NaN stay apart, as in scikit-learn."""
+    """Encode a column as integer codes, `(n_rows,)`, and the list of distinct values that they index.
+
+    None and NaN are separate values, as in scikit-learn.
+    """
     try:
         codes, distinct = pd.factorize(column)
     except TypeError as error:
         raise TypeError(f"Each column's argument must be uniformly strings or numbers. Got {error}") from None
     values = distinct.tolist()
-    if (gaps := codes < 0).any():
-        cells = np.asarray(column[gaps])
-        nones = np.array([cell is None for cell in cells]) if cells.dtype == object else np.zeros(len(cells), bool)
-        kinds, codes[gaps] = np.unique(nones, return_inverse=True)
-        codes[gaps] += len(values)
-        values += [None if kind else np.nan for kind in kinds]
+    if (is_missing := codes < 0).any():
+        missing_cells = np.asarray(column[is_missing])
+        is_none = (
+            np.array([cell is None for cell in missing_cells])
+            if missing_cells.dtype == object
+            else np.zeros(len(missing_cells), bool)
+        )
+        none_flags, codes[is_missing] = np.unique(is_none, return_inverse=True)
+        codes[is_missing] += len(values)
+        values += [None if flag else np.nan for flag in none_flags]
     return codes, values
 
 
 def count_cells(column: Any) -> Counter[Any]:
+    """Count how often each distinct value occurs in a column."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":  # sorting numbers beats hashing them
         distinct, counts = np.unique(np.asarray(column), return_counts=True)
         return Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
@@ -78,19 +95,23 @@ def count_cells(column: Any) -> Counter[Any]:
 
 
 def in_order(values: Any, dtype: Any) -> Array:
-    """Sorted, with None and then NaN last."""
+    """Return the distinct `values` as a sorted array, with None and then NaN last."""
     keys = {key_of(value) for value in values}
-    gaps = [gap for gap in (None, np.nan) if gap in keys]
+    missing_keys = [missing_key for missing_key in (None, np.nan) if missing_key in keys]
     try:
-        ordered = sorted(keys - set(gaps)) + gaps
+        ordered = sorted(keys - set(missing_keys)) + missing_keys
     except TypeError:
-        kinds = sorted({type(key).__name__ for key in keys})
-        raise TypeError(f"Each column's argument must be uniformly strings or numbers. Got {kinds}") from None
-    return np.array(ordered, object if dtype.kind in "biu" and gaps else dtype)
+        type_names = sorted({type(key).__name__ for key in keys})
+        raise TypeError(f"Each column's argument must be uniformly strings or numbers. Got {type_names}") from None
+    return np.array(ordered, object if dtype.kind in "biu" and missing_keys else dtype)
 
 
-def infrequent_among(counts: Array, fewest: float, most_categories: int | None) -> Array:
-    infrequent: Array = counts < fewest
-    if most_categories is not None and np.count_nonzero(~infrequent) >= most_categories:
-        infrequent[np.argsort(counts, kind="stable")[: len(counts) - most_categories + 1]] = True
+def infrequent_among(counts: Array, min_frequency: float, max_categories: int | None) -> Array:
+    """Mark the categories whose count is under `min_frequency`, and the rarest others beyond `max_categories`.
+
+    As in scikit-learn, the infrequent categories together count as one towards `max_categories`.
+    """
+    infrequent: Array = counts < min_frequency
+    if max_categories is not None and np.count_nonzero(~infrequent) >= max_categories:
+        infrequent[np.argsort(counts, kind="stable")[: len(counts) - max_categories + 1]] = True
     return infrequent

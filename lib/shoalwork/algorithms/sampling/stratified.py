@@ -12,66 +12,93 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.sampling import draw_rows
 
 MAX_SAMPLED_CLUSTERS = 2048
-_MOST_VALUES = 2**22
-_MOST_WHOLE_ROWS, _USUAL_ROWS = 50_000, 30_000
-_FEWEST_PER_CLUSTER = 10
+_MAX_VALUES = 2**22
+_MAX_UNSAMPLED_ROWS, _TARGET_ROWS = 50_000, 30_000
+_MIN_ROWS_PER_CLUSTER = 10
 
 
 @dataclass(frozen=True)
 class StratifiedSample(SizedByFields):
+    """Rows drawn at a separate rate from each cluster and from the noise."""
+
     raw: Array
+    """`(n_rows, n_features)`: the rows before any step."""
     labels: Array
+    """`(n_rows,)`: each row's cluster, or -1 for noise."""
     weights: Array
-    """Each row's own weight."""
+    """`(n_rows,)`: each row's weight in the table."""
     probabilities: Array
-    """Each row's chance of being drawn; over 1 if that was certain."""
+    """`(n_rows,)`: each row's probability of being drawn. It is not clipped, so 1 or more means certain."""
     priorities: Array
-    """Uniform from 0 to `chances`, and under 1."""
+    """`(n_rows,)`: the random numbers that drew the rows, uniform from 0 to `min(probabilities, 1)`."""
 
     @property
     def importance_weights(self) -> Array:
+        """`(n_rows,)`: the weight in the table that each row stands for."""
         return np.asarray(self.weights / np.minimum(self.probabilities, 1))
 
     def merge(self, other: StratifiedSample) -> StratifiedSample:
+        """Concatenate two samples."""
         return merge_fields(self, other, lambda *pair: np.concatenate(pair))
 
-    def thinned(self, most: int) -> Array:
-        """The indexes of about `most` of the rows, shared fairly among the clusters."""
-        groups, fair = self.labels + 1, self.importance_weights
+    def thinned(self, target_rows: int) -> Array:
+        """Return the indices of a smaller stratified sample, of about `target_rows` rows."""
+        groups, importance_weights = self.labels + 1, self.importance_weights
         sizes = np.bincount(groups)
-        wanted = _shared_out(sizes, np.bincount(groups, fair), most, _FEWEST_PER_CLUSTER // 2)
+        allocation = _allocate_rows(
+            sizes, np.bincount(groups, importance_weights), target_rows, _MIN_ROWS_PER_CLUSTER // 2
+        )
         return np.flatnonzero(
-            self.priorities / np.minimum(self.probabilities, 1) < divide_or_zero(wanted, sizes)[groups]
+            self.priorities / np.minimum(self.probabilities, 1) < divide_or_zero(allocation, sizes)[groups]
         )
 
 
 def sampling_rates(mass: Array, noise_mass: float, n_rows: int, n_features: int) -> Array:
-    """The chance per unit of weight for each cluster, and last for the noise. Tiny ones may get none."""
+    """Choose each cluster's probability of sampling a row, per unit of the row's weight.
+
+    A small table is taken in full. Of a large one, only the MAX_SAMPLED_CLUSTERS heaviest clusters and the noise are
+    sampled.
+
+    Parameters
+    ----------
+    mass : (n_clusters,) float
+
+    Returns
+    -------
+    (n_clusters + 1,) float64
+        The last rate is for the noise.
+    """
     masses = np.append(mass, noise_mass)
-    if n_rows <= min(_MOST_WHOLE_ROWS, _MOST_VALUES // n_features):
+    if n_rows <= min(_MAX_UNSAMPLED_ROWS, _MAX_VALUES // n_features):
         return np.where(masses > 0, 1e9 * n_rows / (masses.sum() or 1.0), 0.0)
     rates, mean_weight = np.zeros(len(masses)), masses.sum() / n_rows
-    sample = np.append(np.argsort(-mass, kind="stable")[:MAX_SAMPLED_CLUSTERS], -1)
-    wanted = _shared_out(
-        masses[sample] / mean_weight, masses[sample], min(_USUAL_ROWS, _MOST_VALUES // n_features), _FEWEST_PER_CLUSTER
+    sampled_groups = np.append(np.argsort(-mass, kind="stable")[:MAX_SAMPLED_CLUSTERS], -1)
+    allocation = _allocate_rows(
+        masses[sampled_groups] / mean_weight,
+        masses[sampled_groups],
+        min(_TARGET_ROWS, _MAX_VALUES // n_features),
+        _MIN_ROWS_PER_CLUSTER,
     )
-    rates[sample] = divide_or_zero(wanted, masses[sample])
+    rates[sampled_groups] = divide_or_zero(allocation, masses[sampled_groups])
     return rates
 
 
 def draw_stratified(raw: Block, labels: Array, rates: Array, key: int) -> tuple[Array, StratifiedSample]:
-    """The indexes of the block's rows that are drawn, and those rows."""
-    picks, chances, priorities = draw_rows(rates.take(labels), raw.weights, 0.0, 1.0, 1.0, key, raw.start)
-    picked = raw.take(picks)
-    luck = priorities * chances
-    return picks, StratifiedSample(
-        np.ascontiguousarray(picked.stored), labels[picks], picked.weights_or_ones(), chances, luck
+    """Sample one block at the `rates` from `sampling_rates`. Return the drawn rows' indices in it, and the sample."""
+    indices, probabilities, priorities = draw_rows(rates.take(labels), raw.weights, 0.0, 1.0, 1.0, key, raw.start)
+    drawn = raw.take(indices)
+    uniforms = priorities * probabilities
+    return indices, StratifiedSample(
+        np.ascontiguousarray(drawn.stored), labels[indices], drawn.weights_or_ones(), probabilities, uniforms
     )
 
 
-def _shared_out(sizes: Array, mass: Array, total: int, fewest: int) -> Array:
-    """How many rows to take of each cluster: an equal number, unless its mass entitles it to more."""
-    rising = np.sort(sizes)
-    quotas = (0.7 * total - (np.cumsum(rising) - rising)) / np.arange(len(rising), 0, -1)
-    equal = max(quotas[quotas < rising][0], fewest) if (quotas < rising).any() else rising[-1]
-    return np.asarray(np.maximum(equal, 0.5 * total * mass / mass.sum()))
+def _allocate_rows(sizes: Array, mass: Array, target_rows: int, min_rows: int) -> Array:
+    """Choose how many rows to take from each cluster: an equal quota, unless its mass entitles it to more.
+
+    A cluster's allocation may exceed its size.
+    """
+    sorted_sizes = np.sort(sizes)
+    quotas = (0.7 * target_rows - (np.cumsum(sorted_sizes) - sorted_sizes)) / np.arange(len(sorted_sizes), 0, -1)
+    equal_quota = max(quotas[quotas < sorted_sizes][0], min_rows) if (quotas < sorted_sizes).any() else sorted_sizes[-1]
+    return np.asarray(np.maximum(equal_quota, 0.5 * target_rows * mass / mass.sum()))

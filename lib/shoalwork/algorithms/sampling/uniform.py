@@ -14,33 +14,44 @@ from shoalwork.kernels.sampling import bernoulli_rows
 
 @dataclass(frozen=True)
 class UniformSample(SizedByFields):
+    """Rows drawn without replacement, each with the same probability whatever its positive weight."""
+
     rows: Array
+    """`(n_rows, n_features)`."""
     weights: Array
+    """`(n_rows,)`: each row's weight in the table."""
     positions: Array
+    """`(n_rows,)`: each row's position in the table."""
     priorities: Array
+    """`(n_rows,)`: uniform random numbers. The sample consists of the table's rows with the lowest."""
 
-    def take(self, picks: Array) -> UniformSample:
-        return UniformSample(*(field[picks] for field in vars(self).values()))
+    def take(self, indices: Array) -> UniformSample:
+        """Return the sample of the rows at `indices`."""
+        return UniformSample(*(field[indices] for field in vars(self).values()))
 
 
-def uniform_sample(blocks: Blocks[Block], count: int, seed: int, n_rows: int | None = None) -> UniformSample:
-    """`count` of the `usable` rows that have weight, or all if there are fewer, in table order."""
-    chance = (count + 6 * math.sqrt(count) + 10) / (n_rows or blocks.n_rows)
+def uniform_sample(blocks: Blocks[Block], size: int, seed: int, n_rows: int | None = None) -> UniformSample:
+    """Draw `size` of the rows whose weight is over zero, or all if there are fewer. They stay in table order.
+
+    `n_rows` is the number of such rows, if known. It can save passes, and does not change the sample.
+    """
+    probability = (size + 6 * math.sqrt(size) + 10) / (n_rows or blocks.n_rows)
     while True:
-        parts = blocks.map(_draw, chance, random_key(seed)).collect()
+        parts = blocks.map(_draw_from_block, probability, random_key(seed)).collect()
         sample = UniformSample(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
-        if len(sample.priorities) > count:
-            return sample.take(np.sort(np.argpartition(sample.priorities, count)[:count]))
-        if chance >= 1 or len(sample.priorities) == count:
+        if len(sample.priorities) > size:
+            return sample.take(np.sort(np.argpartition(sample.priorities, size)[:size]))
+        if probability >= 1 or len(sample.priorities) == size:
             return sample
-        chance *= 4
+        probability *= 4
 
 
 def random_key(seed: int) -> int:
+    """Derive from a seed the key that the sampling kernels take."""
     return int(np.random.default_rng(seed).integers(2**63))
 
 
-def _draw(block: Block, chance: float, key: int) -> UniformSample:
-    picks, priorities = bernoulli_rows(len(block), block.weights, chance, key, block.start)
-    picked = block.take(picks)
-    return UniformSample(picked.values, picked.weights_or_ones(), block.start + picks, priorities)
+def _draw_from_block(block: Block, probability: float, key: int) -> UniformSample:
+    indices, priorities = bernoulli_rows(len(block), block.weights, probability, key, block.start)
+    drawn = block.take(indices)
+    return UniformSample(drawn.values, drawn.weights_or_ones(), block.start + indices, priorities)

@@ -1,4 +1,4 @@
-"""Finding the rows that repeat each other."""
+"""Finding duplicate rows."""
 
 import numpy as np
 
@@ -6,20 +6,20 @@ from shoalwork.kernels.arrays import Array
 
 
 def first_occurrences(rows: Array) -> Array:
-    """For each row, the position of the first row that equals it."""
-    firsts = np.arange(len(rows))
-    # Comparing whole rows is slow, and one column clears most rows of measured data.
-    _, values, counts = np.unique(rows[:, 0], return_inverse=True, return_counts=True)
-    suspects = np.flatnonzero(counts[values] > 1)
-    lines = np.add(rows[suspects], 0, order="C")  # adding zero makes -0.0 the same bytes as 0.0
-    keys = lines.view(f"V{lines.itemsize * lines.shape[1]}").ravel()
-    _, earliest, kinds = np.unique(keys, return_index=True, return_inverse=True)
-    firsts[suspects] = suspects[earliest][kinds]
-    return firsts
+    """Return the index of the first row that equals each row, as an array of shape `(n_rows,)`."""
+    first_indices = np.arange(len(rows))
+    # Comparing entire rows is slow, and in measured data one column is enough to show that most rows are unique.
+    _, value_codes, counts = np.unique(rows[:, 0], return_inverse=True, return_counts=True)
+    candidates = np.flatnonzero(counts[value_codes] > 1)
+    candidate_rows = np.add(rows[candidates], 0, order="C")  # adding zero makes -0.0 the same bytes as 0.0
+    keys = candidate_rows.view(f"V{candidate_rows.itemsize * candidate_rows.shape[1]}").ravel()
+    _, earliest, key_codes = np.unique(keys, return_index=True, return_inverse=True)
+    first_indices[candidates] = candidates[earliest][key_codes]
+    return first_indices
 
 
 def distinct_rows(rows: Array, weights: Array | None = None) -> tuple[Array, Array]:
-    """Each different row once, in order of appearance, with the weight of all its copies."""
-    firsts = first_occurrences(rows)
-    kept = firsts == np.arange(len(rows))
-    return rows[kept], np.bincount(firsts, weights, len(rows))[kept]
+    """Return the distinct rows in order of appearance, and for each the total weight of its copies."""
+    first_indices = first_occurrences(rows)
+    is_first = first_indices == np.arange(len(rows))
+    return rows[is_first], np.bincount(first_indices, weights, len(rows))[is_first]

@@ -18,51 +18,64 @@ _PILOT_ROWS = 15
 
 @dataclass(frozen=True)
 class Moments(SizedByFields):
+    """The weighted mean and scatter matrix of a set of rows."""
+
     n_rows: int
+    """The number of rows whose weight is over zero."""
     mass: float
+    """The sum of their weights."""
     mean: Array
+    """`(n_features,)`."""
     scatter: Array
+    """`(n_features, n_features)`: the weighted sum of the outer products of the centred rows."""
     epsilon: float
     """The relative rounding error of the products."""
 
     @property
     def covariance(self) -> Array:
-        """With the divisor `n - 1`, as in scikit-learn."""
+        """`(n_features, n_features)`: the sample covariance, with the divisor `n - 1` as in scikit-learn."""
         return self.scatter / (self.mass * max(self.n_rows - 1, 1) / self.n_rows)
 
     @property
     def sum_squares(self) -> Array:
+        """`(n_features,)`: each column's sum of squared deviations from its mean."""
         return np.diag(self.scatter)
 
     @np.errstate(over="ignore", invalid="ignore")
     def merge(self, other: Moments) -> Moments:
+        """Combine the moments of two disjoint sets of rows."""
         if not (self.mass and other.mass):
             return self if self.mass else other
-        mass, step = self.mass + other.mass, other.mean - self.mean
-        scatter = np.outer(step, step * (self.mass * other.mass / mass))
+        mass, mean_diff = self.mass + other.mass, other.mean - self.mean
+        scatter = np.outer(mean_diff, mean_diff * (self.mass * other.mass / mass))
         scatter += self.scatter
         scatter += other.scatter
-        mean = self.mean + step * (other.mass / mass)
+        mean = self.mean + mean_diff * (other.mass / mass)
         return Moments(self.n_rows + other.n_rows, mass, mean, scatter, max(self.epsilon, other.epsilon))
 
 
 def moments(blocks: Blocks[Block], n_features: int, dtype: Any = None) -> Moments:
-    """Multiply in `dtype`, by default the rows' own. Tiles are always added up in float64."""
-    return blocks.map(_moments_of, dtype).reduce(Moments.merge, part_bytes=8 * n_features**2)
+    """Compute the mean and scatter matrix of all rows in one pass.
+
+    Products are taken in `dtype`, by default the rows' own. Their partial sums are always added up in float64.
+    """
+    return blocks.map(_block_moments, dtype).reduce(Moments.merge, part_bytes=8 * n_features**2)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _moments_of(block: Block, dtype: Any) -> Moments:
-    counted = range(len(block)) if block.weights is None else np.flatnonzero(block.weights)
-    pilot = block.take(np.array(counted[:: max(1, len(counted) // _PILOT_ROWS)], np.intp)).values
+def _block_moments(block: Block, dtype: Any) -> Moments:
+    weighted_indices = range(len(block)) if block.weights is None else np.flatnonzero(block.weights)
+    pilot = block.take(np.array(weighted_indices[:: max(1, len(weighted_indices) // _PILOT_ROWS)], np.intp)).values
     # Centring before multiplying saves the digits of columns that lie far from zero.
     origin, dtype = typical_row(pilot, None), np.dtype(dtype or float_type(pilot.dtype))
-    if block.steps and isinstance(last := block.steps[-1], Scaling):
-        block, scaling = replace(block, steps=block.steps[:-1]), last.then_subtract(origin)
+    if block.steps and isinstance(last_step := block.steps[-1], Scaling):
+        block, scaling = replace(block, steps=block.steps[:-1]), last_step.then_subtract(origin)
     else:
         scaling = shifting(origin)
-    whole = cross_products(block.weighted_chunks(), scaling.packed, dtype)
-    products, sums = whole[:-1, :-1], whole[-1, :-1]
+    augmented = cross_products(block.weighted_chunks(), scaling.packed, dtype)
+    products, sums = augmented[:-1, :-1], augmented[-1, :-1]
     mass = float(len(block) if block.weights is None else block.weights.sum())
     offset = sums / (mass or 1.0)
-    return Moments(len(counted), mass, origin + offset, products - np.outer(offset, sums), float(np.finfo(dtype).eps))
+    return Moments(
+        len(weighted_indices), mass, origin + offset, products - np.outer(offset, sums), float(np.finfo(dtype).eps)
+    )

@@ -19,99 +19,132 @@ from shoalwork.kernels.quantile_select import Brackets, BracketSamples, weigh_br
 
 _MOST_GATHERED = 2**23
 _SAMPLE_VALUES = 2**15
-_FEWEST_SAMPLED = 2**7
+_MIN_SAMPLED_VALUES = 2**7
 _MARGIN_SIGMAS = 4.0
 
 
 @dataclass(frozen=True)
 class _Bracket:
+    """An interval of one column's values that is thought to hold the values at some ranks."""
+
     column: int
     ranks: dict[int, float]
-    """The ranks sought, by their line in the answer."""
+    """The ranks sought, keyed by their row in the result of `values_at_ranks`."""
     low: float
     high: float
-    expected: float
+    n_expected: float
     """About how many rows lie strictly inside."""
     fallback: tuple[float, float]
     """Bounds that are known to hold, should these prove too narrow."""
 
 
 @dataclass(frozen=True)
-class _Census(SizedByFields):
+class _BracketStats(SizedByFields):
+    """What one pass measured about one bracket."""
+
     masses: Array
-    """The weight under `low`, up to `low`, under `high` and up to `high`."""
-    inside: int
-    is_whole: bool
+    """`(4,)`: the weight of the values `< low`, `<= low`, `< high` and `<= high`."""
+    n_inside: int
+    """The number of values strictly inside."""
+    is_complete: bool
+    """Whether `values` holds all of those, and not just a sample."""
     values: Array
-    """Those that were sampled, in order."""
-    reached: Array
-    """The weight up to each."""
+    """`(n_sampled,)`: the values sampled inside, sorted."""
+    cumulative_weights: Array
+    """`(n_sampled,)`: the running sum of the weights that they stand for."""
 
 
-def quantiles(blocks: Blocks[Block], mass: Array, shares: Sequence[float], mean_weight: float = 1.0) -> Array:
-    """One line for each share, interpolated as NumPy does; a whole weight counts as so many rows.
+def quantiles(blocks: Blocks[Block], mass: Array, fractions: Sequence[float], mean_weight: float = 1.0) -> Array:
+    """Compute each column's exact weighted quantiles, interpolated linearly as in NumPy. NaN is skipped.
 
-    `mass` is the weight of each column's present values.
+    Parameters
+    ----------
+    mass : (n_features,) float
+        The weight of the values that are present in each column.
+    fractions : sequence of float
+        The quantiles to compute, from 0 to 1.
+    mean_weight : float
+        A row of integer weight counts as that many rows. If the mean weight is under 1, it is the unit instead.
+
+    Returns
+    -------
+    (n_fractions, n_features) float64
+        NaN for a column without values.
     """
-    unit = min(1.0, mean_weight)
-    last = np.maximum(mass / unit - 1, 0)
-    places = np.asarray(shares)[:, None] * last
-    before = np.floor(places)
-    ranks = (np.concatenate((before, np.minimum(before + 1, last))) + 0.5) * unit
-    lower, upper = np.split(values_at(blocks, mass, np.minimum(ranks, mass * (1 - 1e-12))), 2)
-    return np.asarray(lower + (upper - lower) * (places - before))
+    unit_weight = min(1.0, mean_weight)
+    last_position = np.maximum(mass / unit_weight - 1, 0)
+    positions = np.asarray(fractions)[:, None] * last_position
+    floor_positions = np.floor(positions)
+    ranks = (np.concatenate((floor_positions, np.minimum(floor_positions + 1, last_position))) + 0.5) * unit_weight
+    lower, upper = np.split(values_at_ranks(blocks, mass, np.minimum(ranks, mass * (1 - 1e-12))), 2)
+    return np.asarray(lower + (upper - lower) * (positions - floor_positions))
 
 
-def values_at(blocks: Blocks[Block], mass: Array, ranks: Array) -> Array:
-    """For each rank, its column's first value that has more than that weight at or below it."""
-    found = np.full(ranks.shape, np.nan)
-    everything = (-math.inf, math.inf)
+def values_at_ranks(blocks: Blocks[Block], mass: Array, ranks: Array) -> Array:
+    """For each rank, find its column's least value that has more than that weight at or below it.
+
+    `ranks` and the result have the shape `(n_ranks, n_features)`. `mass` is as for `quantiles`.
+    """
+    answers = np.full(ranks.shape, np.nan)
+    unbounded = (-math.inf, math.inf)
     brackets = [
-        _Bracket(column, dict(enumerate(own)), *everything, blocks.n_rows, everything)
-        for column, own in enumerate(ranks.T.tolist())
+        _Bracket(column, dict(enumerate(column_ranks)), *unbounded, blocks.n_rows, unbounded)
+        for column, column_ranks in enumerate(ranks.T.tolist())
         if mass[column]
     ]
     # Sorting whole columns would take longer than bracketing them by a pilot sample of rows.
-    if brackets and blocks.n_rows > (size := min(_room(brackets), _SAMPLE_VALUES)):
-        pilots = _censuses(blocks.map(_every, blocks.n_rows // size + 1 | 1), brackets, [1] * len(brackets))
-        brackets = _joined(
-            _around(replace(bracket, ranks={line: rank}), pilot, rank / mass[bracket.column], blocks.n_rows)
+    if brackets and blocks.n_rows > (pilot_size := min(_values_per_bracket(brackets), _SAMPLE_VALUES)):
+        pilots = _measure_brackets(
+            blocks.map(_every_nth_row, blocks.n_rows // pilot_size + 1 | 1), brackets, [1] * len(brackets)
+        )
+        brackets = _merge_equal_brackets(
+            _bracket_around(
+                replace(bracket, ranks={rank_index: rank}), pilot, rank / mass[bracket.column], blocks.n_rows
+            )
             for bracket, pilot in zip(brackets, pilots, strict=True)
-            for line, rank in bracket.ranks.items()
+            for rank_index, rank in bracket.ranks.items()
         )
     while brackets:
-        room = min(2 * _room(brackets), 16 * _SAMPLE_VALUES)
-        counts = _censuses(blocks, brackets, [int(bracket.expected / room) + 1 | 1 for bracket in brackets])
-        brackets = _joined(new for pair in zip(brackets, counts, strict=True) for new in _narrow(*pair, found))
-    return found
+        max_sampled = min(2 * _values_per_bracket(brackets), 16 * _SAMPLE_VALUES)
+        stats = _measure_brackets(
+            blocks, brackets, [int(bracket.n_expected / max_sampled) + 1 | 1 for bracket in brackets]
+        )
+        brackets = _merge_equal_brackets(
+            narrower for pair in zip(brackets, stats, strict=True) for narrower in _narrow(*pair, answers)
+        )
+    return answers
 
 
-def _room(brackets: list[_Bracket]) -> int:
+def _values_per_bracket(brackets: list[_Bracket]) -> int:
     return max(_MOST_GATHERED // max(len(brackets), 1), 2**10)
 
 
-def _every(block: Block, stride: int) -> Block:
+def _every_nth_row(block: Block, stride: int) -> Block:
     return block.take(np.arange(-block.start % stride, len(block), stride))
 
 
-def _censuses(blocks: Blocks[Block], brackets: list[_Bracket], strides: list[int]) -> Iterator[_Census]:
-    """One pass."""
-    columns, lows, highs = zip(*((own.column, own.low, own.high) for own in brackets), strict=True)
-    masses, parts = blocks.map(_weighed, Brackets(*map(np.array, (columns, lows, highs, strides)))).reduce(_merge)
-    edges = [part.edges.tolist() for part in parts]
-    for plan, own in enumerate(masses):
-        spans = [slice(edge[plan], edge[plan + 1]) for edge in edges]
-        values = np.concatenate([part.values[span] for part, span in zip(parts, spans, strict=True)])
-        weights = np.concatenate([part.weights[span] for part, span in zip(parts, spans, strict=True)])
+def _measure_brackets(blocks: Blocks[Block], brackets: list[_Bracket], strides: list[int]) -> Iterator[_BracketStats]:
+    """Weigh and sample every bracket in one pass. One in `strides[i]` of the values in bracket `i` is sampled."""
+    columns, lows, highs = zip(*((bracket.column, bracket.low, bracket.high) for bracket in brackets), strict=True)
+    masses, by_block = blocks.map(_weigh_block, Brackets(*map(np.array, (columns, lows, highs, strides)))).reduce(
+        _merge
+    )
+    edges = [samples.edges.tolist() for samples in by_block]
+    for index, bracket_masses in enumerate(masses):
+        slices = [slice(block_edges[index], block_edges[index + 1]) for block_edges in edges]
+        values = np.concatenate([samples.values[part] for samples, part in zip(by_block, slices, strict=True)])
+        weights = np.concatenate([samples.weights[part] for samples, part in zip(by_block, slices, strict=True)])
         if (weights != weights[:1]).any():
             weights = weights[np.argsort(values)]
-        yield _Census(own[:4], int(own[4]), strides[plan] == 1, np.sort(values), np.cumsum(weights))
+        yield _BracketStats(
+            bracket_masses[:4], int(bracket_masses[4]), strides[index] == 1, np.sort(values), np.cumsum(weights)
+        )
 
 
-def _weighed(block: Block, plans: Brackets) -> tuple[Array, list[BracketSamples]]:
+def _weigh_block(block: Block, brackets: Brackets) -> tuple[Array, list[BracketSamples]]:
     block = block.with_positive_weight()
-    masses, taken = weigh_brackets(column_major(block.values).T, block.weights, plans, block.start)
-    return masses, [taken]
+    masses, samples = weigh_brackets(column_major(block.values).T, block.weights, brackets, block.start)
+    return masses, [samples]
 
 
 def _merge(
@@ -120,38 +153,45 @@ def _merge(
     return left[0] + right[0], left[1] + right[1]
 
 
-def _narrow(bracket: _Bracket, census: _Census, found: Array) -> Iterator[_Bracket]:
-    """Write the ranks that the census settles into `found`, and yield a bracket for each of the others."""
-    values, reached = census.values, census.reached
-    under_low, to_low, under_high, to_high = census.masses
-    for line, rank in bracket.ranks.items():
-        own = replace(bracket, ranks={line: rank})
-        if rank < under_low or rank >= to_high:
+def _narrow(bracket: _Bracket, stats: _BracketStats, answers: Array) -> Iterator[_Bracket]:
+    """Write the values that `stats` determines into `answers`, and yield a new bracket for each other rank."""
+    values, cumulative_weights = stats.values, stats.cumulative_weights
+    under_low, up_to_low, under_high, up_to_high = stats.masses
+    for rank_index, rank in bracket.ranks.items():
+        single = replace(bracket, ranks={rank_index: rank})
+        if rank < under_low or rank >= up_to_high:
             low, high = (bracket.fallback[0], bracket.low) if rank < under_low else (bracket.high, bracket.fallback[1])
-            yield replace(own, low=low, high=high, expected=64 * max(bracket.expected, census.inside))
-        elif rank < to_low or rank >= under_high:
-            found[line, bracket.column] = bracket.low if rank < to_low else bracket.high
-        elif census.is_whole:
-            found[line, bracket.column] = values[np.searchsorted(reached[:-1], rank - to_low, "right")]
+            yield replace(single, low=low, high=high, n_expected=64 * max(bracket.n_expected, stats.n_inside))
+        elif rank < up_to_low or rank >= under_high:
+            answers[rank_index, bracket.column] = bracket.low if rank < up_to_low else bracket.high
+        elif stats.is_complete:
+            answers[rank_index, bracket.column] = values[
+                np.searchsorted(cumulative_weights[:-1], rank - up_to_low, "right")
+            ]
         else:
-            yield _around(own, census, (rank - to_low) / (under_high - to_low), census.inside)
+            yield _bracket_around(single, stats, (rank - up_to_low) / (under_high - up_to_low), stats.n_inside)
 
 
-def _around(bracket: _Bracket, census: _Census, share: float, inside: float) -> _Bracket:
-    """A narrower bracket that very likely holds the value with `share` of the sample's weight below it."""
-    values, reached = census.values, census.reached
-    if len(values) < _FEWEST_SAMPLED:
-        return replace(bracket, expected=inside)
-    place = np.searchsorted(reached, share * reached[-1]) // 8 * 8  # so that neighbouring ranks share a bracket
+def _bracket_around(bracket: _Bracket, stats: _BracketStats, fraction: float, n_inside: float) -> _Bracket:
+    """Return a narrower bracket that very likely holds the value with `fraction` of the sample's weight below it."""
+    values, cumulative_weights = stats.values, stats.cumulative_weights
+    if len(values) < _MIN_SAMPLED_VALUES:
+        return replace(bracket, n_expected=n_inside)
+    # Rounded down, so that neighbouring ranks share a bracket.
+    position = np.searchsorted(cumulative_weights, fraction * cumulative_weights[-1]) // 8 * 8
     margin = int(_MARGIN_SIGMAS * 0.5 * math.sqrt(len(values))) + 8
-    low = float(values[place - margin]) if place >= margin else bracket.low
-    high = float(values[place + margin]) if place + margin < len(values) else bracket.high
+    low = float(values[position - margin]) if position >= margin else bracket.low
+    high = float(values[position + margin]) if position + margin < len(values) else bracket.high
     return replace(
-        bracket, low=low, high=high, expected=inside * 2 * margin / len(values), fallback=(bracket.low, bracket.high)
+        bracket,
+        low=low,
+        high=high,
+        n_expected=n_inside * 2 * margin / len(values),
+        fallback=(bracket.low, bracket.high),
     )
 
 
-def _joined(brackets: Iterable[_Bracket]) -> list[_Bracket]:
+def _merge_equal_brackets(brackets: Iterable[_Bracket]) -> list[_Bracket]:
     distinct: dict[tuple[int, float, float], _Bracket] = {}
     for bracket in brackets:
         first = distinct.setdefault((bracket.column, bracket.low, bracket.high), bracket)

@@ -13,23 +13,28 @@ from shoalwork.kernels.columns import column_extremes
 
 @dataclass(frozen=True)
 class Ranges(SizedByFields):
-    """NaN for a column without values."""
+    """Each column's minimum and maximum. Both are NaN for a column without values."""
 
     low: Array
+    """`(n_features,)`."""
     high: Array
+    """`(n_features,)`."""
 
     @property
     def max_abs(self) -> Array:
+        """`(n_features,)`: each column's greatest absolute value."""
         return np.asarray(np.maximum(np.abs(self.low), np.abs(self.high)))
 
     def merge(self, other: Ranges) -> Ranges:
+        """Combine the ranges of two sets of rows."""
         return Ranges(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
 
 
 def column_ranges(blocks: Blocks[Block]) -> Ranges:
-    return blocks.map(_ranges_of).reduce(Ranges.merge)
+    """Find each column's range in one pass, over the rows whose weight is over zero."""
+    return blocks.map(_block_ranges).reduce(Ranges.merge)
 
 
-def _ranges_of(block: Block) -> Ranges:
+def _block_ranges(block: Block) -> Ranges:
     low, high = column_extremes(block.with_positive_weight().values)
     return Ranges(np.where(low <= high, low, np.nan), np.where(low <= high, high, np.nan))

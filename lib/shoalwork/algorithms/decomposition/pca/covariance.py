@@ -1,4 +1,4 @@
-"""Principal axes, and finding them exactly from the columns' cross-products."""
+"""The result of PCA, the helpers that its solvers share, and the exact solver that uses the covariance matrix."""
 
 from dataclasses import dataclass
 
@@ -12,87 +12,124 @@ from shoalwork.errors import NOT_SQUARABLE, InputError
 from shoalwork.kernels.arrays import Array
 
 NComponents = int | float | None
-"""A count of components, a share of the variance, or all there are."""
+"""A number of components, a fraction of the variance to explain, or None for all components."""
 
 EPSILON = float(np.finfo(np.float64).eps)
-_SMALLEST_PARTIAL_EIGH = 512
+_MIN_PARTIAL_EIGH_SIZE = 512
 
 
 @dataclass(frozen=True)
 class PcaResult(SizedByFields):
+    """Principal components, in order of falling variance."""
+
     n_rows: int
     mean: Array
+    """`(n_features,)`."""
     components: Array
+    """`(n_components, n_features)`, with orthonormal rows."""
     explained_variance: Array
+    """`(n_components,)`, with the divisor `n - 1`."""
     total_variance: float
+    """The sum of the variances of all features."""
     noise_floors: Array
-    """For each component, the variance that rounding alone could give it."""
+    """`(n_components,)`: the variance that rounding alone could give each component."""
     approximations: tuple[str, ...] = ()
+    """Notes for the user on any way in which the result is not exact."""
 
     @property
     def explained_variance_ratio(self) -> Array:
         return divide_or_zero(self.explained_variance, np.asarray(self.total_variance))
 
     def projection(self, whiten: bool) -> Projection:
-        """A component that is only rounding whitens to zero, not to noise."""
-        real = self.explained_variance > self.noise_floors
-        factors = divide_or_zero(real, np.sqrt(self.explained_variance)) if whiten else 1.0
+        """Make the step that projects rows onto the components, scaled to unit variance if `whiten`.
+
+        A component whose variance is only rounding whitens to zero, not to noise.
+        """
+        above_noise = self.explained_variance > self.noise_floors
+        factors = divide_or_zero(above_noise, np.sqrt(self.explained_variance)) if whiten else 1.0
         return Projection(self.mean, np.ascontiguousarray(self.components.T * factors))
 
 
-def check_n_components(wanted: NComponents, n_rows: int, n_features: int) -> None:
-    if isinstance(wanted, int) and wanted > min(n_rows, n_features):
+def check_n_components(n_components: NComponents, n_rows: int, n_features: int) -> None:
+    """Raise InputError if more components are asked for than there are rows or features."""
+    if isinstance(n_components, int) and n_components > min(n_rows, n_features):
         raise InputError(
-            f"Cannot keep {wanted:,} components of {n_rows:,} rows and {n_features:,} features: n_components must be "
-            f"between 1 and min(n_samples, n_features)={min(n_rows, n_features)}. Ask for fewer."
+            f"Cannot keep {n_components:,} components of {n_rows:,} rows and {n_features:,} features: "
+            f"n_components must be between 1 and min(n_samples, n_features)={min(n_rows, n_features)}. Ask for fewer."
         )
 
 
-def pca_from_moments(summary: Moments, wanted: NComponents, data_epsilon: float = EPSILON) -> PcaResult:
-    covariance = summary.covariance
-    variances, vectors = leading_eigenpairs(covariance, wanted if isinstance(wanted, int) else None)
-    variances = variances[: max(summary.n_rows, wanted if isinstance(wanted, int) else 0)]
-    spreads = np.maximum(np.diag(covariance), 0.0)
-    count = resolve_n_components(wanted, variances, float(spreads.sum()))
-    precision = summary.epsilon, data_epsilon
-    return make_pca_result(summary.n_rows, summary.mean, spreads, vectors[:, :count].T, variances[:count], *precision)
+def pca_from_moments(moments: Moments, n_components: NComponents, data_epsilon: float = EPSILON) -> PcaResult:
+    """Find the components as eigenvectors of the covariance. `data_epsilon` is as for `make_pca_result`."""
+    covariance = moments.covariance
+    variances, vectors = leading_eigenpairs(covariance, n_components if isinstance(n_components, int) else None)
+    variances = variances[: max(moments.n_rows, n_components if isinstance(n_components, int) else 0)]
+    column_variances = np.maximum(np.diag(covariance), 0.0)
+    n_kept = resolve_n_components(n_components, variances, float(column_variances.sum()))
+    epsilons = moments.epsilon, data_epsilon
+    return make_pca_result(
+        moments.n_rows, moments.mean, column_variances, vectors[:, :n_kept].T, variances[:n_kept], *epsilons
+    )
 
 
 def make_pca_result(
-    n_rows: int, mean: Array, spreads: Array, components: Array, variances: Array, epsilon: float, data_epsilon: float
+    n_rows: int,
+    mean: Array,
+    column_variances: Array,
+    components: Array,
+    variances: Array,
+    epsilon: float,
+    data_epsilon: float,
 ) -> PcaResult:
-    """`spreads` are the columns' variances; the epsilons are the rounding of the products and of the data."""
-    floors = components**2 @ (epsilon * spreads + data_epsilon**2 * (spreads + mean**2))
-    floors += EPSILON * np.sqrt(len(spreads)) * variances[0]
+    """Assemble a solver's result, with its signs fixed and its noise floors estimated.
+
+    Parameters
+    ----------
+    mean, column_variances : (n_features,) float
+    components : (n_components, n_features) float
+    variances : (n_components,) float
+    epsilon : float
+        The relative rounding error of the products.
+    data_epsilon : float
+        That of the data themselves.
+    """
+    noise_floors = components**2 @ (epsilon * column_variances + data_epsilon**2 * (column_variances + mean**2))
+    noise_floors += EPSILON * np.sqrt(len(column_variances)) * variances[0]
     # Standardized columns have means that are only rounding; as zeros, they spare every later pass a subtraction.
-    mean = mean if np.any(mean**2 > (4 * epsilon) ** 2 * spreads) else 0 * spreads
-    return PcaResult(n_rows, mean, flip_signs(components), variances, float(spreads.sum()), floors)
+    mean = mean if np.any(mean**2 > (4 * epsilon) ** 2 * column_variances) else 0 * column_variances
+    return PcaResult(n_rows, mean, flip_signs(components), variances, float(column_variances.sum()), noise_floors)
 
 
-def leading_eigenpairs(matrix: Array, count: int | None) -> tuple[Array, Array]:
-    """The `count` largest eigenvalues of a positive semidefinite matrix, or all, with their vectors as columns."""
+def leading_eigenpairs(matrix: Array, n_pairs: int | None) -> tuple[Array, Array]:
+    """Return the `n_pairs` largest eigenvalues of a positive semidefinite matrix, or all, and their eigenvectors.
+
+    The eigenvalues are in falling order, and the eigenvectors are the columns of a `(len(matrix), n_pairs)` array.
+    """
     if not np.isfinite(matrix).all():
         raise InputError(NOT_SQUARABLE)
     size = len(matrix)
-    if count and size >= _SMALLEST_PARTIAL_EIGH and count <= size // 5:
+    if n_pairs and size >= _MIN_PARTIAL_EIGH_SIZE and n_pairs <= size // 5:
         from scipy.linalg import eigh
 
-        values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
+        values, vectors = eigh(matrix, subset_by_index=(size - n_pairs, size - 1), check_finite=False)
     else:
         values, vectors = np.linalg.eigh(matrix)
-    return np.maximum(values[::-1][:count], 0.0), vectors[:, ::-1][:, :count]
+    return np.maximum(values[::-1][:n_pairs], 0.0), vectors[:, ::-1][:, :n_pairs]
 
 
-def resolve_n_components(wanted: NComponents, variances: Array, total: float) -> int:
-    if isinstance(wanted, float):
-        return min(int(np.searchsorted(np.cumsum(variances), wanted * total, side="right")) + 1, len(variances))
-    return len(variances) if wanted is None else wanted
+def resolve_n_components(n_components: NComponents, variances: Array, total_variance: float) -> int:
+    """Return the number of components to keep, given their `variances` in falling order."""
+    if isinstance(n_components, float):
+        return min(
+            int(np.searchsorted(np.cumsum(variances), n_components * total_variance, side="right")) + 1, len(variances)
+        )
+    return len(variances) if n_components is None else n_components
 
 
 def flip_signs(components: Array) -> Array:
-    """Turn each component so that its largest entry is positive, as scikit-learn does."""
-    size = np.abs(components)
+    """Flip each component's sign so that its entry of largest magnitude is positive, as scikit-learn does."""
+    magnitudes = np.abs(components)
     # The first of equal entries decides, so that rounding cannot flip a sign.
-    largest = np.argmax(size >= size.max(axis=1, keepdims=True) * (1 - 1e-9), axis=1)
-    turned: Array = components * np.where(components[np.arange(len(components)), largest] < 0, -1.0, 1.0)[:, None]
-    return np.ascontiguousarray(turned)
+    largest = np.argmax(magnitudes >= magnitudes.max(axis=1, keepdims=True) * (1 - 1e-9), axis=1)
+    flipped: Array = components * np.where(components[np.arange(len(components)), largest] < 0, -1.0, 1.0)[:, None]
+    return np.ascontiguousarray(flipped)

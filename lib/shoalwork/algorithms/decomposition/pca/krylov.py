@@ -1,7 +1,7 @@
-"""Leading principal axes of a wide table by block Krylov iteration, which never forms the covariance.
+"""PCA of a wide table by block Krylov iteration, which never forms the covariance.
 
-Each pass multiplies the covariance by a few new directions; the axes are the best within all directions so far
-(Musco and Musco, 2015).
+Each pass multiplies the covariance by a few new directions. The components are the best within the span of all
+directions so far (Musco and Musco, 2015).
 """
 
 from dataclasses import replace
@@ -22,72 +22,86 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
 
-_SHARE_BLOCK = 96
-_FEWEST_PASSES = 6
-_LEAST_GAIN = 1e-3
+_DEFAULT_BLOCK_SIZE = 96
+_MIN_PASSES = 6
+_MIN_RELATIVE_GAIN = 1e-3
 
 
-def block_size(wanted: NComponents) -> int:
-    return -(-(wanted + 8) // 8) * 8 if isinstance(wanted, int) else _SHARE_BLOCK
+def krylov_block_size(n_components: NComponents) -> int:
+    """Return the number of directions that each pass adds: a few more than `n_components`, if that is a count."""
+    return -(-(n_components + 8) // 8) * 8 if isinstance(n_components, int) else _DEFAULT_BLOCK_SIZE
 
 
-def krylov_pca(blocks: Blocks[Block], wanted: int | float, most_directions: int, settle: bool) -> PcaResult | None:
-    """None if `most_directions` are not enough. If `settle`, axes that have not converged will do."""
-    size = block_size(wanted)
-    if 2 * size > most_directions:
+def krylov_pca(blocks: Blocks[Block], n_components: int | float, max_directions: int, settle: bool) -> PcaResult | None:
+    """Find the leading components within a basis of at most `max_directions`, or return None if that is too few.
+
+    With `settle`, components that have not converged are accepted once the basis is full or their variance stops
+    growing. The result's `approximations` then says so.
+    """
+    block_size = krylov_block_size(n_components)
+    if 2 * block_size > max_directions:
         return None
     stats = column_stats(blocks)
     blocks = as_float64_if_needed(blocks, stats)
     divisor = stats.total_weight * max(stats.n_rows - 1, 1) / stats.n_rows
-    spreads, n_features = stats.sum_squares / divisor, len(stats.mean)
-    total = float(spreads.sum())
-    # As in `moments`, only columns far from zero need centring before they are multiplied.
-    centred = bool(np.any(stats.mean**2 > 4 * spreads))
-    blocks, offset = (blocks.then(shifting(stats.mean)), 0 * stats.mean) if centred else (blocks, stats.mean)
+    column_variances, n_features = stats.sum_squares / divisor, len(stats.mean)
+    total_variance = float(column_variances.sum())
+    # Centring first saves digits only if a column lies far from zero. Otherwise the products are corrected afterwards.
+    needs_centring = bool(np.any(stats.mean**2 > 4 * column_variances))
+    blocks, offset = (blocks.then(shifting(stats.mean)), 0 * stats.mean) if needs_centring else (blocks, stats.mean)
     basis = images = np.empty((n_features, 0))
-    fresh, captured = np.random.default_rng(0).standard_normal((n_features, size)), 0.0
+    directions, previous_variance = np.random.default_rng(0).standard_normal((n_features, block_size)), 0.0
     while True:
         for _ in range(2):
-            fresh = np.linalg.qr(fresh - basis @ (basis.T @ fresh))[0]
-        image, epsilon = blocks.map(_times, fresh).reduce(_add)
-        image = (image - np.outer(offset * stats.total_weight, offset @ fresh)) / divisor
-        basis, images, fresh = np.hstack((basis, fresh)), np.hstack((images, image)), image
-        variances, turns = leading_eigenpairs(basis.T @ images, None)
-        count, full = resolve_n_components(wanted, variances, total), basis.shape[1] + size > most_directions
-        if isinstance(wanted, float) and (short := wanted * total - variances.sum()) > 0:
-            hopeless = basis.shape[1] > size and short > variances[size] * (most_directions - basis.shape[1])
-            if full or hopeless:
+            directions = np.linalg.qr(directions - basis @ (basis.T @ directions))[0]
+        image, epsilon = blocks.map(_multiply_by_scatter, directions).reduce(_merge)
+        image = (image - np.outer(offset * stats.total_weight, offset @ directions)) / divisor
+        basis, images, directions = np.hstack((basis, directions)), np.hstack((images, image)), image
+        variances, eigenvectors = leading_eigenpairs(basis.T @ images, None)
+        n_kept, is_full = (
+            resolve_n_components(n_components, variances, total_variance),
+            basis.shape[1] + block_size > max_directions,
+        )
+        if isinstance(n_components, float) and (shortfall := n_components * total_variance - variances.sum()) > 0:
+            hopeless = basis.shape[1] > block_size and shortfall > variances[block_size] * (
+                max_directions - basis.shape[1]
+            )
+            if is_full or hopeless:
                 return None
             continue
-        variances, turns = variances[:count], turns[:, :count]
-        components = basis @ turns
-        unit = total or 1.0  # the squares of variances could leave float64's range
-        residual = unit * np.linalg.norm((images @ turns - components * variances) / unit, axis=0)
+        variances, eigenvectors = variances[:n_kept], eigenvectors[:, :n_kept]
+        components = basis @ eigenvectors
+        unit = total_variance or 1.0  # the squares of variances could leave float64's range
+        residual = unit * np.linalg.norm((images @ eigenvectors - components * variances) / unit, axis=0)
         converged = np.all(residual <= epsilon**0.5 * variances + 16 * epsilon * variances[0])
-        stalled = basis.shape[1] >= _FEWEST_PASSES * size and abs(variances.sum() - captured) < _LEAST_GAIN * captured
-        captured = variances.sum()
-        if not (converged or settle) and full:
+        stalled = (
+            basis.shape[1] >= _MIN_PASSES * block_size
+            and abs(variances.sum() - previous_variance) < _MIN_RELATIVE_GAIN * previous_variance
+        )
+        previous_variance = variances.sum()
+        if not (converged or settle) and is_full:
             return None
-        if converged or (settle and (stalled or full)):
-            axes = make_pca_result(stats.n_rows, stats.mean, spreads, components.T, variances, epsilon, epsilon)
+        if converged or (settle and (stalled or is_full)):
+            pca = make_pca_result(stats.n_rows, stats.mean, column_variances, components.T, variances, epsilon, epsilon)
             note = (
-                f"The principal axes come from {basis.shape[1] // size} passes of iteration and have residuals up to "
-                f"{np.max(residual / (variances + axes.noise_floors)):.1e} of their variances; the variance that they "
-                "explain is measured on all rows."
+                f"The principal axes come from {basis.shape[1] // block_size} passes of iteration and have residuals "
+                f"up to {np.max(residual / (variances + pca.noise_floors)):.1e} of their variances; the variance that "
+                "they explain is measured on all rows."
             )
-            return replace(axes, approximations=() if converged else (note,))
+            return replace(pca, approximations=() if converged else (note,))
 
 
-def _times(block: Block, directions: Array) -> tuple[Array, float]:
-    image, narrow = np.zeros(directions.shape), directions
-    for span, tile in block.chunks():
-        narrow = narrow.astype(tile.dtype, copy=False)
-        scores = tile @ narrow
+def _multiply_by_scatter(block: Block, directions: Array) -> tuple[Array, float]:
+    """Return the block's `X.T @ diag(weights) @ X @ directions`, and the epsilon of the dtype that it was taken in."""
+    image, cast_directions = np.zeros(directions.shape), directions
+    for row_slice, chunk in block.chunks():
+        cast_directions = cast_directions.astype(chunk.dtype, copy=False)
+        scores = chunk @ cast_directions
         if block.weights is not None:
-            scores *= block.weights[span, None]
-        image += (scores.T @ tile).T
-    return image, float(np.finfo(narrow.dtype).eps)
+            scores *= block.weights[row_slice, None]
+        image += (scores.T @ chunk).T
+    return image, float(np.finfo(cast_directions.dtype).eps)
 
 
-def _add(left: tuple[Array, float], right: tuple[Array, float]) -> tuple[Array, float]:
+def _merge(left: tuple[Array, float], right: tuple[Array, float]) -> tuple[Array, float]:
     return left[0] + right[0], max(left[1], right[1])
