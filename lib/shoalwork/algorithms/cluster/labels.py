@@ -55,17 +55,22 @@ def as_columns(labels: Array) -> LabelColumns:
 
 
 def ids_by_size(mass: Array) -> Array:
-    """Each cluster's new number. One more entry follows, so that noise indexes noise."""
+    """Number the clusters from the heaviest to the lightest, given their `(n_clusters,)` masses.
+
+    The result is `(n_clusters + 1,)` int32: each cluster's new id and then `NOISE`, so that `relabel` keeps noise.
+    """
     return np.append(np.argsort(np.argsort(-mass, kind="stable")), NOISE).astype(np.int32)
 
 
 def cluster_mass(blocks: Blocks[Block], labels: Blocks[Array], n_clusters: int) -> Array:
-    return blocks.zip(labels).map(_mass, n_clusters).reduce(np.add)
+    """Return the `(n_clusters,)` total weights of the clusters' rows. Noise is left out."""
+    return blocks.zip(labels).map(_block_mass, n_clusters).reduce(np.add)
 
 
-def relabel(labels: Array, numbers: Array) -> Array:
-    return numbers.take(labels)
+def relabel(labels: Array, new_ids: Array) -> Array:
+    """Map each label through `new_ids`. `NOISE` takes the last entry."""
+    return new_ids.take(labels)
 
 
-def _mass(pair: tuple[Block, Array], n_clusters: int) -> Array:
+def _block_mass(pair: tuple[Block, Array], n_clusters: int) -> Array:
     return np.bincount(pair[1] + 1, pair[0].weights, n_clusters + 1)[1:].astype(np.float64)

@@ -25,8 +25,9 @@ class NearestCentre(Labeller):
     """Gives each row the cluster of its nearest centre."""
 
     centres: Array
+    """`(n_centres, n_features)`, in the order in which they were found, so that ties break as they did in the fit."""
     cluster_ids: Array
-    """Each point's cluster number. Points stay in the order found, so ties break as they did in the fit."""
+    """`(n_centres,)` int32: each centre's cluster. The centres of micro-clusters can share one."""
 
     extra_columns = (DISTANCE,)
 
@@ -36,9 +37,11 @@ class NearestCentre(Labeller):
 
     @property
     def in_cluster_order(self) -> Array:
+        """The centres, sorted by cluster id."""
         return self.centres[np.argsort(self.cluster_ids)]
 
     def label(self, rows: Array) -> Array:
+        """Return the `(n_rows,)` cluster ids of `(n_rows, n_features)` rows."""
         labels: Array = self.cluster_ids.take(nearest_labels(rows, self._packed))
         return labels
 
@@ -62,52 +65,67 @@ class NearestCentre(Labeller):
 
 @dataclass(frozen=True)
 class KMeansResult:
-    """Where a method put the centres."""
+    """The centres that a k-means fit found."""
 
     centres: Array
+    """`(n_clusters, n_features)`, with fewer centres than were asked for if the distinct rows ran out."""
     n_iter: int
+    """The number of Lloyd passes over all rows, or of mini-batches."""
     approximations: list[str] = field(default_factory=list)
+    """Sentences that tell the user which shortcuts were taken."""
 
 
 @dataclass(frozen=True)
 class CentreAssignment:
+    """The outcome of assigning every row to its nearest centre."""
+
     labeller: NearestCentre
     labels: Blocks[Array]
+    """For each block, its rows' `(n_rows,)` int32 cluster ids."""
     dispersion: ClusterDispersion
-    """By cluster number."""
+    """The clusters' sizes and spreads, in order of cluster id."""
 
     @property
     def n_occupied(self) -> int:
+        """The number of clusters that have any weight."""
         return int(np.count_nonzero(self.dispersion.mass))
 
 
-def assign_to_centres(blocks: Blocks[Block], points: Array, numbers: Array | None = None) -> CentreAssignment:
+def assign_to_centres(blocks: Blocks[Block], centres: Array, cluster_ids: Array | None = None) -> CentreAssignment:
     """Give every row its nearest centre and measure the clusters, in one pass if the labels fit in memory.
 
-    Without `numbers`, clusters are numbered by size.
+    Parameters
+    ----------
+    centres : (n_clusters, n_features) float
+    cluster_ids : (n_clusters,) int32, optional
+        Each centre's cluster, as a permutation. By default, clusters are numbered from the largest to the smallest.
     """
-    assigned = blocks.map(_labels_and_sums, pack_centres(points)).persist_if_fits(row_bytes=4)
+    assigned = blocks.map(_labels_and_sums, pack_centres(centres)).persist_if_fits(row_bytes=4)
     sums = assigned.map(itemgetter(1)).reduce(np.add)
-    offsets, spreads = np.split(sums, [points.shape[1]], axis=1)
-    numbers = ids_by_size(spreads[:, WEIGHT])[:-1] if numbers is None else numbers
-    order = np.argsort(numbers)
+    residual_sums, dispersion_sums = np.split(sums, [centres.shape[1]], axis=1)
+    cluster_ids = ids_by_size(dispersion_sums[:, WEIGHT])[:-1] if cluster_ids is None else cluster_ids
+    order = np.argsort(cluster_ids)
     dispersion = ClusterDispersion(
-        points[order], (points + divide_or_zero(offsets, spreads[:, WEIGHT, None]))[order], spreads[order]
+        centres[order],
+        (centres + divide_or_zero(residual_sums, dispersion_sums[:, WEIGHT, None]))[order],
+        dispersion_sums[order],
     )
     return CentreAssignment(
-        NearestCentre(points, numbers), assigned.map(itemgetter(0)).map(relabel, numbers), dispersion
+        NearestCentre(centres, cluster_ids), assigned.map(itemgetter(0)).map(relabel, cluster_ids), dispersion
     )
 
 
-def identity_numbering(points: Array) -> Array:
-    return np.arange(len(points), dtype=np.int32)
+def identity_numbering(centres: Array) -> Array:
+    """Return the cluster ids that number `centres` in their present order."""
+    return np.arange(len(centres), dtype=np.int32)
 
 
-def _labels_and_sums(block: Block, centres: PackedCentres) -> tuple[Array, Array]:
-    labels, sums = np.empty(len(block), np.int32), centres.zero_sums()
-    spreads = np.zeros((len(sums), 4))
-    for span, rows in block.chunks():
-        weights = block.weights_in(span)
-        labels[span], distances, margins = assign(rows, centres, weights, sums)
-        add_dispersion_sums(labels[span], weights, distances, margins, spreads)
-    return labels, np.hstack((sums[:, : rows.shape[1]], spreads))
+def _labels_and_sums(block: Block, packed: PackedCentres) -> tuple[Array, Array]:
+    """Return the block's labels, and `(n_clusters, n_features + 4)` residual sums followed by dispersion sums."""
+    labels, sums = np.empty(len(block), np.int32), packed.zero_sums()
+    dispersion_sums = np.zeros((len(sums), 4))
+    for row_slice, chunk in block.chunks():
+        weights = block.weights_in(row_slice)
+        labels[row_slice], distances, margins = assign(chunk, packed, weights, sums)
+        add_dispersion_sums(labels[row_slice], weights, distances, margins, dispersion_sums)
+    return labels, np.hstack((sums[:, : chunk.shape[1]], dispersion_sums))

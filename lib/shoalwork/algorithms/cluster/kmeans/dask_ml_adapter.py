@@ -12,7 +12,10 @@ from shoalwork.kernels.arrays import Array
 def fit_dask_ml(
     blocks: Blocks[Block], n_features: int, n_clusters: int, init: str | Array, max_iter: int, tol: float, seed: int
 ) -> tuple[Array, int]:
-    """Return the centres and the iterations taken. Its inertia is left behind: it often sums unsquared distances."""
+    """Fit dask-ml's KMeans to the valid rows. Return the `(n_clusters, n_features)` centres and the iteration count.
+
+    Its inertia is not returned, because it often sums unsquared distances.
+    """
     rows = blocks.map(_valid_rows)
     sizes = tuple(blocks.map(_valid_count).collect())
     array = to_dask_array(rows, np.float64, n_features, sizes=sizes)

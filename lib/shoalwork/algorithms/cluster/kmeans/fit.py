@@ -1,4 +1,4 @@
-"""From parameters to centres, for each kind of k-means."""
+"""The entry point of k-means: fit centres by the default search, by Lloyd's iteration or by mini-batches."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ import numpy as np
 from shoalwork.algorithms.cluster.kmeans.centres import KMeansResult
 from shoalwork.algorithms.cluster.kmeans.init import INITS
 from shoalwork.algorithms.cluster.kmeans.lloyd import lloyd, lloyd_pass
-from shoalwork.algorithms.cluster.kmeans.minibatch import RunningCentres, run_batches
-from shoalwork.algorithms.cluster.kmeans.search import coreset_size, search, search_coreset
+from shoalwork.algorithms.cluster.kmeans.minibatch import RunningCentres, run_mini_batches
+from shoalwork.algorithms.cluster.kmeans.search import coreset_size, search_centres, search_coreset
 from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.sampling.coreset import CoresetReference, draw_coreset
 from shoalwork.engine.block import Block
@@ -19,38 +19,58 @@ from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
 
 MAX_CLUSTERS = 2**16
-_START_ROWS = 2**15
-_START_ROWS_PER_CENTRE = 64
+_INIT_ROWS = 2**15
+_INIT_ROWS_PER_CENTRE = 64
 
 
 @dataclass(frozen=True)
 class KMeansParams:
+    """The parameters that every kind of k-means takes."""
+
     n_clusters: int
     init: str | Array
+    """"search", a key of `INITS`, or the `(n_clusters, n_features)` initial centres."""
     n_init: int
+    """The number of runs, of which the one with the least inertia is kept. Given centres are run once."""
     max_iter: int
+    """The most Lloyd passes over all rows or, with mini-batches, the most epochs."""
     tol: float
+    """The threshold of convergence: on the centres' shift or, in the search, on the relative fall in inertia."""
     metric: Metric
     seed: int
 
 
 @dataclass(frozen=True)
 class MiniBatchParams:
+    """The further parameters of mini-batch k-means, named as in scikit-learn."""
+
     batch_size: int
     max_no_improvement: int | None = 10
+    """Stop after this many batches without a fall in the smoothed inertia. None turns that test off."""
     init_size: int | None = None
+    """The size of the coreset from which the initial centres are chosen. None means the default."""
 
 
 @serial_blas()
 def fit_kmeans(
-    blocks: Blocks[Block], reference: CoresetReference, params: KMeansParams, batches: MiniBatchParams | None = None
+    blocks: Blocks[Block], reference: CoresetReference, params: KMeansParams, mini_batch: MiniBatchParams | None = None
 ) -> KMeansResult:
-    """Find centres for finite rows, whose mean is the `reference`; by mini-batches if `batches` is given."""
+    """Find the cluster centres.
+
+    Parameters
+    ----------
+    blocks : Blocks[Block]
+        Finite rows, after the metric's `centre_steps`.
+    reference : CoresetReference
+        The rows' mean and their inertia about it, which guide the sampling.
+    mini_batch : MiniBatchParams, optional
+        If given, fit by mini-batches instead of by passes over all rows.
+    """
     check_cluster_count(params.n_clusters, reference.n_rows)
     rng = np.random.default_rng(params.seed)
     if not isinstance(params.init, str):
-        return _fit_once(blocks, reference, params, batches, rng)
-    runs = [_fit_once(blocks, reference, params, batches, child) for child in rng.spawn(params.n_init)]
+        return _fit_once(blocks, reference, params, mini_batch, rng)
+    runs = [_fit_once(blocks, reference, params, mini_batch, run_rng) for run_rng in rng.spawn(params.n_init)]
     best = runs[0]
     if len(runs) > 1:
         best = min(runs, key=lambda run: lloyd_pass(blocks, run.centres, params.metric).inertia)
@@ -58,6 +78,7 @@ def fit_kmeans(
 
 
 def check_cluster_count(n_clusters: int, n_rows: int) -> None:
+    """Raise InputError if `n_clusters` is over the number of rows or `MAX_CLUSTERS`."""
     if n_clusters > n_rows:
         raise InputError(
             f"Cannot make {n_clusters:,} clusters from {n_rows:,} usable rows (n_samples={n_rows}, "
@@ -74,58 +95,61 @@ def initial_centres(
     n_draws: int | None,
     rng: np.random.Generator,
 ) -> Array:
-    """The given centres, or ones picked as `params.init` says from a sample of `draws` rows."""
+    """Check the centres in `params.init` or, if it names a method, choose them from a coreset of about `n_draws` rows.
+
+    The result has shape `(n_clusters, n_features)`, with fewer centres if the distinct rows run out.
+    """
     n_features = reference.centres.shape[1]
     if isinstance(params.init, str):
-        n_draws = max(n_draws or max(_START_ROWS, _START_ROWS_PER_CENTRE * params.n_clusters), 3 * params.n_clusters)
-        sample = draw_coreset(blocks, reference, math.inf if blocks.n_rows <= 2 * n_draws else n_draws, rng)
+        n_draws = max(n_draws or max(_INIT_ROWS, _INIT_ROWS_PER_CENTRE * params.n_clusters), 3 * params.n_clusters)
+        coreset = draw_coreset(blocks, reference, math.inf if blocks.n_rows <= 2 * n_draws else n_draws, rng)
         if params.init == "search":
-            return search_coreset(sample, rng, None, params.n_clusters, params.metric)[0]
-        points = INITS[params.init](sample.rows, sample.importance_weights, params.n_clusters, rng)
+            return search_coreset(coreset, rng, None, params.n_clusters, params.metric)[0]
+        centres = INITS[params.init](coreset.rows, coreset.importance_weights, params.n_clusters, rng)
     else:
-        points = np.array(params.init, np.float64)
-        if points.shape != (params.n_clusters, n_features):
+        centres = np.array(params.init, np.float64)
+        if centres.shape != (params.n_clusters, n_features):
             raise InputError(
-                f"The shape of the initial centers {points.shape} does not match {params.n_clusters} clusters "
+                f"The shape of the initial centers {centres.shape} does not match {params.n_clusters} clusters "
                 f"of {n_features} features."
             )
-        if not np.isfinite(points).all():
+        if not np.isfinite(centres).all():
             raise InputError("The initial centers hold NaN or infinity. Give finite numbers.")
-    return params.metric.centres_from(points)
+    return params.metric.centres_from(centres)
 
 
 def _fit_once(
     blocks: Blocks[Block],
     reference: CoresetReference,
     params: KMeansParams,
-    batches: MiniBatchParams | None,
+    mini_batch: MiniBatchParams | None,
     rng: np.random.Generator,
 ) -> KMeansResult:
     n_features = reference.centres.shape[1]
-    if batches is None and isinstance(params.init, str) and params.init == "search":
-        lloyd_stats, passes = search(
+    if mini_batch is None and isinstance(params.init, str) and params.init == "search":
+        stats, n_passes = search_centres(
             blocks, reference, params.n_clusters, params.metric, params.max_iter, params.tol, rng
         )
         n_draws = coreset_size(blocks.n_rows, n_features, params.n_clusters)
-        sampled = (
+        coreset_note = (
             f"The centres were found on a weighted sample of about {n_draws:,} rows and then refined on all rows; "
             "labels and inertia are exact for these centres."
         )
-        return KMeansResult(lloyd_stats.means, passes, [] if n_draws == math.inf else [sampled])
-    points = initial_centres(blocks, reference, params, batches.init_size if batches else None, rng)
+        return KMeansResult(stats.means, n_passes, [] if n_draws == math.inf else [coreset_note])
+    centres_init = initial_centres(blocks, reference, params, mini_batch.init_size if mini_batch else None, rng)
     # As in scikit-learn, `tol` is a squared shift of the centres, relative to the columns' mean variance.
-    least_shift = params.tol * reference.inertia / reference.mass / n_features
-    if batches is None:
-        return KMeansResult(*lloyd(blocks, points, params.metric, params.max_iter, least_shift))
-    centres, steps = run_batches(
+    shift_tol = params.tol * reference.inertia / reference.mass / n_features
+    if mini_batch is None:
+        return KMeansResult(*lloyd(blocks, centres_init, params.metric, params.max_iter, shift_tol))
+    running, n_steps = run_mini_batches(
         blocks,
         reference,
-        RunningCentres(points, np.zeros(len(points)), params.metric),
-        batch_size=batches.batch_size,
-        epochs=params.max_iter,
-        patience=batches.max_no_improvement,
-        least_shift=least_shift,
+        RunningCentres(centres_init, np.zeros(len(centres_init)), params.metric),
+        batch_size=mini_batch.batch_size,
+        max_epochs=params.max_iter,
+        max_no_improvement=mini_batch.max_no_improvement,
+        shift_tol=shift_tol,
         rng=rng,
     )
-    batched = f"The centres come from {steps:,} mini-batches; labels and inertia are exact for these centres."
-    return KMeansResult(centres.centres, steps, [batched])
+    batch_note = f"The centres come from {n_steps:,} mini-batches; labels and inertia are exact for these centres."
+    return KMeansResult(running.centres, n_steps, [batch_note])

@@ -1,7 +1,7 @@
 """Moving centres from where they are least needed to where they help most, which Lloyd steps cannot do.
 
-The cycle is that of breathing k-means (Fritzke, 2020): add centres, settle, remove as many, settle, and keep
-the outcome if it is better. Here the clusters to split are chosen by the gain of a trial split and not by
+The cycle is that of breathing k-means (Fritzke, 2020): add centres, run Lloyd passes, remove as many, run more passes,
+and keep the outcome if it is better. Here the clusters to split are chosen by the gain of a trial split and not by
 their error, because in many dimensions the cluster with most error is usually just the largest.
 """
 
@@ -24,139 +24,166 @@ from shoalwork.kernels.nearest import Assignment, PackedCentres, assign, pack_ce
 _SPLIT_ROUNDS = 3
 _PASSES_AFTER_ADDING = 2
 _PASSES_AFTER_REMOVING = 6
-_LEAST_GAIN = 1e-4
-_GREAT_GAIN = 0.03
+_MIN_GAIN = 1e-4
+_FREE_CYCLE_GAIN = 0.03
 _PATIENCE = 3
-_MOST_COSTS = 2**18
-# Utility leaves the neighbours where they are; once they close the gap, a centre is missed about half as much.
+_MAX_COSTS_PER_TASK = 2**18
+# Utility leaves the neighbours where they are; once they move in, a removal costs about half as much.
 _MERGE_DISCOUNT = 0.5
 
 _Assigned = tuple[Assignment, Array]
+"""The assignment of a block's rows, and their Lloyd sums."""
 
 
 @dataclass(frozen=True)
 class Splits:
-    """For each cluster, the two centres that would replace its one, and the inertia that this saves."""
+    """A trial split of every cluster in two."""
 
     near: Array
+    """`(n_clusters, n_features)`: the centre of one half of each cluster."""
     far: Array
+    """`(n_clusters, n_features)`: the centre of the other half, the one beyond the cut."""
     gains: Array
+    """`(n_clusters,)`: the inertia that each split saves."""
 
-    def made(self, points: Array, chosen: Array) -> Array:
-        points = np.concatenate((points, self.far[chosen]))
-        points[chosen] = self.near[chosen]
-        return points
+    def apply(self, centres: Array, clusters: Array) -> Array:
+        """Return `centres` with `clusters` split: each near half takes its cluster's row, and the far halves follow."""
+        centres = np.concatenate((centres, self.far[clusters]))
+        centres[clusters] = self.near[clusters]
+        return centres
 
 
-def relocate(
-    blocks: Blocks[Block], best: LloydStats, passes: int, rng: np.random.Generator, min_moves: int
+def relocate_centres(
+    blocks: Blocks[Block], best: LloydStats, pass_budget: int, rng: np.random.Generator, min_moves: int
 ) -> LloydStats:
-    """Improve on `best`, starting cycles until `passes` passes are spent; one that gains much is free.
+    """Improve on `best` by cycles of splitting and removing centres, and return the best statistics seen.
 
-    Each cycle moves the centres whose move looks like paying, and at least `min_moves`, which failures halve.
+    Parameters
+    ----------
+    pass_budget : int
+        No cycle starts once this many passes are spent. A cycle that gains much is not charged.
+    min_moves : int
+        Each cycle moves the centres whose move looks profitable, and at least this many. A failed cycle halves it.
     """
     patience = _PATIENCE if min_moves else 1
-    while passes > 0 and patience and best.next_inertia > 0 and len(best.centres) > 1:
+    while pass_budget > 0 and patience and best.next_inertia > 0 and len(best.centres) > 1:
         splits = _trial_splits(blocks, best, rng)
-        paying = np.count_nonzero(np.sort(splits.gains)[::-1] > _MERGE_DISCOUNT * np.sort(best.utility))
-        # After a failure, chance keeps the next cycle from trying the same clusters.
-        merit = splits.gains * rng.uniform(1.0 if patience == _PATIENCE else 0.3, 1.0, len(splits.gains))
-        chosen = np.argsort(-merit)[: min(max(min_moves, paying), np.count_nonzero(merit))]
-        if not len(chosen):
+        n_profitable = np.count_nonzero(np.sort(splits.gains)[::-1] > _MERGE_DISCOUNT * np.sort(best.utility))
+        # After a failure, random factors keep the next cycle from trying the same clusters.
+        scores = splits.gains * rng.uniform(1.0 if patience == _PATIENCE else 0.3, 1.0, len(splits.gains))
+        to_split = np.argsort(-scores)[: min(max(min_moves, n_profitable), np.count_nonzero(scores))]
+        if not len(to_split):
             break
-        grown, first = _settle(blocks, splits.made(best.means, chosen), best.metric, _PASSES_AFTER_ADDING)
-        settling = min(_PASSES_AFTER_REMOVING, max(2, passes // 8))
-        shrunk, second = _settle(blocks, _remove(grown, len(chosen)), best.metric, settling)
-        if shrunk.next_inertia > best.next_inertia * (1 - _GREAT_GAIN):
-            passes -= first + second + 2
-        if shrunk.next_inertia > best.next_inertia * (1 - 3 * _LEAST_GAIN):
+        grown, n_grow_passes = _run_lloyd(blocks, splits.apply(best.means, to_split), best.metric, _PASSES_AFTER_ADDING)
+        max_passes = min(_PASSES_AFTER_REMOVING, max(2, pass_budget // 8))
+        shrunk, n_shrink_passes = _run_lloyd(blocks, _remove_centres(grown, len(to_split)), best.metric, max_passes)
+        if shrunk.next_inertia > best.next_inertia * (1 - _FREE_CYCLE_GAIN):
+            pass_budget -= n_grow_passes + n_shrink_passes + 2
+        if shrunk.next_inertia > best.next_inertia * (1 - 3 * _MIN_GAIN):
             patience -= min_moves <= 1
             min_moves = (min_moves + 1) // 2
-        best = min(best, shrunk, key=lambda lloyd_stats: lloyd_stats.next_inertia)
+        best = min(best, shrunk, key=lambda stats: stats.next_inertia)
     return best
 
 
-def split_best(blocks: Blocks[Block], lloyd_stats: LloydStats, count: int, rng: np.random.Generator) -> Array:
-    """The centres, with up to `count` of them split where that saves most."""
-    splits = _trial_splits(blocks, lloyd_stats, rng)
-    return splits.made(lloyd_stats.means, np.argsort(-splits.gains)[: min(count, np.count_nonzero(splits.gains))])
+def split_best_clusters(blocks: Blocks[Block], stats: LloydStats, n_splits: int, rng: np.random.Generator) -> Array:
+    """Return `stats.means` with up to `n_splits` of the clusters split, where that saves most inertia."""
+    splits = _trial_splits(blocks, stats, rng)
+    return splits.apply(stats.means, np.argsort(-splits.gains)[: min(n_splits, np.count_nonzero(splits.gains))])
 
 
-def cheapest_merges(points: Array, mass: Array, clusters: Array) -> tuple[Array, Array]:
-    """For each of `clusters`, the other that it costs least inertia to join (Ward's criterion), and that cost."""
+def cheapest_merges(centres: Array, mass: Array, clusters: Array) -> tuple[Array, Array]:
+    """For each of `clusters`, find the other cluster that it costs least inertia to join (Ward's criterion).
+
+    Parameters
+    ----------
+    centres : (n_clusters, n_features) float
+    mass : (n_clusters,) float
+    clusters : (n_queries,) int
+
+    Returns
+    -------
+    partners : (n_queries,) int
+    costs : (n_queries,) float
+    """
     with np.errstate(divide="ignore"):
-        lightness = 1 / mass
+        inverse_mass = 1 / mass
 
-    def cheapest(some: Array) -> tuple[Array, Array]:
-        costs = squared_distances(points, points[some])
-        costs /= lightness[some, None] + lightness
-        costs[np.arange(len(some)), some] = np.inf
+    def cheapest(batch: Array) -> tuple[Array, Array]:
+        costs = squared_distances(centres, centres[batch])
+        costs /= inverse_mass[batch, None] + inverse_mass
+        costs[np.arange(len(batch)), batch] = np.inf
         return costs.argmin(axis=1), costs.min(axis=1)
 
-    size = max(48, _MOST_COSTS // len(points))
-    parts = thread_map(cheapest, [clusters[first : first + size] for first in range(0, len(clusters), size)])
+    batch_size = max(48, _MAX_COSTS_PER_TASK // len(centres))
+    parts = thread_map(
+        cheapest, [clusters[start : start + batch_size] for start in range(0, len(clusters), batch_size)]
+    )
     partners, costs = map(np.concatenate, zip(*parts, strict=True))
     return partners, costs
 
 
-def _settle(blocks: Blocks[Block], points: Array, metric: Metric, passes: int) -> tuple[LloydStats, int]:
-    start = lloyd_pass(blocks, metric.centres_from(points), metric)
-    lloyd_stats, done = overrelaxed_lloyd(blocks, start, passes - 1, _LEAST_GAIN)
-    return lloyd_stats, done + 1
+def _run_lloyd(blocks: Blocks[Block], centres: Array, metric: Metric, max_passes: int) -> tuple[LloydStats, int]:
+    start = lloyd_pass(blocks, metric.centres_from(centres), metric)
+    stats, n_passes = overrelaxed_lloyd(blocks, start, max_passes - 1, _MIN_GAIN)
+    return stats, n_passes + 1
 
 
-def _trial_splits(blocks: Blocks[Block], lloyd_stats: LloydStats, rng: np.random.Generator) -> Splits:
-    centres = lloyd_stats.means
-    parts = blocks.map(_assigned, pack_centres(centres)).collect()
+def _trial_splits(blocks: Blocks[Block], stats: LloydStats, rng: np.random.Generator) -> Splits:
+    """Split every cluster by a few rounds of 2-means on its rows."""
+    centres = stats.means
+    parts = blocks.map(_assign_block, pack_centres(centres)).collect()
     assigned = blocks.zip(blocks.from_values(parts))
-    whole = LloydStats.of(centres, np.sum([sums for _, sums in parts], axis=0), EUCLIDEAN)
-    axes, cuts = _outlying_offsets(iter_blocks(assigned), centres, rng), np.zeros(len(centres))
+    unsplit = LloydStats.of(centres, np.sum([sums for _, sums in parts], axis=0), EUCLIDEAN)
+    axes, cuts = _initial_axes(iter_blocks(assigned), centres, rng), np.zeros(len(centres))
     for _ in range(_SPLIT_ROUNDS):
-        sums = assigned.map(_halves, centres, axes, cuts).reduce(np.add)
+        sums = assigned.map(_far_half_sums, centres, axes, cuts).reduce(np.add)
         far_mass = sums[:, -1]
-        near_mass = np.where(far_mass < whole.mass * (1 - 1e-12), whole.mass - far_mass, 0.0)
+        near_mass = np.where(far_mass < unsplit.mass * (1 - 1e-12), unsplit.mass - far_mass, 0.0)
         far = divide_or_zero(sums[:, :-1], far_mass[:, None])
-        near = divide_or_zero(whole.residual_sums - sums[:, :-1], near_mass[:, None])
+        near = divide_or_zero(unsplit.residual_sums - sums[:, :-1], near_mass[:, None])
         axes = far - near
         cuts = np.einsum("ij,ij->i", axes, far + near) / 2
-    gains = np.einsum("ij,ij->i", axes, axes) * divide_or_zero(far_mass * near_mass, whole.mass)
+    gains = np.einsum("ij,ij->i", axes, axes) * divide_or_zero(far_mass * near_mass, unsplit.mass)
     return Splits(centres + near, centres + far, gains)
 
 
-def _outlying_offsets(parts: Iterable[tuple[Block, _Assigned]], centres: Array, rng: np.random.Generator) -> Array:
-    """The offset of one row of each cluster, drawn in proportion to its error."""
-    offsets, highest = np.zeros_like(centres), np.zeros(len(centres))
+def _initial_axes(parts: Iterable[tuple[Block, _Assigned]], centres: Array, rng: np.random.Generator) -> Array:
+    """Return a first direction in which to split each cluster: the offset of a row drawn in proportion to its error."""
+    offsets, max_keys = np.zeros_like(centres), np.zeros(len(centres))
     for block, (assignment, _) in parts:
         labels = assignment.labels.astype(np.intp)
-        bids = assignment.distances * block.weights_or_ones() / rng.standard_exponential(len(block))
-        np.maximum.at(highest, labels, bids)
-        winners = np.flatnonzero(bids == highest[labels])
-        offsets[labels[winners]] = block.values[winners] - centres[labels[winners]]
+        keys = assignment.distances * block.weights_or_ones() / rng.standard_exponential(len(block))
+        np.maximum.at(max_keys, labels, keys)
+        drawn = np.flatnonzero(keys == max_keys[labels])
+        offsets[labels[drawn]] = block.values[drawn] - centres[labels[drawn]]
     return offsets
 
 
-def _remove(lloyd_stats: LloydStats, count: int) -> Array:
-    """Take away the `count` centres that are missed least, but never two that stand in for each other."""
-    points, mass = lloyd_stats.means.copy(), lloyd_stats.mass
-    # A centre's utility is seldom more than a few times its cheapest merge, so the rest need no look.
-    candidates = np.argsort(lloyd_stats.utility)[: 4 * count + 4]
-    partners, merging = cheapest_merges(points, mass, candidates)
-    kept, spared, left = np.ones(len(points), bool), set(), count
-    order = np.argsort(np.minimum(merging, lloyd_stats.utility[candidates]))
-    for cluster, partner, cost in zip(*(own[order].tolist() for own in (candidates, partners, merging)), strict=True):
-        if left and cluster not in spared and (kept[partner] or not mass[cluster]):
-            if mass[cluster] and cost < lloyd_stats.utility[cluster]:
-                points[partner] += (points[cluster] - points[partner]) / (1 + mass[partner] / mass[cluster])
-            kept[cluster], left = False, left - 1
-            spared.add(partner)
-    kept[candidates[kept[candidates]][:left]] = False
-    return points[kept]
+def _remove_centres(stats: LloydStats, n_removed: int) -> Array:
+    """Return the means without the `n_removed` that cost least to lose, avoiding two that stand in for each other."""
+    centres, mass = stats.means.copy(), stats.mass
+    # A centre's utility is seldom more than a few times its cheapest merge, so the rest need not be checked.
+    candidates = np.argsort(stats.utility)[: 4 * n_removed + 4]
+    partners, merge_costs = cheapest_merges(centres, mass, candidates)
+    is_kept, protected, n_left = np.ones(len(centres), bool), set(), n_removed
+    order = np.argsort(np.minimum(merge_costs, stats.utility[candidates]))
+    for cluster, partner, cost in zip(
+        *(values[order].tolist() for values in (candidates, partners, merge_costs)), strict=True
+    ):
+        if n_left and cluster not in protected and (is_kept[partner] or not mass[cluster]):
+            if mass[cluster] and cost < stats.utility[cluster]:
+                centres[partner] += (centres[cluster] - centres[partner]) / (1 + mass[partner] / mass[cluster])
+            is_kept[cluster], n_left = False, n_left - 1
+            protected.add(partner)
+    is_kept[candidates[is_kept[candidates]][:n_left]] = False
+    return centres[is_kept]
 
 
-def _assigned(block: Block, centres: PackedCentres) -> _Assigned:
-    return assign(block.values, centres, block.weights, sums := centres.zero_sums()), sums
+def _assign_block(block: Block, packed: PackedCentres) -> _Assigned:
+    return assign(block.values, packed, block.weights, sums := packed.zero_sums()), sums
 
 
-def _halves(assigned: tuple[Block, _Assigned], centres: Array, axes: Array, cuts: Array) -> Array:
+def _far_half_sums(assigned: tuple[Block, _Assigned], centres: Array, axes: Array, cuts: Array) -> Array:
     block, (assignment, _) = assigned
     return far_side_sums(block.values, block.weights, assignment.labels, centres, axes, cuts)

@@ -1,4 +1,4 @@
-"""Searching a wide sample in the few directions that hold most of its variance."""
+"""Searching a wide coreset in the few directions that hold most of its variance."""
 
 from dataclasses import replace
 
@@ -12,49 +12,56 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.bisect import far_side_sums
 from shoalwork.kernels.nearest import nearest_labels, pack_centres
 
-_FEWEST_DIRECTIONS = 32
-_MOST_DIRECTIONS = 96
+_MIN_DIRECTIONS = 32
+_MAX_DIRECTIONS = 96
 _KEPT_VARIANCE = 0.8
 _PILOT_ROWS = 1024
 _WORTHWHILE_NANOSECONDS = 4e6
 
 
-def project_to_subspace(sample: Coreset, n_clusters: int, rng: np.random.Generator) -> Coreset | None:
-    """The sample in at most half its columns, or None if that would lose much or save little."""
-    count, n_features = sample.rows.shape
-    most = min(n_features // 2, _MOST_DIRECTIONS)
-    cheap = count * sample.row_cost(n_clusters) < _WORTHWHILE_NANOSECONDS
-    if sample.is_projected or most < _FEWEST_DIRECTIONS or count < _PILOT_ROWS or cheap:
+def project_to_subspace(coreset: Coreset, n_clusters: int, rng: np.random.Generator) -> Coreset | None:
+    """Project the coreset onto its leading directions, found by a randomized PCA of its first rows.
+
+    The result has at most half as many columns. Return None if projecting would lose much variance or save little time.
+    """
+    n_rows, n_features = coreset.rows.shape
+    max_directions = min(n_features // 2, _MAX_DIRECTIONS)
+    is_cheap = n_rows * coreset.row_cost(n_clusters) < _WORTHWHILE_NANOSECONDS
+    if coreset.is_projected or max_directions < _MIN_DIRECTIONS or n_rows < _PILOT_ROWS or is_cheap:
         return None
-    origin = np.median(dense(sample.rows[:101]), axis=0)
-    pilot = dense(sample.rows[:_PILOT_ROWS]) - origin
-    # Unit lengths keep a few wild rows from choosing the directions.
+    origin = np.median(dense(coreset.rows[:101]), axis=0)
+    pilot = dense(coreset.rows[:_PILOT_ROWS]) - origin
+    # Unit lengths keep a few outlying rows from choosing the directions.
     lengths = np.linalg.norm(pilot.astype(np.float64), axis=1, keepdims=True)
     pilot = (pilot / np.where(lengths > 0, lengths, 1.0)).astype(np.float32)
     pilot -= pilot.mean(axis=0)
-    sketch = pilot.T @ rng.standard_normal((len(pilot), most), np.float32)
-    span = np.linalg.qr(pilot.T @ (pilot @ sketch))[0]
-    within = pilot @ span
-    variances, turns = np.linalg.eigh(within.T @ within)
-    needed = np.searchsorted(np.cumsum(variances[::-1]), _KEPT_VARIANCE * np.vdot(pilot, pilot)) + 1
-    if needed > most:
+    sketch = pilot.T @ rng.standard_normal((len(pilot), max_directions), np.float32)
+    range_basis = np.linalg.qr(pilot.T @ (pilot @ sketch))[0]
+    pilot_in_range = pilot @ range_basis
+    variances, eigenvectors = np.linalg.eigh(pilot_in_range.T @ pilot_in_range)
+    n_directions = np.searchsorted(np.cumsum(variances[::-1]), _KEPT_VARIANCE * np.vdot(pilot, pilot)) + 1
+    if n_directions > max_directions:
         return None
-    basis = span @ turns[:, ::-1][:, : max(needed, _FEWEST_DIRECTIONS)]
-    rows = to_numpy(from_numpy(sample.rows).then(Projection(origin, basis)))
-    return replace(sample, rows=rows, is_projected=True)
+    basis = range_basis @ eigenvectors[:, ::-1][:, : max(n_directions, _MIN_DIRECTIONS)]
+    rows = to_numpy(from_numpy(coreset.rows).then(Projection(origin, basis)))
+    return replace(coreset, rows=rows, is_projected=True)
 
 
-def centres_in_full_space(sample: Coreset, flat: Coreset, points: Array) -> Array:
-    """The full-width means of the clusters that `points` make in `flat`."""
-    labels = nearest_labels(flat.rows, pack_centres(points))
-    origins = np.repeat(dense(sample.rows[:1]).astype(np.float64), len(points), axis=0)
-    sums = from_numpy(sample.rows, sample.importance_weights).map(_sums, labels, origins).reduce(np.add)
+def centres_in_full_space(coreset: Coreset, projected: Coreset, projected_centres: Array) -> Array:
+    """Cluster `projected` by `projected_centres`, and return the means of those clusters in `coreset`.
+
+    Empty clusters are left out, so the result has shape `(n_occupied, n_features)`.
+    """
+    labels = nearest_labels(projected.rows, pack_centres(projected_centres))
+    origins = np.repeat(dense(coreset.rows[:1]).astype(np.float64), len(projected_centres), axis=0)
+    sums = from_numpy(coreset.rows, coreset.importance_weights).map(_cluster_sums, labels, origins).reduce(np.add)
     occupied = sums[:, -1] > 0
     means: Array = origins[occupied] + sums[occupied, :-1] / sums[occupied, -1:]
     return means
 
 
-def _sums(block: Block, labels: Array, origins: Array) -> Array:
-    own = labels[block.start : block.start + len(block)]
+def _cluster_sums(block: Block, labels: Array, origins: Array) -> Array:
+    """Return each cluster's weighted sum of `row - origin` and then its mass, as `(n_clusters, n_features + 1)`."""
+    block_labels = labels[block.start : block.start + len(block)]
     # With no cut, the far half is the whole cluster.
-    return far_side_sums(block.values, block.weights, own, origins, origins, np.full(len(origins), -np.inf))
+    return far_side_sums(block.values, block.weights, block_labels, origins, origins, np.full(len(origins), -np.inf))
