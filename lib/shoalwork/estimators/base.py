@@ -9,30 +9,30 @@ from sklearn.utils.validation import check_is_fitted
 
 from shoalwork.engine.block import Step
 from shoalwork.errors import InputError
-from shoalwork.estimators.inputs import FiniteCheck, apply_steps, as_rows, rows_of
+from shoalwork.estimators.inputs import FiniteCheck, apply_steps, as_rows, validate_rows
 from shoalwork.tables.sources.frames import is_dask, is_dask_frame
 
 
-class _InMemory(TransformerMixin, BaseEstimator):
+class _SetOutputTransformer(TransformerMixin, BaseEstimator):
     """scikit-learn wraps the methods defined here to follow `set_output`, which would compute a Dask result."""
 
     def transform(self, X: Any) -> Any:
         return self._transformed(X)
 
 
-class _KeepingDaskLazy:
+class _DaskDispatchMixin:
     def transform(self: Any, X: Any) -> Any:
         """Transform `X`: at once if it is in memory, and lazily if it is a Dask array or frame."""
-        return self._lazy_output(self._transformed(X), X) if is_dask(X) else _InMemory.transform(self, X)
+        return self._lazy_output(self._transformed(X), X) if is_dask(X) else _SetOutputTransformer.transform(self, X)
 
     def fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
         return self.fit(X, y, **fit_params).transform(X)
 
 
-class LazyOnDask(_KeepingDaskLazy, _InMemory):
+class LazyOnDask(_DaskDispatchMixin, _SetOutputTransformer):
     def _wants_frame(self) -> bool:
-        wanted = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
-        return bool(wanted != "default")
+        container = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        return bool(container != "default")
 
     def _lazy_output(self, result: Any, X: Any) -> Any:
         if not self._wants_frame():
@@ -53,7 +53,7 @@ class Transformer(LazyOnDask):
         raise NotImplementedError
 
     def _transformed(self, X: Any) -> Any:
-        rows = rows_of(self, X, reset=False)
+        rows = validate_rows(self, X, reset=False)
         n_features = getattr(self, "_n_features_out", rows.shape[1])
         return apply_steps(rows, (FiniteCheck(self._allows_nan), *self._steps()), n_features)
 
@@ -78,6 +78,6 @@ class InvertibleTransformer(Transformer):
         return apply_steps(rows, (FiniteCheck(self._allows_nan), *self._inverse_steps()), self.n_features_in_)
 
 
-def like_input(values: Any, rows: Any) -> Any:
+def in_input_precision(values: Any, rows: Any) -> Any:
     """Fitted attributes are float32 for float32 input, as in scikit-learn."""
     return np.asarray(values, np.float32 if rows.dtype == np.float32 else np.float64)

@@ -20,13 +20,13 @@ from shoalwork.algorithms.cluster.kmeans.init import INITS
 from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.engine.block import Block, Step
 from shoalwork.engine.blocks import Blocks
-from shoalwork.estimators.base import Transformer, like_input
-from shoalwork.estimators.inputs import FiniteCheck, blocks_of, per_row, rows_of
+from shoalwork.estimators.base import Transformer, in_input_precision
+from shoalwork.estimators.inputs import FiniteCheck, blocks_of, map_rows, validate_rows
 from shoalwork.estimators.parameters import (
     centre_metric_of,
-    choice_of,
-    count_of,
-    nonnegative,
+    check_choice,
+    check_count,
+    check_nonnegative,
     seed_of,
 )
 from shoalwork.estimators.pickling import SelfContainedPickle
@@ -37,102 +37,108 @@ from shoalwork.tables.sources.frames import is_dask
 _ROWS_FOR_CALLABLE_INIT = 2**16
 _MOST_SAVED_LABELS = 2**25
 # Dask warns of a graph that carries over 10 MB.
-_MOST_GRAPH_BYTES = 2**23
+_MAX_GRAPH_BYTES = 2**23
 
 
 class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer, SelfContainedPickle):
     def predict(self, X: Any) -> Any:
         """Each row's nearest centre; lazily for Dask input."""
-        return self._labels_of(rows_of(self, X, reset=False))
+        return self._labels_of(validate_rows(self, X, reset=False))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of `X` about the fitted centres."""
-        blocks = blocks_of(rows_of(self, X, reset=False), sample_weight).then(
+        blocks = blocks_of(validate_rows(self, X, reset=False), sample_weight).then(
             FiniteCheck(), *centre_metric_of(self.metric).centre_steps
         )
-        return -assign_to_centres(blocks, self._centres().centres).dispersion.inertia
+        return -assign_to_centres(blocks, self._nearest_centre().centres).dispersion.inertia
 
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
-    def _params(self, rows: Any) -> KMeansParams:
-        n_clusters, init = count_of("n_clusters", self.n_clusters), self.init
+    def _build_params(self, rows: Any) -> KMeansParams:
+        n_clusters, init = check_count("n_clusters", self.n_clusters), self.init
         if callable(init):
-            some = uniform_sample(blocks_of(rows), _ROWS_FOR_CALLABLE_INIT, 0).rows
-            init = init(some, n_clusters, random_state=check_random_state(self.random_state))
-        init = choice_of("init", init, "search", *INITS) if isinstance(init, str) else np.asarray(init)
-        usual_restarts = 10 if isinstance(init, str) and init == "random" else 1
+            sampled_rows = uniform_sample(blocks_of(rows), _ROWS_FOR_CALLABLE_INIT, 0).rows
+            init = init(sampled_rows, n_clusters, random_state=check_random_state(self.random_state))
+        init = check_choice("init", init, "search", *INITS) if isinstance(init, str) else np.asarray(init)
+        default_n_init = 10 if isinstance(init, str) and init == "random" else 1
         return KMeansParams(
             n_clusters,
             init,
-            usual_restarts if self.n_init == "auto" else count_of("n_init", self.n_init),
-            count_of("max_iter", self.max_iter),
-            nonnegative("tol", self.tol),
+            default_n_init if self.n_init == "auto" else check_count("n_init", self.n_init),
+            check_count("max_iter", self.max_iter),
+            check_nonnegative("tol", self.tol),
             centre_metric_of(self.metric),
             seed_of(self.random_state),
         )
 
     def _blocks(self, rows: Any, sample_weight: Any) -> Blocks[Block]:
         if not (steps := centre_metric_of(self.metric).centre_steps):
-            return blocks_of(rows, sample_weight, keep=True)
-        unit = blocks_of(rows, sample_weight).then(FiniteCheck(), *steps)
-        return unit.map(Block.materialized).persist_if_fits(8 * rows.shape[1] + 8)
+            return blocks_of(rows, sample_weight, persist=True)
+        unit_rows = blocks_of(rows, sample_weight).then(FiniteCheck(), *steps)
+        return unit_rows.map(Block.materialized).persist_if_fits(8 * rows.shape[1] + 8)
 
-    def _learn(self, rows: Any, blocks: Blocks[Block], points: Array, by_size: bool) -> CentreAssignment:
+    def _set_fitted_attributes(
+        self, rows: Any, blocks: Blocks[Block], centres: Array, by_size: bool
+    ) -> CentreAssignment:
         # Labels and inertia belong to the centres as they are shown, so any rounding comes first.
-        shown = like_input(points, rows)
-        labelled = assign_to_centres(blocks, shown.astype(np.float64), None if by_size else identity_numbering(points))
-        self._numbers = labelled.labeller.cluster_ids
-        self.cluster_centers_ = shown[np.argsort(self._numbers)]
+        rounded = in_input_precision(centres, rows)
+        assignment = assign_to_centres(
+            blocks, rounded.astype(np.float64), None if by_size else identity_numbering(centres)
+        )
+        self._cluster_ids = assignment.labeller.cluster_ids
+        self.cluster_centers_ = rounded[np.argsort(self._cluster_ids)]
         self._fetched = {}
-        self.labels_ = self._lazy_labels(rows, labelled) if is_dask(rows) else np.concatenate(labelled.labels.collect())
-        self.inertia_ = labelled.dispersion.inertia
-        return labelled
+        self.labels_ = (
+            self._lazy_labels(rows, assignment) if is_dask(rows) else np.concatenate(assignment.labels.collect())
+        )
+        self.inertia_ = assignment.dispersion.inertia
+        return assignment
 
-    def _lazy_labels(self, rows: Any, labelled: CentreAssignment) -> Any:
+    def _lazy_labels(self, rows: Any, assignment: CentreAssignment) -> Any:
         """They are fetched now, so that the estimator can be saved after its cluster has closed."""
         import dask.array
 
         lazy, fetched = None, None
         if rows.shape[0] <= _MOST_SAVED_LABELS:
-            narrow = labelled.labels.map(np.asarray, np.min_scalar_type(len(self._numbers) - 1))
-            fetched = np.concatenate(narrow.collect())
-            if fetched.nbytes <= _MOST_GRAPH_BYTES:
+            compact_labels = assignment.labels.map(np.asarray, np.min_scalar_type(len(self._cluster_ids) - 1))
+            fetched = np.concatenate(compact_labels.collect())
+            if fetched.nbytes <= _MAX_GRAPH_BYTES:
                 lazy = dask.array.from_array(fetched, rows.chunks[:1], name=False).astype(np.int32)
         lazy = self._labels_of(rows) if lazy is None else lazy
         self._fetched = {lazy.name: fetched}
         return lazy
 
-    def _learn_whole(self, rows: Any, blocks: Blocks[Block], points: Array) -> CentreAssignment:
-        labelled = self._learn(rows, blocks, points, by_size=isinstance(self.init, str))
-        warn_if_fewer(labelled.n_occupied, self.n_clusters, stacklevel=4)
-        return labelled
+    def _finish_fit(self, rows: Any, blocks: Blocks[Block], centres: Array) -> CentreAssignment:
+        assignment = self._set_fitted_attributes(rows, blocks, centres, by_size=isinstance(self.init, str))
+        warn_if_fewer_clusters(assignment.n_occupied, self.n_clusters, stacklevel=4)
+        return assignment
 
-    def _centres(self) -> NearestCentre:
-        return NearestCentre(np.asarray(self.cluster_centers_, np.float64)[self._numbers], self._numbers)
+    def _nearest_centre(self) -> NearestCentre:
+        return NearestCentre(np.asarray(self.cluster_centers_, np.float64)[self._cluster_ids], self._cluster_ids)
 
     def _labels_of(self, rows: Any) -> Any:
         steps = centre_metric_of(self.metric).centre_steps  # labelling itself refuses what is not finite
-        return per_row(rows, steps and (FiniteCheck(), *steps), self._centres().label, np.int32)
+        return map_rows(rows, steps and (FiniteCheck(), *steps), self._nearest_centre().label, np.int32)
 
     def _steps(self) -> tuple[Step, ...]:
-        return *centre_metric_of(self.metric).centre_steps, _Distances(self.cluster_centers_)
+        return *centre_metric_of(self.metric).centre_steps, _CentreDistances(self.cluster_centers_)
 
 
-def warn_if_fewer(found: int, asked: int, stacklevel: int) -> None:
-    if found < asked:
-        message = f"Number of distinct clusters ({found}) found smaller than n_clusters ({asked})."
+def warn_if_fewer_clusters(n_found: int, n_requested: int, stacklevel: int) -> None:
+    if n_found < n_requested:
+        message = f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({n_requested})."
         warnings.warn(f"{message} The rows hold no more distinct groups.", ConvergenceWarning, stacklevel=stacklevel)
 
 
 @dataclass(frozen=True)
-class _Distances(Step):
-    points: Array
+class _CentreDistances(Step):
+    centres: Array
 
     def apply(self, rows: Array) -> Array:
-        self.write(rows, result := np.empty((len(rows), len(self.points)), rows.dtype))
+        self.write(rows, result := np.empty((len(rows), len(self.centres)), rows.dtype))
         return result
 
     def write(self, rows: Array, result: Array) -> None:
-        write_distances(rows, self.points, result)
+        write_distances(rows, self.centres, result)

@@ -7,10 +7,10 @@ import numpy as np
 
 from shoalwork.algorithms.decomposition.factor_analysis import fit_factor_analysis, rotated
 from shoalwork.engine.block import Step
-from shoalwork.estimators.base import like_input
-from shoalwork.estimators.inputs import as_floats, blocks_of, checked_stats, rows_of
+from shoalwork.estimators.base import in_input_precision
+from shoalwork.estimators.inputs import as_floats, blocks_of, checked_stats, validate_rows
 from shoalwork.estimators.linear import GaussianReducer, warn_unless_converged
-from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, require
+from shoalwork.estimators.parameters import check_choice, check_count, check_nonnegative, require
 from shoalwork.kernels.arrays import Array
 
 
@@ -45,9 +45,9 @@ class FactorAnalysis(GaussianReducer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        rotation = choice_of("rotation", self.rotation, None, "varimax", "quartimax")
-        rows = rows_of(self, X, reset=True)
-        blocks, n_features, noise = blocks_of(rows, keep=True), rows.shape[1], self.noise_variance_init
+        rotation = check_choice("rotation", self.rotation, None, "varimax", "quartimax")
+        rows = validate_rows(self, X, reset=True)
+        blocks, n_features, noise = blocks_of(rows, persist=True), rows.shape[1], self.noise_variance_init
         if noise is not None:
             noise = np.asarray(noise, np.float64)
             require(
@@ -56,19 +56,21 @@ class FactorAnalysis(GaussianReducer):
                 noise.shape == (n_features,) and noise.min() > 0,
                 f"{n_features} variances",
             )
-        count = (
-            min(blocks.n_rows, n_features) if self.n_components is None else count_of("n_components", self.n_components)
+        n_components = (
+            min(blocks.n_rows, n_features)
+            if self.n_components is None
+            else check_count("n_components", self.n_components)
         )
-        limits = count_of("max_iter", self.max_iter), nonnegative("tol", self.tol)
+        limits = check_count("max_iter", self.max_iter), check_nonnegative("tol", self.tol)
         factors = fit_factor_analysis(
-            as_floats(blocks, rows), checked_stats(blocks, by_column=True), count, *limits, noise
+            as_floats(blocks, rows), checked_stats(blocks, by_column=True), n_components, *limits, noise
         )
         warn_unless_converged(self, factors.converged)
         if rotation:
             factors = replace(factors, loadings=rotated(factors.loadings, varimax=rotation == "varimax"))
         self._projection = factors.projection
         self.mean_, self.noise_variance_ = factors.mean, factors.noise_variance
-        self.components_ = like_input(factors.loadings, rows)
+        self.components_ = in_input_precision(factors.loadings, rows)
         self.loglike_, self.n_iter_ = factors.log_likelihoods, len(factors.log_likelihoods)
         return self
 

@@ -5,19 +5,19 @@ from typing import Any, Self
 import numpy as np
 
 from shoalwork.algorithms.cluster.hdbscan import HdbscanParams, fit_hdbscan
-from shoalwork.estimators.inputs import one_per_row, rows_of, with_known_chunks
-from shoalwork.estimators.neighbors import NeighbourClusterer
+from shoalwork.estimators.inputs import to_row_array, validate_rows, with_known_chunks
+from shoalwork.estimators.neighbors import NeighborsClusterer
 from shoalwork.estimators.parameters import (
-    choice_of,
-    count_of,
+    check_choice,
+    check_count,
+    check_nonnegative,
     metric_of,
-    nonnegative,
     require,
     seed_of,
 )
 
 
-class HDBSCAN(NeighbourClusterer):
+class HDBSCAN(NeighborsClusterer):
     """Clusters of uneven density, numbered from the largest, by the fast_hdbscan library.
 
     The metric is Euclidean, cosine or haversine. Beyond a million rows, or fewer of many columns, it fits a `sample`
@@ -66,24 +66,28 @@ class HDBSCAN(NeighbourClusterer):
         metric = metric_of(self.metric, None, self.metric_params)
         require("metric", self.metric, metric.power == 2, "euclidean, cosine or haversine")
         require("alpha", self.alpha, self.alpha == 1, "1.0")
-        choice_of("store_centers", self.store_centers, None)
-        size = None if self.min_cluster_size == "auto" else count_of("min_cluster_size", self.min_cluster_size)
+        check_choice("store_centers", self.store_centers, None)
+        min_cluster_size = (
+            None if self.min_cluster_size == "auto" else check_count("min_cluster_size", self.min_cluster_size)
+        )
         selection = {
             "cluster_selection_epsilon": metric.to_embedded(
-                nonnegative("cluster_selection_epsilon", self.cluster_selection_epsilon)
+                check_nonnegative("cluster_selection_epsilon", self.cluster_selection_epsilon)
             ),
-            "cluster_selection_method": choice_of(
+            "cluster_selection_method": check_choice(
                 "cluster_selection_method", self.cluster_selection_method, "eom", "leaf"
             ),
             "max_cluster_size": self.max_cluster_size,
             "allow_single_cluster": bool(self.allow_single_cluster),
         }
-        min_samples = size if self.min_samples is None else count_of("min_samples", self.min_samples)
-        params = HdbscanParams(size, min_samples, self._sample(), seed_of(self.random_state), selection)
-        rows = with_known_chunks(rows_of(self, X, reset=True))
-        points, stats = self._points(rows, metric)
+        min_samples = min_cluster_size if self.min_samples is None else check_count("min_samples", self.min_samples)
+        params = HdbscanParams(
+            min_cluster_size, min_samples, self._sample_size(), seed_of(self.random_state), selection
+        )
+        rows = with_known_chunks(validate_rows(self, X, reset=True))
+        points, stats = self._embed_rows(rows, metric)
         fit = fit_hdbscan(points, stats.n_rows, metric, rows.shape[1], params)
         self._labeller = fit.label_index
-        self.labels_ = one_per_row(rows, fit.labels, np.int32)
-        self.probabilities_ = one_per_row(rows, fit.probabilities, np.float64)
+        self.labels_ = to_row_array(rows, fit.labels, np.int32)
+        self.probabilities_ = to_row_array(rows, fit.probabilities, np.float64)
         return self

@@ -11,10 +11,10 @@ from shoalwork.algorithms.decomposition.pca.fit import fit_pca
 from shoalwork.algorithms.decomposition.projection import Projection
 from shoalwork.algorithms.preprocessing.scaling import shifting
 from shoalwork.engine.block import Step
-from shoalwork.estimators.base import InvertibleTransformer, like_input
-from shoalwork.estimators.inputs import FiniteCheck, blocks_of, rows_of
+from shoalwork.estimators.base import InvertibleTransformer, in_input_precision
+from shoalwork.estimators.inputs import FiniteCheck, blocks_of, validate_rows
 from shoalwork.estimators.linear import Reducer, warn_unless_converged
-from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, require
+from shoalwork.estimators.parameters import check_choice, check_count, check_nonnegative, require
 from shoalwork.kernels.arrays import Array
 
 
@@ -47,39 +47,50 @@ class FastICA(Reducer, InvertibleTransformer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        whiten = choice_of("whiten", self.whiten, "unit-variance", "arbitrary-variance", False)
-        rows = rows_of(self, X, reset=True)
-        blocks, count = blocks_of(rows).then(FiniteCheck()), rows.shape[1]
-        mean, matrix, white = np.zeros(count), np.eye(count), None
+        whiten = check_choice("whiten", self.whiten, "unit-variance", "arbitrary-variance", False)
+        rows = validate_rows(self, X, reset=True)
+        blocks, n_components = blocks_of(rows).then(FiniteCheck()), rows.shape[1]
+        mean, matrix, whitener = np.zeros(n_components), np.eye(n_components), None
         if whiten:
-            count = min(blocks.n_rows, count, count_of("n_components", self.n_components or count))
-            white = ica.whitening(fit_pca(blocks, rows.shape[1], count))
-            self.mean_ = mean = white.mean
-            self.whitening_ = white.matrix.T / np.sqrt(blocks.n_rows)
-            matrix = white.matrix.T if whiten == "unit-variance" else self.whitening_
-        turn = ica.fit_ica_rotation(blocks, white, blocks.n_rows, self._params(count))
-        warn_unless_converged(self, turn.converged)
-        self._projection = Projection(mean, np.ascontiguousarray((turn.matrix @ matrix).T))
-        self.components_ = like_input(self._projection.matrix.T, rows)
-        self.mixing_ = like_input(np.linalg.pinv(self._projection.matrix.T), rows)
-        self.n_iter_ = turn.n_iter
+            n_components = min(
+                blocks.n_rows, n_components, check_count("n_components", self.n_components or n_components)
+            )
+            whitener = ica.whitening(fit_pca(blocks, rows.shape[1], n_components))
+            self.mean_ = mean = whitener.mean
+            self.whitening_ = whitener.matrix.T / np.sqrt(blocks.n_rows)
+            matrix = whitener.matrix.T if whiten == "unit-variance" else self.whitening_
+        rotation = ica.fit_ica_rotation(blocks, whitener, blocks.n_rows, self._build_params(n_components))
+        warn_unless_converged(self, rotation.converged)
+        self._projection = Projection(mean, np.ascontiguousarray((rotation.matrix @ matrix).T))
+        self.components_ = in_input_precision(self._projection.matrix.T, rows)
+        self.mixing_ = in_input_precision(np.linalg.pinv(self._projection.matrix.T), rows)
+        self.n_iter_ = rotation.n_iter
         return self
 
-    def _params(self, count: int) -> ica.IcaParams:
-        start = (
-            check_random_state(self.random_state).normal(size=(count, count)) if self.w_init is None else self.w_init
+    def _build_params(self, n_components: int) -> ica.IcaParams:
+        w_init = (
+            check_random_state(self.random_state).normal(size=(n_components, n_components))
+            if self.w_init is None
+            else self.w_init
         )
-        require("w_init", start, np.shape(start) == (count, count), f"of shape {(count, count)}")
+        require(
+            "w_init",
+            w_init,
+            np.shape(w_init) == (n_components, n_components),
+            f"of shape {(n_components, n_components)}",
+        )
         contrast: ica.Contrast
         if callable(self.fun):
-            contrast = partial(_own_contrast, self.fun, self.fun_args or {})
+            contrast = partial(_custom_contrast, self.fun, self.fun_args or {})
         else:
-            contrast = partial(getattr(ica, choice_of("fun", self.fun, "logcosh", "exp", "cube")), **self._alpha())
-        one_by_one = choice_of("algorithm", self.algorithm, "parallel", "deflation") == "deflation"
-        limits = count_of("max_iter", self.max_iter), nonnegative("tol", self.tol)
-        return ica.IcaParams(np.asarray(start, np.float64), *limits, contrast, one_by_one)
+            contrast = partial(
+                getattr(ica, check_choice("fun", self.fun, "logcosh", "exp", "cube")), **self._contrast_kwargs()
+            )
+        deflation = check_choice("algorithm", self.algorithm, "parallel", "deflation") == "deflation"
+        limits = check_count("max_iter", self.max_iter), check_nonnegative("tol", self.tol)
+        return ica.IcaParams(np.asarray(w_init, np.float64), *limits, contrast, deflation)
 
-    def _alpha(self) -> dict[str, float]:
+    def _contrast_kwargs(self) -> dict[str, float]:
         alpha = (self.fun_args or {}).get("alpha", 1.0)
         require("fun_args", self.fun_args, 1 <= alpha <= 2, "an alpha from 1 to 2")
         return {"alpha": alpha} if self.fun == "logcosh" else {}
@@ -92,7 +103,7 @@ class FastICA(Reducer, InvertibleTransformer):
         return Projection(np.zeros(len(mixing)), mixing), shifting(-self._projection.mean)
 
 
-def _own_contrast(function: Any, arguments: dict[str, Any], sources: Array) -> tuple[Array, Array]:
+def _custom_contrast(function: Any, arguments: dict[str, Any], sources: Array) -> tuple[Array, Array]:
     """scikit-learn's contrasts return the derivative already averaged over the rows."""
-    bent, mean_slope = function(sources, **arguments)
-    return bent, np.broadcast_to(np.reshape(mean_slope, (-1, 1)), bent.shape)
+    values, mean_derivative = function(sources, **arguments)
+    return values, np.broadcast_to(np.reshape(mean_derivative, (-1, 1)), values.shape)

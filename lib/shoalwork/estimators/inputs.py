@@ -26,7 +26,7 @@ _NOT_FINITE = "Input X contains NaN or infinity. Impute or drop those rows, or u
 _INFINITE = "Input X contains infinity or a value too large to square. Replace it with NaN."
 
 
-def rows_of(estimator: Any, X: Any, *, reset: bool) -> Any:
+def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     """Check `X`'s shape and names against the estimator's, or record them. Values are checked block by block."""
     if not reset:
         check_is_fitted(estimator)
@@ -37,8 +37,8 @@ def rows_of(estimator: Any, X: Any, *, reset: bool) -> Any:
         rows = validate_data(estimator, X, reset=reset, dtype="numeric", ensure_all_finite=False, accept_sparse=sparse)
         return rows.astype(np.float64) if rows.dtype.kind not in "biuf" else rows
     rows = as_rows(X)
-    like = dask_meta(X) if hasattr(X, "columns") else np.empty((0, rows.shape[1]))
-    validate_data(estimator, like, reset=reset, skip_check_array=True)
+    template = dask_meta(X) if hasattr(X, "columns") else np.empty((0, rows.shape[1]))
+    validate_data(estimator, template, reset=reset, skip_check_array=True)
     return rows
 
 
@@ -49,8 +49,8 @@ def as_rows(X: Any) -> Any:
     if X.ndim != 2:
         raise InputError(f"Expected 2D array, got {X.ndim}D array instead. Reshape it to rows and columns.")
     dtypes = dict(X.dtypes) if hasattr(X, "columns") else {"X": X.dtype}
-    if wrong := [name for name, dtype in dtypes.items() if dtype.kind not in "biuf"]:
-        raise InputError(f"{wrong[0]!r} holds {dtypes[wrong[0]]}, not numbers. Encode it or leave it out.")
+    if non_numeric := [name for name, dtype in dtypes.items() if dtype.kind not in "biuf"]:
+        raise InputError(f"{non_numeric[0]!r} holds {dtypes[non_numeric[0]]}, not numbers. Encode it or leave it out.")
     if hasattr(X, "columns"):
         dtype = np.result_type(*(getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes.values()))
         return X.astype(result_dtype(dtype)).to_dask_array()
@@ -67,7 +67,7 @@ def with_dense_chunks(rows: Any) -> Any:
     return rows.map_blocks(dense, meta=np.empty((0, 0), rows.dtype)) if _has_sparse_chunks(rows) else rows
 
 
-def measured_rows(X: Any) -> Any:
+def as_exact_rows(X: Any) -> Any:
     """`as_rows`, for a function that compares the rows with each other."""
     check_integers(X)
     return as_rows(X)
@@ -77,14 +77,14 @@ def with_known_chunks(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if is_dask(array) and np.isnan(array.shape[0]) else array
 
 
-def blocks_of(rows: Any, sample_weight: Any = None, *, keep: bool = False) -> Blocks[Block]:
+def blocks_of(rows: Any, sample_weight: Any = None, *, persist: bool = False) -> Blocks[Block]:
     """With `keep`, Dask blocks that fit in memory are computed once for all passes."""
     rows = with_known_chunks(rows)
     if not rows.shape[0]:
         raise InputError(f"Found array with 0 sample(s) (shape={rows.shape}) while a minimum of 1 is required.")
     if is_sparse := _has_sparse_chunks(rows):
-        most = max(1, _MOST_DENSE_CHUNK_BYTES // (rows.shape[1] * rows.dtype.itemsize))
-        sizes = (min(most, size - first) for size in rows.chunks[0] for first in range(0, size, most))
+        max_rows = max(1, _MOST_DENSE_CHUNK_BYTES // (rows.shape[1] * rows.dtype.itemsize))
+        sizes = (min(max_rows, size - offset) for size in rows.chunks[0] for offset in range(0, size, max_rows))
         rows = rows.rechunk({0: tuple(sizes)})
     weights = None if sample_weight is None else _weights_for(rows, sample_weight)
     if not is_dask(rows):
@@ -92,7 +92,7 @@ def blocks_of(rows: Any, sample_weight: Any = None, *, keep: bool = False) -> Bl
     from shoalwork.engine.dask_backend.blocks import from_dask_array
 
     blocks = from_dask_array(rows, weights)
-    blocks = blocks.persist_if_fits(rows.shape[1] * rows.dtype.itemsize + 8) if keep else blocks
+    blocks = blocks.persist_if_fits(rows.shape[1] * rows.dtype.itemsize + 8) if persist else blocks
     return densified(blocks, rows) if is_sparse else blocks
 
 
@@ -100,12 +100,12 @@ def checked_stats(
     blocks: Blocks[Block], *, allow_nan: bool = False, power: float = 2.0, by_column: bool = False
 ) -> ColumnStats:
     """`power` and `by_column` say how the rows will be measured, as for `check_spread`."""
-    stats = checked(column_stats(blocks), allow_nan)
+    stats = check_stats(column_stats(blocks), allow_nan)
     check_spread(stats, power, by_column)
     return stats
 
 
-def checked(stats: ColumnStats, allow_nan: bool = False) -> ColumnStats:
+def check_stats(stats: ColumnStats, allow_nan: bool = False) -> ColumnStats:
     if not stats.n_rows:
         raise InputError("Sample weights must contain at least one non-zero number.")
     if stats.n_missing.any() and not allow_nan:
@@ -115,10 +115,10 @@ def checked(stats: ColumnStats, allow_nan: bool = False) -> ColumnStats:
     return stats
 
 
-def fitted_rows(blocks: Blocks[Block], metric: Metric) -> tuple[Blocks[Block], ColumnStats]:
+def rows_to_fit(blocks: Blocks[Block], metric: Metric) -> tuple[Blocks[Block], ColumnStats]:
     """The embedded rows that shape a clustering, which excludes degenerate ones, and their checked statistics."""
     blocks, stats = metric.without_degenerate(blocks)
-    checked(stats)
+    check_stats(stats)
     if metric.is_minkowski:
         check_spread(stats)
     return blocks, stats
@@ -138,8 +138,8 @@ class FiniteCheck(Step):
     allow_nan: bool = False
 
     def apply(self, rows: Array) -> Array:
-        gaps, infinite = count_not_finite(rows) if rows.dtype.kind == "f" else (0, 0)
-        if infinite or (gaps and not self.allow_nan):
+        n_missing, n_infinite = count_not_finite(rows) if rows.dtype.kind == "f" else (0, 0)
+        if n_infinite or (n_missing and not self.allow_nan):
             raise InputError(_INFINITE if self.allow_nan else _NOT_FINITE)
         return rows.astype(result_dtype(rows.dtype), copy=False)
 
@@ -164,18 +164,18 @@ def apply_steps(rows: Any, steps: tuple[Step, ...], n_features: int) -> Any:
     if not is_dask(rows):
         return to_numpy(from_numpy(rows).then(*steps))
     meta = np.empty((0, n_features), result_dtype(rows.dtype))
-    return rows.map_blocks(_Applying(steps), chunks=(rows.chunks[0], (n_features,)), meta=meta)
+    return rows.map_blocks(_ApplySteps(steps), chunks=(rows.chunks[0], (n_features,)), meta=meta)
 
 
-def per_row(rows: Any, steps: tuple[Step, ...], function: Any, dtype: Any) -> Any:
+def map_rows(rows: Any, steps: tuple[Step, ...], function: Any, dtype: Any) -> Any:
     """One value for each row, from a `function` of the rows after `steps`; lazily for Dask rows."""
     if is_dask(rows):
-        return rows.map_blocks(_PerRow(steps, function, dtype), drop_axis=1, meta=np.empty(0, dtype))
-    from_numpy(rows).map(_PerRow(steps, function, dtype).write, result := np.empty(rows.shape[0], dtype)).collect()
+        return rows.map_blocks(_MapRows(steps, function, dtype), drop_axis=1, meta=np.empty(0, dtype))
+    from_numpy(rows).map(_MapRows(steps, function, dtype).write, result := np.empty(rows.shape[0], dtype)).collect()
     return result
 
 
-def one_per_row(rows: Any, values: Blocks[Array], dtype: Any) -> Any:
+def to_row_array(rows: Any, values: Blocks[Array], dtype: Any) -> Any:
     """Blocks of one value a row as an array: a lazy one if `rows` are Dask's."""
     if not is_dask(rows):
         return np.concatenate(values.collect())
@@ -185,7 +185,7 @@ def one_per_row(rows: Any, values: Blocks[Array], dtype: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class _Applying:
+class _ApplySteps:
     steps: tuple[Step, ...]
 
     def __call__(self, rows: Array) -> Array:
@@ -195,7 +195,7 @@ class _Applying:
 
 
 @dataclass(frozen=True)
-class _PerRow:
+class _MapRows:
     steps: tuple[Step, ...]
     function: Any
     dtype: Any
@@ -207,8 +207,8 @@ class _PerRow:
 
     def write(self, block: Block, result: Array) -> None:
         part = result[block.start : block.start + len(block)]
-        for span, tile in block.then(*self.steps).chunks():
-            part[span] = self.function(tile)
+        for row_slice, chunk in block.then(*self.steps).chunks():
+            part[row_slice] = self.function(chunk)
 
 
 def _weights_for(rows: Any, sample_weight: Any) -> Any:

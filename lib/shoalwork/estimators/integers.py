@@ -9,36 +9,41 @@ from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.sources.frames import is_dask
 
-_LARGEST_EXACT = 2**53
-_FEWEST_LEVELS = 2**16
+_MAX_EXACT_INTEGER = 2**53
+_MIN_LEVELS = 2**16
 
 
 def check_integers(X: Any) -> None:
-    for name, values in _far_columns(X):
-        low, high = (int(_computed(end)) for end in (values.min(), values.max()))
-        step = int(np.spacing(float(max(-low, high))))
-        if 0 < high - low < _FEWEST_LEVELS * step:
+    for name, values in _large_integer_columns(X):
+        low, high = (int(_computed(extreme)) for extreme in (values.min(), values.max()))
+        spacing = int(np.spacing(float(max(-low, high))))
+        if 0 < high - low < _MIN_LEVELS * spacing:
             raise InputError(
                 f"Column {name!r} holds integers from {low:,} to {high:,}, which float64 rounds to multiples of "
-                f"{step:,}. Subtract the least of them first."
+                f"{spacing:,}. Subtract the least of them first."
             )
 
 
-def _far_columns(X: Any) -> Iterator[tuple[Any, Any]]:
+def _large_integer_columns(X: Any) -> Iterator[tuple[Any, Any]]:
     """A column that is narrow and far from zero is far from its first value on, so only the first row is read."""
-    if isinstance(X, list) and (first := np.asarray(X[:1])).ndim == 2 and _is_long(first.dtype) and _far(first):
+    if (
+        isinstance(X, list)
+        and (first_row := np.asarray(X[:1])).ndim == 2
+        and _is_64_bit_integer(first_row.dtype)
+        and _inexact_columns(first_row)
+    ):
         X = np.asarray(X)
     if getattr(X, "ndim", 0) != 2:
         return
     if hasattr(X, "iloc"):
-        if places := [place for place, dtype in enumerate(X.dtypes) if _is_long(dtype)]:
-            for place in _far(_head(X.iloc[:, places] if is_dask(X) else X.iloc[:1, places])):
-                yield (name := X.columns[places[place]]), X[name]
-    elif (isinstance(X, np.ndarray) or is_dask(X)) and _is_long(X.dtype):
-        yield from ((place, X[:, place]) for place in _far(_head(X)))
+        if indices := [index for index, dtype in enumerate(X.dtypes) if _is_64_bit_integer(dtype)]:
+            for index in _inexact_columns(_head(X.iloc[:, indices] if is_dask(X) else X.iloc[:1, indices])):
+                yield (name := X.columns[indices[index]]), X[name]
+    elif (isinstance(X, np.ndarray) or is_dask(X)) and _is_64_bit_integer(X.dtype):
+        yield from ((index, X[:, index]) for index in _inexact_columns(_head(X)))
 
 
-def _is_long(dtype: Any) -> bool:
+def _is_64_bit_integer(dtype: Any) -> bool:
     return getattr(dtype, "kind", "") in ("i", "u") and dtype.itemsize == 8
 
 
@@ -59,8 +64,10 @@ def _first_row(rows: Any) -> Array:
     return np.asarray(rows[:1].toarray() if hasattr(rows, "toarray") else rows[:1])
 
 
-def _far(first: Array) -> list[int]:
-    return [int(place) for place in np.flatnonzero((np.abs(first.astype(np.float64)) > _LARGEST_EXACT).any(axis=0))]
+def _inexact_columns(first_row: Array) -> list[int]:
+    return [
+        int(index) for index in np.flatnonzero((np.abs(first_row.astype(np.float64)) > _MAX_EXACT_INTEGER).any(axis=0))
+    ]
 
 
 def _computed(value: Any) -> Any:

@@ -5,8 +5,8 @@ from typing import Any, Self
 from shoalwork.algorithms.cluster.kmeans.fit import fit_kmeans
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.estimators.centres import CentresEstimator
-from shoalwork.estimators.inputs import fitted_rows, rows_of, with_known_chunks
-from shoalwork.estimators.parameters import choice_of
+from shoalwork.estimators.inputs import rows_to_fit, validate_rows, with_known_chunks
+from shoalwork.estimators.parameters import check_choice
 
 
 class KMeans(CentresEstimator):
@@ -43,11 +43,11 @@ class KMeans(CentresEstimator):
         self.metric = metric
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        choice_of("algorithm", self.algorithm, "lloyd", "elkan")
-        rows = with_known_chunks(rows_of(self, X, reset=True))
-        params, blocks = self._params(rows), self._blocks(rows, sample_weight)
-        fitted, stats = fitted_rows(blocks, params.metric)
-        found = fit_kmeans(fitted, CoresetReference.of(stats), params)
-        self.n_iter_ = found.n_iter
-        self._learn_whole(rows, blocks, found.centres)
+        check_choice("algorithm", self.algorithm, "lloyd", "elkan")
+        rows = with_known_chunks(validate_rows(self, X, reset=True))
+        params, blocks = self._build_params(rows), self._blocks(rows, sample_weight)
+        fit_blocks, stats = rows_to_fit(blocks, params.metric)
+        result = fit_kmeans(fit_blocks, CoresetReference.of(stats), params)
+        self.n_iter_ = result.n_iter
+        self._finish_fit(rows, blocks, result.centres)
         return self

@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from shoalwork.estimators.base import Transformer
-from shoalwork.estimators.inputs import FiniteCheck, per_row, rows_of
+from shoalwork.estimators.inputs import FiniteCheck, map_rows, validate_rows
 from shoalwork.kernels.arrays import Array
 
 
@@ -34,9 +34,9 @@ class GaussianReducer(Reducer):
 
     def score_samples(self, X: Any) -> Any:
         """Each row's log-likelihood under the model."""
-        rows = rows_of(self, X, reset=False)
+        rows = validate_rows(self, X, reset=False)
         constant = -0.5 * np.linalg.slogdet(2 * np.pi * self.get_covariance())[1]
-        return per_row(rows, (FiniteCheck(),), _LogDensity(self.mean_, self.get_precision(), constant), np.float64)
+        return map_rows(rows, (FiniteCheck(),), _LogDensity(self.mean_, self.get_precision(), constant), np.float64)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows."""

@@ -8,9 +8,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from shoalwork.algorithms.decomposition.lle import MAX_FITTED_ROWS, fit_lle
 from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.engine.block import Step
-from shoalwork.estimators.base import Transformer, like_input
-from shoalwork.estimators.inputs import FiniteCheck, blocks_of, rows_of
-from shoalwork.estimators.parameters import count_of, seed_of
+from shoalwork.estimators.base import Transformer, in_input_precision
+from shoalwork.estimators.inputs import FiniteCheck, blocks_of, validate_rows
+from shoalwork.estimators.parameters import check_count, seed_of
 from shoalwork.tables.sources.frames import is_dask
 
 
@@ -53,8 +53,8 @@ class LocallyLinearEmbedding(ClassNamePrefixFeaturesOutMixin, Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         parameters = self.get_params() | {"random_state": seed_of(self.random_state)}
-        blocks = blocks_of(rows_of(self, X, reset=True)).then(FiniteCheck())
-        sample = uniform_sample(blocks, count_of("sample", parameters.pop("sample")), parameters["random_state"])
+        blocks = blocks_of(validate_rows(self, X, reset=True)).then(FiniteCheck())
+        sample = uniform_sample(blocks, check_count("sample", parameters.pop("sample")), parameters["random_state"])
         self._embedding, self.embedding_, model = fit_lle(sample.rows, **parameters)
         self.reconstruction_error_, self.nbrs_ = model.reconstruction_error_, model.nbrs_
         self.sample_indices_, self._n_features_out = sample.positions, self.n_components
@@ -63,10 +63,10 @@ class LocallyLinearEmbedding(ClassNamePrefixFeaturesOutMixin, Transformer):
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """If all of an in-memory `X` is fitted, this is `embedding_`, as in scikit-learn."""
         self.fit(X)
-        if is_dask(X) or (rows := rows_of(self, X, reset=False)).shape[0] > len(self.embedding_):
+        if is_dask(X) or (rows := validate_rows(self, X, reset=False)).shape[0] > len(self.embedding_):
             return self.transform(X)
         fitted = copy(self)
-        fitted._transformed = lambda _: like_input(self.embedding_, rows)  # type: ignore[method-assign, assignment]
+        fitted._transformed = lambda _: in_input_precision(self.embedding_, rows)  # type: ignore[method-assign, assignment]
         return fitted.transform(X)  # in the container that `set_output` asks for
 
     def _steps(self) -> tuple[Step, ...]:

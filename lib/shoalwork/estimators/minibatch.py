@@ -10,8 +10,8 @@ from shoalwork.algorithms.cluster.kmeans.minibatch import RunningCentres
 from shoalwork.algorithms.cluster.kmeans.streaming import begin_stream, continue_stream
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.estimators.centres import CentresEstimator
-from shoalwork.estimators.inputs import fitted_rows, rows_of, with_known_chunks
-from shoalwork.estimators.parameters import count_of, nonnegative
+from shoalwork.estimators.inputs import rows_to_fit, validate_rows, with_known_chunks
+from shoalwork.estimators.parameters import check_count, check_nonnegative
 
 
 class MiniBatchKMeans(CentresEstimator):
@@ -53,31 +53,31 @@ class MiniBatchKMeans(CentresEstimator):
         self.metric = metric
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        rows = with_known_chunks(rows_of(self, X, reset=True))
-        params, blocks = self._params(rows), self._blocks(rows, sample_weight)
-        batches = MiniBatchParams(
-            count_of("batch_size", self.batch_size),
-            self.max_no_improvement and count_of("max_no_improvement", self.max_no_improvement),
-            self.init_size and count_of("init_size", self.init_size),
+        rows = with_known_chunks(validate_rows(self, X, reset=True))
+        params, blocks = self._build_params(rows), self._blocks(rows, sample_weight)
+        batch_params = MiniBatchParams(
+            check_count("batch_size", self.batch_size),
+            self.max_no_improvement and check_count("max_no_improvement", self.max_no_improvement),
+            self.init_size and check_count("init_size", self.init_size),
         )
-        fitted, stats = fitted_rows(blocks, params.metric)
-        found = fit_kmeans(fitted, CoresetReference.of(stats), params, batches)
-        self.n_steps_ = found.n_iter
-        self.n_iter_ = math.ceil(found.n_iter * min(1.0, batches.batch_size / rows.shape[0]))
-        mass = self._learn_whole(rows, blocks, found.centres).dispersion.mass
-        self._running = RunningCentres(self._centres().in_cluster_order, mass, params.metric)
+        fit_blocks, stats = rows_to_fit(blocks, params.metric)
+        result = fit_kmeans(fit_blocks, CoresetReference.of(stats), params, batch_params)
+        self.n_steps_ = result.n_iter
+        self.n_iter_ = math.ceil(result.n_iter * min(1.0, batch_params.batch_size / rows.shape[0]))
+        mass = self._finish_fit(rows, blocks, result.centres).dispersion.mass
+        self._running = RunningCentres(self._nearest_centre().in_cluster_order, mass, params.metric)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take in `X` as one batch."""
-        first = not hasattr(self, "_running")
-        rows = with_known_chunks(rows_of(self, X, reset=first))
-        params, blocks = self._params(rows), self._blocks(rows, sample_weight)
-        fitted, stats = fitted_rows(blocks, params.metric)
-        self.n_steps_ = 1 if first else self.n_steps_ + 1
+        is_first = not hasattr(self, "_running")
+        rows = with_known_chunks(validate_rows(self, X, reset=is_first))
+        params, blocks = self._build_params(rows), self._blocks(rows, sample_weight)
+        fit_blocks, stats = rows_to_fit(blocks, params.metric)
+        self.n_steps_ = 1 if is_first else self.n_steps_ + 1
         rng = np.random.default_rng([params.seed, self.n_steps_])
-        may_move = not first and nonnegative("reassignment_ratio", self.reassignment_ratio) > 0
-        running = begin_stream(fitted, stats, params, rng) if first else self._running
-        self._running = continue_stream(running, fitted, stats, params.n_clusters if may_move else None, rng)
-        self._learn(rows, blocks, self._running.centres, by_size=False)
+        may_reassign = not is_first and check_nonnegative("reassignment_ratio", self.reassignment_ratio) > 0
+        running = begin_stream(fit_blocks, stats, params, rng) if is_first else self._running
+        self._running = continue_stream(running, fit_blocks, stats, params.n_clusters if may_reassign else None, rng)
+        self._set_fitted_attributes(rows, blocks, self._running.centres, by_size=False)
         return self

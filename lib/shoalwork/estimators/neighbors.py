@@ -14,30 +14,30 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory_backend import MemoryBlocks, in_memory
 from shoalwork.errors import ClusterError, InputError
-from shoalwork.estimators.inputs import FiniteCheck, blocks_of, checked_stats, fitted_rows, one_per_row, rows_of
-from shoalwork.estimators.parameters import count_of
+from shoalwork.estimators.inputs import FiniteCheck, blocks_of, checked_stats, rows_to_fit, to_row_array, validate_rows
+from shoalwork.estimators.parameters import check_count
 from shoalwork.estimators.pickling import SelfContainedPickle, is_pickled_by_dask
 
 
-class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
+class NeighborsClusterer(ClusterMixin, SelfContainedPickle):
     def predict(self, X: Any) -> Any:
         """The cluster of each row's nearest fitted row, or -1 if that is too far; lazily for Dask input."""
-        rows = rows_of(self, X, reset=False)
-        points = blocks_of(rows).then(FiniteCheck()).map(self._space.embed)
-        return one_per_row(rows, self._labeller.predict_blocks(points), np.int32)
+        rows = validate_rows(self, X, reset=False)
+        points = blocks_of(rows).then(FiniteCheck()).map(self._metric.embed)
+        return to_row_array(rows, self._labeller.predict_blocks(points), np.int32)
 
-    def _points(self, rows: Any, metric: Metric, sample_weight: Any = None) -> tuple[Blocks[Block], ColumnStats]:
-        blocks = blocks_of(rows, sample_weight, keep=True)
-        self._space = metric
-        return points_of(blocks, metric)
+    def _embed_rows(self, rows: Any, metric: Metric, sample_weight: Any = None) -> tuple[Blocks[Block], ColumnStats]:
+        blocks = blocks_of(rows, sample_weight, persist=True)
+        self._metric = metric
+        return embed_blocks(blocks, metric)
 
-    def _sample(self) -> int | None:
-        return None if self.sample is None else 2**63 if self.sample == "all" else count_of("sample", self.sample)
+    def _sample_size(self) -> int | None:
+        return None if self.sample is None else 2**63 if self.sample == "all" else check_count("sample", self.sample)
 
-    def _predict_by(self, label_index: NearestLabelIndex) -> None:
+    def _set_labeller(self, label_index: NearestLabelIndex) -> None:
         """Few are fetched now, so that the estimator can travel with a Dask task."""
         self._labeller: Any = (
-            _fetched(label_index) if _is_on_dask(label_index) and not label_index.is_large else label_index
+            _fetch_index(label_index) if _is_on_dask(label_index) and not label_index.is_large else label_index
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -51,7 +51,7 @@ class NeighbourClusterer(ClusterMixin, SelfContainedPickle):
         try:
             state = super().__getstate__()
             if is_on_dask:
-                state["_labeller"] = _fetched(self._labeller)
+                state["_labeller"] = _fetch_index(self._labeller)
         except (CancelledError, ValueError) as error:  # Dask's, for results that no cluster holds
             raise ClusterError(
                 f"This {type(self).__name__} cannot be saved, as its fitted rows can no longer be fetched. Fit it "
@@ -69,12 +69,12 @@ def _is_on_dask(labeller: object) -> bool:
     return isinstance(labeller, NearestLabelIndex) and not isinstance(labeller.shards, MemoryBlocks)
 
 
-def _fetched(label_index: NearestLabelIndex) -> NearestLabelIndex:
+def _fetch_index(label_index: NearestLabelIndex) -> NearestLabelIndex:
     return replace(label_index, shards=in_memory(label_index.shards.collect()))
 
 
-def points_of(blocks: Blocks[Block], metric: Metric) -> tuple[Blocks[Block], ColumnStats]:
+def embed_blocks(blocks: Blocks[Block], metric: Metric) -> tuple[Blocks[Block], ColumnStats]:
     """The rows in the metric's space, and moments that say how many count and what they weigh."""
     if metric.zero_is_noise:
-        return fitted_rows(blocks.then(FiniteCheck(), metric).map(Block.materialized), metric)
+        return rows_to_fit(blocks.then(FiniteCheck(), metric).map(Block.materialized), metric)
     return blocks.map(metric.embed), checked_stats(blocks, power=metric.power)

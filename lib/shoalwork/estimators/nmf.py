@@ -11,10 +11,10 @@ from shoalwork.algorithms.stats.magnitudes import as_float64_if_needed
 from shoalwork.algorithms.stats.ranges import column_ranges
 from shoalwork.engine.block import Step
 from shoalwork.errors import InputError
-from shoalwork.estimators.base import InvertibleTransformer, like_input
-from shoalwork.estimators.inputs import as_floats, blocks_of, checked_stats, rows_of
+from shoalwork.estimators.base import InvertibleTransformer, in_input_precision
+from shoalwork.estimators.inputs import as_floats, blocks_of, checked_stats, validate_rows
 from shoalwork.estimators.linear import Reducer, warn_unless_converged
-from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, require, seed_of
+from shoalwork.estimators.parameters import check_choice, check_count, check_nonnegative, require, seed_of
 from shoalwork.kernels.arrays import Array
 
 
@@ -57,51 +57,55 @@ class NMF(Reducer, InvertibleTransformer):
 
     def fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
         """With `init="custom"`, start from the components `H`; `W` follows from them."""
-        rows = rows_of(self, X, reset=True)
-        params, blocks = self._params(rows.shape[1], H), blocks_of(rows, keep=True)
+        rows = validate_rows(self, X, reset=True)
+        params, blocks = self._build_params(rows.shape[1], H), blocks_of(rows, persist=True)
         stats = checked_stats(blocks)
         self._refuse_negative(column_ranges(blocks).low)
         blocks = as_floats(blocks, rows)
         fit = fit_nmf(blocks, stats, params)
         warn_unless_converged(self, fit.converged or not params.tol)
-        self._unmixing = fit.transform
-        self.components_ = like_input(fit.transform.components, rows)
+        self._nmf_transform = fit.transform
+        self.components_ = in_input_precision(fit.transform.components, rows)
         self.n_components_, self.n_iter_ = params.n_components, fit.n_iter
         self.reconstruction_err_ = math.sqrt(squared_error(as_float64_if_needed(blocks, stats), fit.transform))
         return self
 
-    def _params(self, n_features: int, parts: Any) -> NmfParams:
+    def _build_params(self, n_features: int, H: Any) -> NmfParams:
         require("beta_loss", self.beta_loss, self.beta_loss in ("frobenius", 2), "'frobenius'")
-        choice_of("solver", self.solver, "cd", "mu")
-        init = choice_of("init", self.init, None, "random", "nndsvd", "nndsvda", "nndsvdar", "custom") or "nndsvd"
-        usual = len(parts) if init == "custom" and parts is not None else n_features
-        count = usual if self.n_components in ("auto", None) else count_of("n_components", self.n_components)
+        check_choice("solver", self.solver, "cd", "mu")
+        init = check_choice("init", self.init, None, "random", "nndsvd", "nndsvda", "nndsvdar", "custom") or "nndsvd"
+        default_n_components = len(H) if init == "custom" and H is not None else n_features
+        n_components = (
+            default_n_components
+            if self.n_components in ("auto", None)
+            else check_count("n_components", self.n_components)
+        )
         if init == "custom":
-            fits = np.shape(parts) == (count, n_features) and bool(np.all(np.asarray(parts) >= 0))
-            require("H", parts, fits, f"a non-negative array of shape {(count, n_features)}")
-        require("l1_ratio", self.l1_ratio, nonnegative("l1_ratio", self.l1_ratio) <= 1, "between 0 and 1")
-        on_amounts = nonnegative("alpha_W", self.alpha_W)
-        on_parts = on_amounts if self.alpha_H == "same" else nonnegative("alpha_H", self.alpha_H)
+            is_valid = np.shape(H) == (n_components, n_features) and bool(np.all(np.asarray(H) >= 0))
+            require("H", H, is_valid, f"a non-negative array of shape {(n_components, n_features)}")
+        require("l1_ratio", self.l1_ratio, check_nonnegative("l1_ratio", self.l1_ratio) <= 1, "between 0 and 1")
+        alpha_w = check_nonnegative("alpha_W", self.alpha_W)
+        alpha_h = alpha_w if self.alpha_H == "same" else check_nonnegative("alpha_H", self.alpha_H)
         return NmfParams(
-            count,
-            count_of("max_iter", self.max_iter),
-            nonnegative("tol", self.tol),
+            n_components,
+            check_count("max_iter", self.max_iter),
+            check_nonnegative("tol", self.tol),
             seed_of(self.random_state),
-            np.asarray(parts) if init == "custom" else init,
-            (on_amounts * n_features * self.l1_ratio, on_amounts * n_features * (1 - self.l1_ratio)),
-            (on_parts * self.l1_ratio, on_parts * (1 - self.l1_ratio)),
+            np.asarray(H) if init == "custom" else init,
+            (alpha_w * n_features * self.l1_ratio, alpha_w * n_features * (1 - self.l1_ratio)),
+            (alpha_h * self.l1_ratio, alpha_h * (1 - self.l1_ratio)),
         )
 
-    def _refuse_negative(self, lowest: Array) -> None:
-        if len(negative := np.flatnonzero(lowest < 0)):
+    def _refuse_negative(self, column_minima: Array) -> None:
+        if len(negative := np.flatnonzero(column_minima < 0)):
             name = self.feature_names_in_[negative[0]] if hasattr(self, "feature_names_in_") else int(negative[0])
             raise InputError(f"Negative values in data passed to NMF, in column {name!r}. Use MinMaxScaler first.")
 
     def _steps(self) -> tuple[Step, ...]:
-        return _RefusingNegative(self), self._unmixing
+        return _NonNegativeCheck(self), self._nmf_transform
 
     def _inverse_steps(self) -> tuple[Step, ...]:
-        return (Projection(np.zeros(self.n_components_), self._unmixing.components),)
+        return (Projection(np.zeros(self.n_components_), self._nmf_transform.components),)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -109,7 +113,7 @@ class NMF(Reducer, InvertibleTransformer):
         return tags
 
 
-class _RefusingNegative(Step):
+class _NonNegativeCheck(Step):
     def __init__(self, model: NMF) -> None:
         self.model = model
 

@@ -26,7 +26,7 @@ from shoalwork.engine.memory_backend import thread_map
 from shoalwork.errors import InputError
 from shoalwork.estimators.base import LazyOnDask
 from shoalwork.estimators.inputs import as_rows
-from shoalwork.estimators.parameters import choice_of, count_of, nonnegative, require
+from shoalwork.estimators.parameters import check_choice, check_count, check_nonnegative, require
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.columns import column_major
 from shoalwork.tables.sources.frames import dask_meta, is_dask, is_dask_frame
@@ -59,33 +59,36 @@ class OneHotEncoder(LazyOnDask):
         self.feature_name_combiner = feature_name_combiner
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        choice_of("handle_unknown", self.handle_unknown, "error", "ignore", "infrequent_if_exist", "warn")
-        X, counts = self._checked(X, reset=True), [Counter[Any]() for _ in range(self.n_features_in_)]
+        check_choice("handle_unknown", self.handle_unknown, "error", "ignore", "infrequent_if_exist", "warn")
+        X, counts = self._validate_input(X, reset=True), [Counter[Any]() for _ in range(self.n_features_in_)]
         for name in ("categories", "drop"):
             given = getattr(self, name)
             require(name, given, isinstance(given, str | None) or len(given) == len(counts), "one entry a column")
         for part in _counts_by_part(X):
-            for total, own in zip(counts, part, strict=True):
-                total.update({key_of(value): count for value, count in own.items()})
+            for total, part_counts in zip(counts, part, strict=True):
+                total.update({key_of(value): count for value, count in part_counts.items()})
         if not counts[0]:
             raise InputError("Found array with 0 sample(s) while a minimum of 1 is required.")
         dtypes = [np.asarray(column[:0]).dtype for column in _columns(_first_row(X))]
         self._dummies = [self._dummies_for(*entry) for entry in zip(range(len(counts)), counts, dtypes, strict=True)]
         self.categories_ = [dummies.categories for dummies in self._dummies]
-        dropped = [None if own.dropped is None else np.argmax(own.slots == own.dropped) for own in self._dummies]
+        dropped = [
+            None if dummies.dropped is None else np.argmax(dummies.slots == dummies.dropped)
+            for dummies in self._dummies
+        ]
         self.drop_idx_ = None if self.drop is None else np.array(dropped, object)
         if self.min_frequency is not None or self.max_categories is not None:
-            pooled = (own.categories[own.infrequent] for own in self._dummies)
-            self.infrequent_categories_ = [values if len(values) else None for values in pooled]
+            infrequent_values = (dummies.categories[dummies.infrequent] for dummies in self._dummies)
+            self.infrequent_categories_ = [values if len(values) else None for values in infrequent_values]
         return self
 
     def inverse_transform(self, X: Any) -> Any:
         """The categories that rows of dummies stand for; lazily for Dask input."""
         check_is_fitted(self)
-        coder, n_features = self._coder(), self.n_features_in_
+        coder, n_features = self._make_coder(), self.n_features_in_
         rows = as_rows(X) if is_dask(X) else check_array(X, accept_sparse="csr")
-        if rows.shape[1] != coder.edges[-1]:
-            raise InputError(f"X has {rows.shape[1]} columns, but the encoder makes {coder.edges[-1]}.")
+        if rows.shape[1] != coder.offsets[-1]:
+            raise InputError(f"X has {rows.shape[1]} columns, but the encoder makes {coder.offsets[-1]}.")
         if not is_dask(rows):
             return coder.decode(rows)
         meta = coder.decode(np.empty((0, rows.shape[1])))
@@ -95,11 +98,13 @@ class OneHotEncoder(LazyOnDask):
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         combine = self.feature_name_combiner if callable(self.feature_name_combiner) else "{}_{!s}".format
         pairs = zip(names, self._dummies, strict=True)
-        return np.array([combine(name, own.labels[slot]) for name, own in pairs for slot in own.kept_slots], object)
+        return np.array(
+            [combine(name, dummies.labels[slot]) for name, dummies in pairs for slot in dummies.kept_slots], object
+        )
 
     def _dummies_for(self, column: int, counts: Counter[Any], dtype: Any) -> Dummies:
         if isinstance(self.categories, str):
-            choice_of("categories", self.categories, "auto")
+            check_choice("categories", self.categories, "auto")
             categories = in_order(counts, dtype)
         else:
             categories = np.array(self.categories[column], object if dtype.kind in "OSU" else dtype)
@@ -107,27 +112,27 @@ class OneHotEncoder(LazyOnDask):
             require("categories", categories, len(keys) == len(categories), "free of duplicates")
             if self.handle_unknown == "error" and (unknown := [key for key in counts if key not in keys]):
                 raise InputError(f"Found unknown categories {unknown[:8]} in column {column} during fit.")
-        fewest = nonnegative("min_frequency", self.min_frequency or 0)
-        fewest *= 1 if isinstance(self.min_frequency, Integral) else counts.total()
-        most = None if self.max_categories is None else count_of("max_categories", self.max_categories)
-        sizes = np.array([counts[key_of(value)] for value in categories])
-        dummies = Dummies(categories, infrequent_among(sizes, fewest, most))
+        min_count = check_nonnegative("min_frequency", self.min_frequency or 0)
+        min_count *= 1 if isinstance(self.min_frequency, Integral) else counts.total()
+        max_categories = None if self.max_categories is None else check_count("max_categories", self.max_categories)
+        frequencies = np.array([counts[key_of(value)] for value in categories])
+        dummies = Dummies(categories, infrequent_among(frequencies, min_count, max_categories))
         if isinstance(self.drop, str | None):
-            drop = choice_of("drop", self.drop, None, "first", "if_binary")
+            drop = check_choice("drop", self.drop, None, "first", "if_binary")
             return replace(dummies, dropped=0) if drop == "first" or (drop and len(dummies.labels) == 2) else dummies
         frequent, dropped = list(map(key_of, categories[~dummies.infrequent])), key_of(self.drop[column])
         require("drop", self.drop, dropped in frequent, f"a frequent category of column {column}")
         return replace(dummies, dropped=frequent.index(dropped))
 
-    def _coder(self) -> _Coder:
+    def _make_coder(self) -> _Coder:
         return _Coder(self._dummies, self.handle_unknown, self.dtype, self.sparse_output)
 
     def _transformed(self, X: Any) -> Any:
         check_is_fitted(self)
-        X, coder = self._checked(X, reset=False), self._coder()
+        X, coder = self._validate_input(X, reset=False), self._make_coder()
         if not is_dask(X):
             return coder.encode(X)
-        cells, n_features = X.to_dask_array() if is_dask_frame(X) else X, int(coder.edges[-1])
+        cells, n_features = X.to_dask_array() if is_dask_frame(X) else X, int(coder.offsets[-1])
         meta = coder.encode(np.empty((0, cells.shape[1])))
         return cells.map_blocks(coder.encode, chunks=(cells.chunks[0], (n_features,)), meta=meta)
 
@@ -135,14 +140,14 @@ class OneHotEncoder(LazyOnDask):
         require("sparse_output", True, not (self.sparse_output and self._wants_frame()), "False for frames as output")
         return super()._lazy_output(result, X)
 
-    def _checked(self, X: Any, reset: bool) -> Any:
-        like = X
+    def _validate_input(self, X: Any, reset: bool) -> Any:
+        template = X
         if is_dask(X):
-            like, X = (dask_meta(X), X) if is_dask_frame(X) else (np.empty((0, X.shape[1])), X.rechunk({1: -1}))
+            template, X = (dask_meta(X), X) if is_dask_frame(X) else (np.empty((0, X.shape[1])), X.rechunk({1: -1}))
         elif not isinstance(X, pd.DataFrame):
             array = check_array(X, dtype=None, ensure_all_finite=False)
             X = np.array(X, object) if isinstance(X, list) and array.dtype.kind == "U" else array
-        validate_data(self, like, reset=reset, skip_check_array=True)
+        validate_data(self, template, reset=reset, skip_check_array=True)
         return X
 
     def __sklearn_tags__(self) -> Any:
@@ -159,19 +164,21 @@ def _first_row(X: Any) -> Any:
 
 def _counts_by_part(X: Any) -> Any:
     if not is_dask(X):
-        return thread_map(_count, _parts(X))
+        return thread_map(_count_categories, _split_rows(X))
     import dask
 
-    return dask.compute(*map(dask.delayed(_count), X.to_delayed() if is_dask_frame(X) else X.to_delayed().ravel()))
+    return dask.compute(
+        *map(dask.delayed(_count_categories), X.to_delayed() if is_dask_frame(X) else X.to_delayed().ravel())
+    )
 
 
-def _count(part: Any) -> list[Counter[Any]]:
+def _count_categories(part: Any) -> list[Counter[Any]]:
     return [count_cells(column) for column in _columns(part)]
 
 
-def _parts(X: Any) -> list[Any]:
+def _split_rows(X: Any) -> list[Any]:
     size = max(1024, _PART_CELLS // X.shape[1])
-    return [getattr(X, "iloc", X)[first : first + size] for first in range(0, max(1, len(X)), size)]
+    return [getattr(X, "iloc", X)[start : start + size] for start in range(0, max(1, len(X)), size)]
 
 
 def _columns(part: Any) -> list[Any]:
@@ -186,46 +193,46 @@ class _Coder:
     sparse: bool
 
     @property
-    def edges(self) -> Array:
-        return np.cumsum([0, *(len(own.kept_slots) for own in self.columns)])
+    def offsets(self) -> Array:
+        return np.cumsum([0, *(len(dummies.kept_slots) for dummies in self.columns)])
 
     def encode(self, X: Any) -> Any:
-        edges = self.edges
-        places = np.concatenate(thread_map(lambda part: self._places(part, edges), _parts(X)))
-        if places.min(initial=0) >= 0:
-            ends, places = np.arange(len(places) + 1) * places.shape[1], places.ravel()
+        offsets = self.offsets
+        indices = np.concatenate(thread_map(lambda part: self._output_indices(part, offsets), _split_rows(X)))
+        if indices.min(initial=0) >= 0:
+            indptr, indices = np.arange(len(indices) + 1) * indices.shape[1], indices.ravel()
         else:
-            ends, places = np.append(0, np.cumsum(np.count_nonzero(places >= 0, axis=1))), places[places >= 0]
-        matrix = sparse.csr_matrix((np.ones(len(places), self.dtype), places, ends), (len(X), edges[-1]))
+            indptr, indices = np.append(0, np.cumsum(np.count_nonzero(indices >= 0, axis=1))), indices[indices >= 0]
+        matrix = sparse.csr_matrix((np.ones(len(indices), self.dtype), indices, indptr), (len(X), offsets[-1]))
         return matrix if self.sparse else matrix.toarray()
 
-    def _places(self, part: Any, edges: Array) -> Array:
-        places = np.empty(part.shape, np.int32, order="F")
-        for index, (column, own) in enumerate(zip(_columns(part), self.columns, strict=True)):
+    def _output_indices(self, part: Any, offsets: Array) -> Array:
+        indices = np.empty(part.shape, np.int32, order="F")
+        for index, (column, dummies) in enumerate(zip(_columns(part), self.columns, strict=True)):
             codes, values = factorized(column)
-            dummies = np.array([own.dummy_of.get(key_of(value), UNKNOWN) for value in values], np.int32)
-            if (unknown := dummies == UNKNOWN).any():
-                found = (
-                    f"Found unknown categories {[values[at] for at in np.flatnonzero(unknown)[:8]]} in column {index}"
+            dummy_indices = np.array([dummies.dummy_of.get(key_of(value), UNKNOWN) for value in values], np.int32)
+            if (unknown := dummy_indices == UNKNOWN).any():
+                message = (
+                    f"Found unknown categories {[values[i] for i in np.flatnonzero(unknown)[:8]]} in column {index}"
                 )
                 if self.handle_unknown == "error":
-                    raise InputError(f"{found} during transform. Set handle_unknown to allow them.")
+                    raise InputError(f"{message} during transform. Set handle_unknown to allow them.")
                 if self.handle_unknown == "warn":
-                    warnings.warn(f"{found}; they count as infrequent.", stacklevel=1)
-                dummies[unknown] = UNKNOWN if self.handle_unknown == "ignore" else own.pooled_dummy
-            places[:, index] = np.where(dummies < 0, -1, dummies + int(edges[index])).take(codes)
-        return np.ascontiguousarray(places)
+                    warnings.warn(f"{message}; they count as infrequent.", stacklevel=1)
+                dummy_indices[unknown] = UNKNOWN if self.handle_unknown == "ignore" else dummies.pooled_dummy
+            indices[:, index] = np.where(dummy_indices < 0, -1, dummy_indices + int(offsets[index])).take(codes)
+        return np.ascontiguousarray(indices)
 
     def decode(self, rows: Any) -> Array:
-        lenient = self.handle_unknown != "error" or any(own.infrequent.any() for own in self.columns)
-        dtype = object if lenient else np.result_type(*(own.categories.dtype for own in self.columns))
+        lenient = self.handle_unknown != "error" or any(dummies.infrequent.any() for dummies in self.columns)
+        dtype = object if lenient else np.result_type(*(dummies.categories.dtype for dummies in self.columns))
         cells = np.empty((rows.shape[0], len(self.columns)), dtype)
-        for index, (own, first) in enumerate(zip(self.columns, self.edges, strict=False)):
-            dummies = sparse.coo_matrix(rows[:, first : first + len(own.kept_slots)])
-            slots = np.full(len(cells), -1 if own.dropped is None else own.dropped)
-            rising = np.argsort(dummies.data, kind="stable")
-            slots[dummies.row[rising]] = np.array(own.kept_slots, int)[dummies.col[rising]]
+        for index, (dummies, start) in enumerate(zip(self.columns, self.offsets, strict=False)):
+            indicators = sparse.coo_matrix(rows[:, start : start + len(dummies.kept_slots)])
+            slots = np.full(len(cells), -1 if dummies.dropped is None else dummies.dropped)
+            order = np.argsort(indicators.data, kind="stable")
+            slots[indicators.row[order]] = np.array(dummies.kept_slots, int)[indicators.col[order]]
             if self.handle_unknown == "error" and (slots < 0).any():
                 raise InputError(f"Row {np.argmax(slots < 0)} has no dummy set for column {index}.")
-            cells[:, index] = np.array([*own.labels, None], object)[slots]
+            cells[:, index] = np.array([*dummies.labels, None], object)[slots]
         return cells

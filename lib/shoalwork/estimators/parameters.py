@@ -25,30 +25,30 @@ def seed_of(random_state: Any) -> int:
     return int(random_state if is_seed else check_random_state(random_state).randint(2**31))
 
 
-def require(name: str, value: Any, holds: bool, expected: str) -> None:
-    if not holds:
+def require(name: str, value: Any, is_valid: bool, expected: str) -> None:
+    if not is_valid:
         raise InputError(f"The {name!r} parameter must be {expected}. Got {value!r} instead.")
 
 
-def count_of(name: str, value: Any) -> int:
+def check_count(name: str, value: Any) -> int:
     require(name, value, isinstance(value, Integral) and int(value) >= 1, "an integer of 1 or more")
     return int(value)
 
 
-def nonnegative(name: str, value: Any) -> float:
+def check_nonnegative(name: str, value: Any) -> float:
     require(name, value, isinstance(value, Real) and float(value) >= 0, "a number of 0 or more")
     return float(value)
 
 
-def choice_of(name: str, value: Any, *choices: Any) -> Any:
-    known = isinstance(value, str | bool | None) and value in choices
-    require(name, value, known, f"one of {', '.join(map(repr, choices))}")
+def check_choice(name: str, value: Any, *choices: Any) -> Any:
+    is_known = isinstance(value, str | bool | None) and value in choices
+    require(name, value, is_known, f"one of {', '.join(map(repr, choices))}")
     return value
 
 
 def metric_of(metric: Any, p: Any = None, metric_params: Any = None, degrees: bool = False) -> Metric:
     """The metric that scikit-learn's parameters `metric`, `p` and `metric_params` describe."""
-    name = choice_of("metric", metric, *METRIC_NAMES, *_METRIC_SYNONYMS)
+    name = check_choice("metric", metric, *METRIC_NAMES, *_METRIC_SYNONYMS)
     params = dict(metric_params or {})
     p = params.pop("p", 2 if p is None else p)
     require("metric_params", metric_params, not params, "empty, or hold only p")
@@ -58,10 +58,10 @@ def metric_of(metric: Any, p: Any = None, metric_params: Any = None, degrees: bo
 
 def centre_metric_of(metric: Any) -> Metric:
     """One of the metrics under which k-means has centres."""
-    return Metric.named(choice_of("metric", metric, "euclidean", "cosine"))
+    return Metric.named(check_choice("metric", metric, "euclidean", "cosine"))
 
 
-def distance_of(name: str, value: Any, metric: Any) -> tuple[float, bool]:
+def check_distance(name: str, value: Any, metric: Any) -> tuple[float, bool]:
     """Check a distance, and say whether it has a unit. For haversine, a unit means that the rows are in degrees."""
     angle = metric_of(metric).parse_distance(value) if isinstance(value, str) else None
     require(name, value, bool(angle) or (isinstance(value, Real) and 0 <= float(value) < np.inf), "a distance")

@@ -12,50 +12,52 @@ from shoalwork.algorithms.decomposition.projection import Projection
 from shoalwork.algorithms.preprocessing.scaling import shifting
 from shoalwork.algorithms.stats.magnitudes import check_variance
 from shoalwork.engine.block import Step
-from shoalwork.estimators.base import InvertibleTransformer, like_input
-from shoalwork.estimators.inputs import FiniteCheck, blocks_of, rows_of, with_known_chunks
+from shoalwork.estimators.base import InvertibleTransformer, in_input_precision
+from shoalwork.estimators.inputs import FiniteCheck, blocks_of, validate_rows, with_known_chunks
 from shoalwork.estimators.linear import GaussianReducer
-from shoalwork.estimators.parameters import choice_of, require
+from shoalwork.estimators.parameters import check_choice, require
 from shoalwork.kernels.arrays import Array
 
 
-class _Components(GaussianReducer, InvertibleTransformer):
-    def _wanted(self) -> NComponents:
-        wanted = self.n_components
-        if wanted is None or (isinstance(wanted, Integral) and int(wanted) >= 1):
-            return None if wanted is None else int(wanted)
-        is_share = isinstance(wanted, Real) and 0 < float(wanted) <= 1
-        require("n_components", wanted, is_share, "a count, a share of variance between 0 and 1, or None")
-        return float(wanted)
+class _BasePCA(GaussianReducer, InvertibleTransformer):
+    def _checked_n_components(self) -> NComponents:
+        n_components = self.n_components
+        if n_components is None or (isinstance(n_components, Integral) and int(n_components) >= 1):
+            return None if n_components is None else int(n_components)
+        is_fraction = isinstance(n_components, Real) and 0 < float(n_components) <= 1
+        require("n_components", n_components, is_fraction, "a count, a share of variance between 0 and 1, or None")
+        return float(n_components)
 
-    def _learn(self, axes: PcaResult, rows: Any) -> Self:
-        self._axes = axes
-        self.n_components_ = len(axes.components)
-        self.mean_ = axes.mean
-        self.components_ = like_input(axes.components, rows)
-        self.explained_variance_ = like_input(axes.explained_variance, rows)
-        self.explained_variance_ratio_ = like_input(axes.explained_variance_ratio, rows)
-        self.singular_values_ = like_input(np.sqrt(axes.explained_variance * (axes.n_rows - 1)), rows)
-        left = min(axes.n_rows, len(axes.mean)) - self.n_components_
-        self.noise_variance_ = max(axes.total_variance - axes.explained_variance.sum(), 0.0) / left if left > 0 else 0.0
+    def _set_fitted_attributes(self, pca: PcaResult, rows: Any) -> Self:
+        self._pca = pca
+        self.n_components_ = len(pca.components)
+        self.mean_ = pca.mean
+        self.components_ = in_input_precision(pca.components, rows)
+        self.explained_variance_ = in_input_precision(pca.explained_variance, rows)
+        self.explained_variance_ratio_ = in_input_precision(pca.explained_variance_ratio, rows)
+        self.singular_values_ = in_input_precision(np.sqrt(pca.explained_variance * (pca.n_rows - 1)), rows)
+        n_discarded = min(pca.n_rows, len(pca.mean)) - self.n_components_
+        self.noise_variance_ = (
+            max(pca.total_variance - pca.explained_variance.sum(), 0.0) / n_discarded if n_discarded > 0 else 0.0
+        )
         return self
 
     def _steps(self) -> tuple[Step, ...]:
-        return (self._axes.projection(self.whiten),)
+        return (self._pca.projection(self.whiten),)
 
     def _inverse_steps(self) -> tuple[Step, ...]:
-        axes = self._axes
-        matrix = axes.components * np.sqrt(axes.explained_variance)[:, None] if self.whiten else axes.components
-        return Projection(np.zeros(len(matrix)), matrix), shifting(-axes.mean)
+        pca = self._pca
+        matrix = pca.components * np.sqrt(pca.explained_variance)[:, None] if self.whiten else pca.components
+        return Projection(np.zeros(len(matrix)), matrix), shifting(-pca.mean)
 
     def get_covariance(self) -> Array:
-        axes = self._axes
-        signal = np.maximum(axes.explained_variance - self.noise_variance_, 0.0)
-        covariance: Array = (axes.components.T * signal) @ axes.components
+        pca = self._pca
+        signal = np.maximum(pca.explained_variance - self.noise_variance_, 0.0)
+        covariance: Array = (pca.components.T * signal) @ pca.components
         return covariance + self.noise_variance_ * np.eye(len(covariance))
 
 
-class PCA(_Components):
+class PCA(_BasePCA):
     """Principal components from centred cross-products.
 
     `n_components` is a count or a share of the variance. A few components of over 1,024 columns are found by
@@ -86,15 +88,15 @@ class PCA(_Components):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        choice_of("svd_solver", self.svd_solver, "auto", "full", "covariance_eigh", "arpack", "randomized")
-        rows = rows_of(self, X, reset=True)
+        check_choice("svd_solver", self.svd_solver, "auto", "full", "covariance_eigh", "arpack", "randomized")
+        rows = validate_rows(self, X, reset=True)
         exact = self.svd_solver in ("full", "covariance_eigh")
-        axes = fit_pca(blocks_of(rows).then(FiniteCheck()), rows.shape[1], self._wanted(), exact=exact)
-        self.n_samples_ = axes.n_rows
-        return self._learn(axes, rows)
+        pca = fit_pca(blocks_of(rows).then(FiniteCheck()), rows.shape[1], self._checked_n_components(), exact=exact)
+        self.n_samples_ = pca.n_rows
+        return self._set_fitted_attributes(pca, rows)
 
 
-class IncrementalPCA(_Components):
+class IncrementalPCA(_BasePCA):
     """PCA that takes its rows in batches of any size, and equals PCA on all of them.
 
     Up to 4,096 columns it keeps all the cross-products, so nothing is lost between batches. Of more columns it keeps
@@ -115,22 +117,24 @@ class IncrementalPCA(_Components):
         self.batch_size = batch_size
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        rows = with_known_chunks(rows_of(self, X, reset=True))
-        check_n_components(self._wanted(), *rows.shape)
-        return self._take_in(None, rows)
+        rows = with_known_chunks(validate_rows(self, X, reset=True))
+        check_n_components(self._checked_n_components(), *rows.shape)
+        return self._fit_batch(None, rows)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        rows = rows_of(self, X, reset=not hasattr(self, "_running"))
-        check_n_components(self._wanted(), rows.shape[1], rows.shape[1])
-        return self._take_in(getattr(self, "_running", None), rows)
+        rows = validate_rows(self, X, reset=not hasattr(self, "_running"))
+        check_n_components(self._checked_n_components(), rows.shape[1], rows.shape[1])
+        return self._fit_batch(getattr(self, "_running", None), rows)
 
-    def _take_in(self, earlier: RunningSummary | None, rows: Any) -> Self:
+    def _fit_batch(self, previous: RunningSummary | None, rows: Any) -> Self:
         blocks = blocks_of(rows).then(FiniteCheck())
-        running = update_summary(earlier, blocks, rows.shape[1], self._wanted())
-        axes = pca_from_summary(running, self._wanted(), float(np.finfo(like_input(0, rows).dtype).eps))
-        check_variance(axes.total_variance, blocks)
+        running = update_summary(previous, blocks, rows.shape[1], self._checked_n_components())
+        pca = pca_from_summary(
+            running, self._checked_n_components(), float(np.finfo(in_input_precision(0, rows).dtype).eps)
+        )
+        check_variance(pca.total_variance, blocks)
         self._running = running
         self.n_samples_seen_ = running.n_rows
         self.var_ = running.sum_squares / running.mass
         self.batch_size_ = self.batch_size or 5 * rows.shape[1]
-        return self._learn(axes, rows)
+        return self._set_fitted_attributes(pca, rows)

@@ -17,7 +17,7 @@ from shoalwork.algorithms.stats.column_stats import ColumnStats, column_stats
 from shoalwork.algorithms.stats.ranges import Ranges
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import InvertibleTransformer
-from shoalwork.estimators.inputs import as_floats, blocks_of, checked, checked_ranges, checked_stats, rows_of
+from shoalwork.estimators.inputs import as_floats, blocks_of, check_stats, checked_ranges, checked_stats, validate_rows
 from shoalwork.estimators.parameters import require
 
 
@@ -50,22 +50,24 @@ class StandardScaler(_Scaler):
         self.with_std = with_std
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        return self._learn(self._stats_of(X, sample_weight, reset=True))
+        return self._set_fitted_attributes(self._stats_of(X, sample_weight, reset=True))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         if not hasattr(self, "_stats"):
             return self.fit(X, sample_weight=sample_weight)
-        return self._learn(self._stats.merge(self._stats_of(X, sample_weight, reset=False)))
+        return self._set_fitted_attributes(self._stats.merge(self._stats_of(X, sample_weight, reset=False)))
 
     def _stats_of(self, X: Any, sample_weight: Any, reset: bool) -> ColumnStats:
-        return checked_stats(blocks_of(rows_of(self, X, reset=reset), sample_weight), allow_nan=True, by_column=True)
+        return checked_stats(
+            blocks_of(validate_rows(self, X, reset=reset), sample_weight), allow_nan=True, by_column=True
+        )
 
-    def _learn(self, stats: ColumnStats) -> Self:
+    def _set_fitted_attributes(self, stats: ColumnStats) -> Self:
         self._stats: ColumnStats = stats
-        unseen = np.where(stats.mass == 0, np.nan, 0.0)
-        self.mean_ = stats.mean + unseen if self.with_mean or self.with_std else None
-        self.var_ = stats.variance + unseen if self.with_std else None
-        self.scale_ = handle_zeros_in_scale(np.sqrt(stats.variance + unseen)) if self.with_std else None
+        nan_if_unseen = np.where(stats.mass == 0, np.nan, 0.0)
+        self.mean_ = stats.mean + nan_if_unseen if self.with_mean or self.with_std else None
+        self.var_ = stats.variance + nan_if_unseen if self.with_std else None
+        self.scale_ = handle_zeros_in_scale(np.sqrt(stats.variance + nan_if_unseen)) if self.with_std else None
         self.n_samples_seen_ = stats.mass if np.ptp(stats.n_missing) else stats.mass[0]
         return self
 
@@ -75,20 +77,20 @@ class StandardScaler(_Scaler):
 
 class _RangeScaler(_Scaler):
     def fit(self, X: Any, y: Any = None) -> Self:
-        return self._take_in(X, first=True)
+        return self._fit_batch(X, is_first=True)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        return self._take_in(X, first=not hasattr(self, "_ranges"))
+        return self._fit_batch(X, is_first=not hasattr(self, "_ranges"))
 
-    def _take_in(self, X: Any, first: bool) -> Self:
-        blocks = blocks_of(rows_of(self, X, reset=first))
+    def _fit_batch(self, X: Any, is_first: bool) -> Self:
+        blocks = blocks_of(validate_rows(self, X, reset=is_first))
         ranges = checked_ranges(blocks)
-        self._ranges: Ranges = ranges if first else self._ranges.merge(ranges)
-        self.n_samples_seen_: int = blocks.n_rows + (0 if first else self.n_samples_seen_)
-        self._learn(self._ranges)
+        self._ranges: Ranges = ranges if is_first else self._ranges.merge(ranges)
+        self.n_samples_seen_: int = blocks.n_rows + (0 if is_first else self.n_samples_seen_)
+        self._set_fitted_attributes(self._ranges)
         return self
 
-    def _learn(self, ranges: Ranges) -> None:
+    def _set_fitted_attributes(self, ranges: Ranges) -> None:
         raise NotImplementedError
 
     def _steps(self) -> tuple[Step, ...]:
@@ -104,7 +106,7 @@ class MinMaxScaler(_RangeScaler):
         self.copy = copy
         self.clip = clip
 
-    def _learn(self, ranges: Ranges) -> None:
+    def _set_fitted_attributes(self, ranges: Ranges) -> None:
         low, high = self.feature_range
         require("feature_range", self.feature_range, low < high, "a minimum and then a greater maximum")
         self.data_min_, self.data_max_, self.data_range_ = ranges.low, ranges.high, ranges.high - ranges.low
@@ -122,7 +124,7 @@ class MaxAbsScaler(_RangeScaler):
         self.copy = copy
         self.clip = clip
 
-    def _learn(self, ranges: Ranges) -> None:
+    def _set_fitted_attributes(self, ranges: Ranges) -> None:
         self.max_abs_, self.scale_ = ranges.max_abs, handle_zeros_in_scale(ranges.max_abs)
 
     def _scaling(self) -> Scaling:
@@ -150,9 +152,9 @@ class RobustScaler(_Scaler):
     def fit(self, X: Any, y: Any = None) -> Self:
         low, high = (percent / 100 for percent in self.quantile_range)
         require("quantile_range", self.quantile_range, 0 <= low <= high <= 1, "two rising numbers from 0 to 100")
-        rows = rows_of(self, X, reset=True)
-        blocks = blocks_of(rows, keep=True)
-        stats = checked(column_stats(blocks), allow_nan=True)
+        rows = validate_rows(self, X, reset=True)
+        blocks = blocks_of(rows, persist=True)
+        stats = check_stats(column_stats(blocks), allow_nan=True)
         median, spread = median_and_spread(as_floats(blocks, rows), stats, low, high)
         if self.unit_variance:
             spread /= NormalDist().inv_cdf(high) - NormalDist().inv_cdf(low)

@@ -14,15 +14,15 @@ from shoalwork.engine.memory_backend import from_numpy
 from shoalwork.errors import InputError
 from shoalwork.estimators.inputs import (
     FiniteCheck,
+    as_exact_rows,
     blocks_of,
     checked_stats,
-    fitted_rows,
-    measured_rows,
+    rows_to_fit,
     with_known_chunks,
 )
 from shoalwork.estimators.parameters import (
     centre_metric_of,
-    count_of,
+    check_count,
     metric_of,
     require,
     seed_of,
@@ -42,22 +42,24 @@ def silhouette_score(
 
     As in scikit-learn, every label is a cluster, -1 too.
     """
-    rows, distance, labels = with_known_chunks(measured_rows(X)), metric_of(metric, p), np.asarray(labels)
+    rows, distance, labels = with_known_chunks(as_exact_rows(X)), metric_of(metric, p), np.asarray(labels)
     if labels.shape != rows.shape[:1]:
         raise InputError(f"There are {rows.shape[0]:,} rows but the labels have the shape {labels.shape}.")
     blocks = blocks_of(rows).then(FiniteCheck(), distance)
     if sample_size is not None:
-        sample = uniform_sample(blocks, count_of("sample_size", sample_size), seed_of(random_state))
+        sample = uniform_sample(blocks, check_count("sample_size", sample_size), seed_of(random_state))
         blocks, labels = from_numpy(sample.rows), labels[sample.positions]
     elif isinstance(rows, np.ndarray):
         blocks = from_numpy(rows, n_blocks=min(16, len(rows) // 512)).then(FiniteCheck(), distance)
     checked_stats(blocks, power=distance.power)
-    names, codes = np.unique(labels, return_inverse=True)
-    if not 1 < len(names) < len(codes):
-        raise InputError(f"Number of labels is {len(names)}. Valid values are 2 to n_samples - 1 (inclusive).")
-    parts = blocks.from_values(np.split(codes, blocks.starts[1:]))
-    found = silhouettes_in_parts(blocks, parts, distance.n_coordinates(rows.shape[1]), len(names), distance)
-    return float(sum(values.sum() for _, values in found) / len(codes))
+    unique_labels, codes = np.unique(labels, return_inverse=True)
+    if not 1 < len(unique_labels) < len(codes):
+        raise InputError(f"Number of labels is {len(unique_labels)}. Valid values are 2 to n_samples - 1 (inclusive).")
+    code_blocks = blocks.from_values(np.split(codes, blocks.starts[1:]))
+    silhouettes = silhouettes_in_parts(
+        blocks, code_blocks, distance.n_coordinates(rows.shape[1]), len(unique_labels), distance
+    )
+    return float(sum(values.sum() for _, values in silhouettes) / len(codes))
 
 
 def choose_k(
@@ -67,11 +69,11 @@ def choose_k(
 
     The result also has the `reason`, and the `counts` tried with their `inertias` and `silhouettes`.
     """
-    low, high = (pick(DEFAULT_K_RANGE if ks is None else ks) for pick in (min, max))
-    require("ks", ks, count_of("ks", low) >= 2, "counts of 2 or more, such as range(2, 31)")
-    distance, rows = centre_metric_of(metric), measured_rows(X)
-    blocks = blocks_of(rows, sample_weight, keep=True)
+    low, high = (extreme(DEFAULT_K_RANGE if ks is None else ks) for extreme in (min, max))
+    require("ks", ks, check_count("ks", low) >= 2, "counts of 2 or more, such as range(2, 31)")
+    distance, rows = centre_metric_of(metric), as_exact_rows(X)
+    blocks = blocks_of(rows, sample_weight, persist=True)
     if distance.centre_steps:
         blocks = blocks.then(FiniteCheck(), *distance.centre_steps).map(Block.materialized)
-    blocks, stats = fitted_rows(blocks, distance)
+    blocks, stats = rows_to_fit(blocks, distance)
     return choose_k_for_kmeans(blocks, CoresetReference.of(stats), int(low), int(high), distance, seed_of(random_state))

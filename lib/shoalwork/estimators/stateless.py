@@ -8,8 +8,8 @@ from sklearn.base import OneToOneFeatureMixin
 from shoalwork.algorithms.preprocessing.normalization import Binarization, Normalization
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import Transformer
-from shoalwork.estimators.inputs import require_finite, rows_of
-from shoalwork.estimators.parameters import choice_of, require
+from shoalwork.estimators.inputs import require_finite, validate_rows
+from shoalwork.estimators.parameters import check_choice, require
 from shoalwork.kernels.norms import NORMS
 from shoalwork.tables.sources.frames import is_dask
 
@@ -20,12 +20,12 @@ class _Stateless(OneToOneFeatureMixin, Transformer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters and `X`, and record its columns."""
         self._steps()
-        if not is_dask(rows := rows_of(self, X, reset=True)):
+        if not is_dask(rows := validate_rows(self, X, reset=True)):
             require_finite(rows)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
-        rows_of(self, X, reset=True)  # `transform` checks the values
+        validate_rows(self, X, reset=True)  # `transform` checks the values
         return self.transform(X)
 
     def __sklearn_tags__(self) -> Any:
@@ -42,7 +42,7 @@ class Normalizer(_Stateless):
         self.copy = copy
 
     def _steps(self) -> tuple[Step, ...]:
-        return (Normalization(choice_of("norm", self.norm, *NORMS)),)
+        return (Normalization(check_choice("norm", self.norm, *NORMS)),)
 
 
 class Binarizer(_Stateless):
