@@ -1,1 +1,1 @@
-"""The scikit-learn face of the algorithms."""
+"""The estimators and functions that give the algorithms scikit-learn's interface."""

@@ -1,4 +1,4 @@
-"""What all transformers share: steps applied at once to in-memory input, and lazily to Dask input."""
+"""The base classes of the transformers, which transform in-memory input at once and Dask input lazily."""
 
 from typing import Any, ClassVar
 
@@ -14,27 +14,67 @@ from shoalwork.tables.sources.frames import is_dask, is_dask_frame
 
 
 class _SetOutputTransformer(TransformerMixin, BaseEstimator):
-    """scikit-learn wraps the methods defined here to follow `set_output`, which would compute a Dask result."""
+    """Holds the in-memory `transform`, which scikit-learn wraps to follow `set_output`.
+
+    That wrapper would compute a Dask result, so Dask input must not pass through this class.
+    """
 
     def transform(self, X: Any) -> Any:
         return self._transformed(X)
 
 
 class _DaskDispatchMixin:
+    """Routes Dask input around the `set_output` wrapper. It is no `TransformerMixin`, so it is not wrapped itself."""
+
     def transform(self: Any, X: Any) -> Any:
-        """Transform `X`: at once if it is in memory, and lazily if it is a Dask array or frame."""
+        """Apply the transformation to each row of `X`.
+
+        Reducers give a column for each component, k-means gives the Euclidean distance to each centre, `OneHotEncoder`
+        gives its indicator columns, and the other transformers keep the columns of `X`.
+
+        Parameters
+        ----------
+        X : {array-like, Dask array or frame} of shape (n_rows, n_features)
+            Rows with the columns that were fitted. Reducers and k-means also take a SciPy sparse matrix.
+
+        Returns
+        -------
+        {ndarray, Dask array} of shape (n_rows, n_features_out)
+            A new array, or a frame if `set_output` asks for one. For Dask input it is lazy, and bad values raise only
+            when it is computed. It is float32 for float32 input, and float64 for float64 or integers. `OneHotEncoder`
+            follows its `dtype` and `sparse_output` instead.
+        """
         return self._lazy_output(self._transformed(X), X) if is_dask(X) else _SetOutputTransformer.transform(self, X)
 
     def fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """Fit to `X`, and then transform it.
+
+        Parameters
+        ----------
+        X : {array-like, Dask array or frame} of shape (n_rows, n_features)
+            The rows, in any form that `fit` takes.
+        y : None
+            Ignored; a pipeline passes it.
+        **fit_params
+            Passed on to `fit`, such as `sample_weight`.
+
+        Returns
+        -------
+        {ndarray, Dask array} of shape (n_rows, n_features_out)
+            What `transform` returns. For Dask input the fit is done at once, and only this result is lazy.
+        """
         return self.fit(X, y, **fit_params).transform(X)
 
 
 class LazyOnDask(_DaskDispatchMixin, _SetOutputTransformer):
+    """Base class of transformers whose result is lazy for Dask input. Subclasses define `_transformed(X)`."""
+
     def _wants_frame(self) -> bool:
         container = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
         return bool(container != "default")
 
     def _lazy_output(self, result: Any, X: Any) -> Any:
+        """Return the Dask array `result`, as a Dask frame if `set_output` asks for frames."""
         if not self._wants_frame():
             return result
         import dask.dataframe
@@ -44,12 +84,14 @@ class LazyOnDask(_DaskDispatchMixin, _SetOutputTransformer):
 
 
 class Transformer(LazyOnDask):
+    """Base class of numeric transformers. Subclasses define `fit`, and the transformation as `_steps`."""
+
     _allows_nan: ClassVar[bool] = False
     _takes_sparse: ClassVar[bool] = True
-    """A sparse matrix is made dense a block at a time, which suits only estimators whose result is narrow."""
+    """Whether sparse input is taken. It is made dense a block at a time, which suits only a narrow result."""
 
     def _steps(self) -> tuple[Step, ...]:
-        """The fitted transformation, built from the public attributes."""
+        """Return the steps that make up the fitted transformation."""
         raise NotImplementedError
 
     def _transformed(self, X: Any) -> Any:
@@ -66,11 +108,26 @@ class Transformer(LazyOnDask):
 
 
 class InvertibleTransformer(Transformer):
+    """Base class of transformers that have an `inverse_transform`, which subclasses define as `_inverse_steps`."""
+
     def _inverse_steps(self) -> tuple[Step, ...]:
         raise NotImplementedError
 
     def inverse_transform(self, X: Any) -> Any:
-        """Map transformed rows back to the original columns; lazily for Dask input."""
+        """Map transformed rows back to the original columns.
+
+        What `transform` discarded, such as dropped components or clipped values, is not recovered.
+
+        Parameters
+        ----------
+        X : {array-like, Dask array or frame} of shape (n_rows, n_features_out)
+            Rows such as `transform` returns.
+
+        Returns
+        -------
+        {ndarray, Dask array} of shape (n_rows, n_features)
+            The rows in the input's units. Lazy for Dask input.
+        """
         check_is_fitted(self)
         rows, n_features = as_rows(X), getattr(self, "_n_features_out", self.n_features_in_)
         if rows.shape[1] != n_features:
@@ -79,5 +136,5 @@ class InvertibleTransformer(Transformer):
 
 
 def in_input_precision(values: Any, rows: Any) -> Any:
-    """Fitted attributes are float32 for float32 input, as in scikit-learn."""
+    """Cast a fitted attribute to float32 if `rows` are float32, as scikit-learn does, and otherwise to float64."""
     return np.asarray(values, np.float32 if rows.dtype == np.float32 else np.float64)

@@ -1,4 +1,4 @@
-"""What the estimators that find centres share."""
+"""The base class of `KMeans` and `MiniBatchKMeans`."""
 
 import warnings
 from dataclasses import dataclass
@@ -41,12 +41,41 @@ _MAX_GRAPH_BYTES = 2**23
 
 
 class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transformer, SelfContainedPickle):
+    """Base class of clusterers whose model is a set of centres. Subclasses find the centres in `fit`."""
+
     def predict(self, X: Any) -> Any:
-        """Each row's nearest centre; lazily for Dask input."""
+        """Label each row with the cluster of its nearest centre.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            Finite rows with the columns that were fitted.
+
+        Returns
+        -------
+        {ndarray, Dask array} of shape (n_rows,)
+            Indices into `cluster_centers_`, as int32. Lazy for Dask input.
+        """
         return self._labels_of(validate_rows(self, X, reset=False))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of `X` about the fitted centres."""
+        """Return minus the inertia of `X` about the fitted centres, so that higher is better.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            The rows, all finite.
+        y : None
+            Ignored; a pipeline passes it.
+        sample_weight : {array-like, Dask array} of shape (n_rows,), default=None
+            A finite weight of 0 or more for each row. None weighs all rows equally.
+
+        Returns
+        -------
+        float
+            Minus the weighted sum of squared distances to the nearest centres. It is computed at once, for Dask input
+            too.
+        """
         blocks = blocks_of(validate_rows(self, X, reset=False), sample_weight).then(
             FiniteCheck(), *centre_metric_of(self.metric).centre_steps
         )
@@ -57,6 +86,7 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
         return len(self.cluster_centers_)
 
     def _build_params(self, rows: Any) -> KMeansParams:
+        """Check the parameters and gather them for `fit_kmeans`. A callable `init` is run here, on a sample."""
         n_clusters, init = check_count("n_clusters", self.n_clusters), self.init
         if callable(init):
             sampled_rows = uniform_sample(blocks_of(rows), _ROWS_FOR_CALLABLE_INIT, 0).rows
@@ -74,6 +104,7 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
         )
 
     def _blocks(self, rows: Any, sample_weight: Any) -> Blocks[Block]:
+        """Return the rows as blocks for repeated passes, scaled to unit length if the metric is cosine."""
         if not (steps := centre_metric_of(self.metric).centre_steps):
             return blocks_of(rows, sample_weight, persist=True)
         unit_rows = blocks_of(rows, sample_weight).then(FiniteCheck(), *steps)
@@ -82,7 +113,8 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
     def _set_fitted_attributes(
         self, rows: Any, blocks: Blocks[Block], centres: Array, by_size: bool
     ) -> CentreAssignment:
-        # Labels and inertia belong to the centres as they are shown, so any rounding comes first.
+        """Assign the rows to `centres`, and set `cluster_centers_`, `labels_` and `inertia_`."""
+        # Labels and inertia must match `cluster_centers_` as it is stored, so any rounding to float32 comes first.
         rounded = in_input_precision(centres, rows)
         assignment = assign_to_centres(
             blocks, rounded.astype(np.float64), None if by_size else identity_numbering(centres)
@@ -97,7 +129,11 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
         return assignment
 
     def _lazy_labels(self, rows: Any, assignment: CentreAssignment) -> Any:
-        """They are fetched now, so that the estimator can be saved after its cluster has closed."""
+        """Return the labels as a Dask array.
+
+        Unless they are too many, they are also fetched now, so that the estimator can be saved after its Dask cluster
+        has closed.
+        """
         import dask.array
 
         lazy, fetched = None, None
@@ -111,11 +147,13 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
         return lazy
 
     def _finish_fit(self, rows: Any, blocks: Blocks[Block], centres: Array) -> CentreAssignment:
+        """Set the fitted attributes at the end of `fit`, and warn if there are fewer clusters than were asked for."""
         assignment = self._set_fitted_attributes(rows, blocks, centres, by_size=isinstance(self.init, str))
         warn_if_fewer_clusters(assignment.n_occupied, self.n_clusters, stacklevel=4)
         return assignment
 
     def _nearest_centre(self) -> NearestCentre:
+        """Return a labeller with the centres in the order in which they were found, so ties break as in the fit."""
         return NearestCentre(np.asarray(self.cluster_centers_, np.float64)[self._cluster_ids], self._cluster_ids)
 
     def _labels_of(self, rows: Any) -> Any:
@@ -127,6 +165,7 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
 
 
 def warn_if_fewer_clusters(n_found: int, n_requested: int, stacklevel: int) -> None:
+    """Issue a `ConvergenceWarning` if fewer clusters were found than requested."""
     if n_found < n_requested:
         message = f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({n_requested})."
         warnings.warn(f"{message} The rows hold no more distinct groups.", ConvergenceWarning, stacklevel=stacklevel)
@@ -134,6 +173,8 @@ def warn_if_fewer_clusters(n_found: int, n_requested: int, stacklevel: int) -> N
 
 @dataclass(frozen=True)
 class _CentreDistances(Step):
+    """The step that maps rows to their Euclidean distances from the centres, of shape `(n_rows, n_clusters)`."""
+
     centres: Array
 
     def apply(self, rows: Array) -> Array:

@@ -1,4 +1,4 @@
-"""DBSCAN, and choosing its `eps`."""
+"""The `DBSCAN` estimator, and `choose_eps` for its settings."""
 
 from operator import itemgetter
 from typing import Any, Self
@@ -20,12 +20,66 @@ from shoalwork.estimators.parameters import check_count, check_distance, metric_
 
 
 class DBSCAN(NeighborsClusterer):
-    """Density-based clustering that stores no neighbour lists. A border point joins its nearest core point.
+    """Density-based clustering, which finds groups of any shape and leaves sparse rows out as noise.
 
-    `eps` and `min_samples` may be "auto"; `eps_` and `min_samples_` hold what was used. With haversine, rows are
-    radians as in scikit-learn, or degrees if `eps` has a unit, as in "25km". `sample` is a number of rows to fit on,
-    "all", or None to sample only what would take over about ten minutes. `algorithm`, `leaf_size` and `n_jobs`
-    change nothing.
+    A row with `min_samples` rows within `eps` is a core point, and core points within `eps` of each other share a
+    cluster. Rows are shuffled into spatial regions and no neighbour lists are stored, so no process needs to hold all
+    the rows. The time is near linear for few columns, and up to quadratic for many.
+
+    Without sampling, the core points, the noise and the grouping of core points are scikit-learn's. A border point
+    joins its nearest core point, so the groups do not depend on the order of the rows. The settings can be chosen from
+    the data, and `predict` labels new rows. Precomputed distances are not supported.
+
+    Parameters
+    ----------
+    eps : float or str, default=0.5
+        The radius of a neighbourhood, or "auto" to choose it as `choose_eps` does. With "haversine" it may be a length
+        such as "25km" (m, km, mi, ft or nmi).
+    min_samples : int, float or "auto", default=5
+        The number of rows within `eps`, the row itself included, that makes a core point. With `sample_weight` it is
+        their total weight, and only then may be a float. "auto" chooses it from the data.
+    metric : {"euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine"}, default="euclidean"
+        The distance between rows. For "haversine" the columns are latitude and longitude: in radians as in
+        scikit-learn, or in degrees if `eps` has a unit. Under "cosine" a row of zeros is noise.
+    metric_params : dict or None, default=None
+        May hold only "p", which then overrides `p`.
+    p : float or None, default=None
+        The power for "minkowski", 1 or more. None means 2.
+    sample : int, "all" or None, default="all"
+        "all" is exact. An integer looks for core points among that many sampled rows, counting their neighbours on all
+        rows, and gives every row the label of the nearest one in range. Small clusters may then be missed, and close
+        ones may merge. None samples only if exact DBSCAN would take over about ten minutes on four cores.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds the samples that `sample` and `eps="auto"` draw.
+    algorithm, leaf_size, n_jobs : default="auto", 30, None
+        Accepted for compatibility with scikit-learn, and ignored.
+
+    Attributes
+    ----------
+    labels_ : {ndarray, Dask array} of shape (n_rows,)
+        Each row's cluster, or -1 for noise. Clusters are numbered in the order of their first core points, or from the
+        largest after sampling. This and the next two are lazy if the input was a Dask collection.
+    core_sample_indices_ : {ndarray, Dask array} of shape (n_core_points,)
+        The positions of the core points in the input; after sampling, only of the sampled ones.
+    components_ : {ndarray, sparse matrix, Dask array} of shape (n_core_points, n_features)
+        The rows at those positions.
+    eps_ : float
+        The radius that was used, in radians for "haversine".
+    min_samples_ : int or float
+        The count or weight that was used.
+    n_features_in_ : int
+        The number of columns that were fitted.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names. Set only after fitting a frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import shoalwork as sw
+    >>> model = sw.DBSCAN(eps=1.5, min_samples=2).fit([[0], [1], [2], [10], [11], [50]])
+    >>> model.labels_.tolist()
+    [0, 0, 0, 1, 1, -1]
+    >>> model.predict([[12], [30]]).tolist()
+    [1, -1]
     """
 
     def __init__(
@@ -54,6 +108,22 @@ class DBSCAN(NeighborsClusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the core points and clusters of `X`, and label every row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            The rows, all finite.
+        y : None
+            Ignored; a pipeline passes it.
+        sample_weight : {array-like, Dask array} of shape (n_rows,), default=None
+            What each row counts towards `min_samples`: finite, and 0 or more. None counts each row once.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         eps, degrees = (None, False) if self.eps == "auto" else check_distance("eps", self.eps, self.metric)
         require("eps", eps, eps != 0, "over 0")
         min_samples = self._min_samples(weighted=sample_weight is not None)
@@ -75,6 +145,7 @@ class DBSCAN(NeighborsClusterer):
         return self
 
     def _min_samples(self, weighted: bool) -> float | None:
+        """Return the checked `min_samples`, or None if it is to be chosen from the data."""
         if weighted and isinstance(self.min_samples, float):
             require("min_samples", self.min_samples, 0 < self.min_samples < np.inf, "a weight over 0")
             return self.min_samples
@@ -84,7 +155,44 @@ class DBSCAN(NeighborsClusterer):
 def choose_eps(
     X: Any, min_samples: int | None = None, *, metric: str = "euclidean", p: float = 2, random_state: Any = 0
 ) -> EpsChoice:
-    """Settings for DBSCAN, as `eps` and `min_samples`, with the `k_distances` curve and its `knee`."""
+    """Choose `eps` for DBSCAN, and `min_samples` too unless it is given.
+
+    On a sample of the rows, it tries radii around the knee of the k-distance curve, and takes one from the stretch over
+    which the clusters change least. If the values lie on a lattice, as ratings and counts do, the radius spans a step.
+    scikit-learn has no counterpart.
+
+    Parameters
+    ----------
+    X : {array-like, Dask array or frame} of shape (n_rows, n_features)
+        Finite rows, scaled as they will be for DBSCAN.
+    min_samples : int or None, default=None
+        The count to choose a radius for. None chooses one that grows with the table; give a small one to find finer
+        structure.
+    metric : {"euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine"}, default="euclidean"
+        The distance between rows. For "haversine" the columns are latitude and longitude in radians.
+    p : float, default=2
+        The power for "minkowski", 1 or more.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds the sample.
+
+    Returns
+    -------
+    EpsChoice
+        `eps` and `min_samples` are the settings for `DBSCAN`. `k_distances` holds the sampled rows' distances to their
+        `min_samples`-th neighbour in rising order, estimated for the whole table, and `knee` is the distance at which
+        that curve bends.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import shoalwork as sw
+    >>> noise = np.random.default_rng(0).normal(size=(200, 2))
+    >>> X = noise + np.repeat([[0, 0], [20, 20]], 100, axis=0)
+    >>> choice = sw.choose_eps(X, min_samples=5)
+    >>> labels = sw.DBSCAN(choice.eps, min_samples=choice.min_samples).fit_predict(X)
+    >>> int(labels.max()) + 1
+    2
+    """
     rows, distance = as_exact_rows(X), metric_of(metric, p)
     points, stats = embed_blocks(blocks_of(rows, persist=True), distance)
     min_count = None if min_samples is None else check_count("min_samples", min_samples)

@@ -1,4 +1,4 @@
-"""Factor analysis."""
+"""The `FactorAnalysis` estimator."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -15,10 +15,53 @@ from shoalwork.kernels.arrays import Array
 
 
 class FactorAnalysis(GaussianReducer):
-    """Shared factors plus each column's own noise, from two passes over the rows.
+    """Explain the columns by a few shared Gaussian factors, plus independent noise in each column.
 
-    The result is that of scikit-learn's exact `svd_method="lapack"`, up to the factors' signs, so `svd_method`,
-    `iterated_power` and `random_state` change nothing.
+    Two passes over the rows give their covariance, and the maximum-likelihood iteration then needs nothing else. The
+    result is that of scikit-learn's exact `svd_method="lapack"`, up to the signs of the factors. The input may have up
+    to 2,048 columns, or any number if it has at most 2,048 rows.
+
+    Parameters
+    ----------
+    n_components : int or None, default=None
+        The number of factors. None means `min(n_rows, n_features)`.
+    tol : float, default=1e-2
+        Stop once an iteration raises the log-likelihood, summed over all rows, by less than this.
+    max_iter : int, default=1000
+        The limit on iterations. Reaching it without converging issues a `ConvergenceWarning`.
+    noise_variance_init : array-like of shape (n_features,) or None, default=None
+        Positive noise variances to start from. None starts from 1, or from the largest column variance if that is under
+        1e-6.
+    rotation : {"varimax", "quartimax"} or None, default=None
+        The criterion by which the fitted factors are rotated, so that their loadings are easier to read.
+    copy, svd_method, iterated_power, random_state : default=True, "randomized", 3, 0
+        Accepted for compatibility with scikit-learn, and ignored.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The loadings of each factor on the columns.
+    noise_variance_ : ndarray of shape (n_features,)
+        The variance of each column that the factors leave unexplained.
+    mean_ : ndarray of shape (n_features,)
+        The column means.
+    loglike_ : list of n_iter_ floats
+        The log-likelihood of all rows at each iteration.
+    n_iter_ : int
+        The number of iterations that were run.
+    n_features_in_ : int
+        The number of columns that were fitted.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names. Set only after fitting a frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import shoalwork as sw
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(1000, 1)) * [3, 2, 1] + rng.normal(size=(1000, 3))
+    >>> sw.FactorAnalysis(1).fit(X).components_.round().tolist()
+    [[3.0, 2.0, 1.0]]
     """
 
     def __init__(
@@ -45,6 +88,20 @@ class FactorAnalysis(GaussianReducer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Estimate the loadings and noise variances of `X`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            The rows, all finite.
+        y : None
+            Ignored; a pipeline passes it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rotation = check_choice("rotation", self.rotation, None, "varimax", "quartimax")
         rows = validate_rows(self, X, reset=True)
         blocks, n_features, noise = blocks_of(rows, persist=True), rows.shape[1], self.noise_variance_init
@@ -75,6 +132,13 @@ class FactorAnalysis(GaussianReducer):
         return self
 
     def get_covariance(self) -> Array:
+        """Return the covariance of the columns under the fitted model.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+            The part that the factors explain, with `noise_variance_` added to the diagonal.
+        """
         return np.asarray(self.components_.T @ self.components_ + np.diag(self.noise_variance_))
 
     def _steps(self) -> tuple[Step, ...]:

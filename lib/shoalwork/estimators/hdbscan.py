@@ -1,4 +1,4 @@
-"""HDBSCAN."""
+"""The `HDBSCAN` estimator."""
 
 from typing import Any, Self
 
@@ -18,11 +18,66 @@ from shoalwork.estimators.parameters import (
 
 
 class HDBSCAN(NeighborsClusterer):
-    """Clusters of uneven density, numbered from the largest, by the fast_hdbscan library.
+    """Density-based clustering for groups of uneven density, which needs no radius.
 
-    The metric is Euclidean, cosine or haversine. Beyond a million rows, or fewer of many columns, it fits a `sample`
-    and gives every row the label of its nearest sampled row. `algorithm`, `leaf_size`, `n_jobs` and `copy` change
-    nothing.
+    The fast_hdbscan library fits the rows in the memory of one process, or a uniform sample of them if they are many.
+    Every row then takes the label of its nearest fitted row, unless it is farther from that row than the cluster's rows
+    are from their neighbours. The library compiles for about a minute on first use.
+
+    Unlike in scikit-learn, clusters are numbered from the largest and `predict` labels new rows. There are only three
+    metrics, and `alpha` and `store_centers` are not supported.
+
+    Parameters
+    ----------
+    min_cluster_size : int or "auto", default=5
+        The fewest rows that form a cluster. "auto" is 1% of the rows, and at least 5. This and the other counts refer
+        to the whole table, and are scaled down for a sample.
+    min_samples : int or None, default=None
+        The number of rows, the row itself included, in the neighbourhood that measures its density. Higher values leave
+        more noise. None means `min_cluster_size`, or a count chosen from the data if that is "auto".
+    cluster_selection_epsilon : float, default=0.0
+        Clusters that split at a smaller distance than this stay together.
+    max_cluster_size : int or None, default=None
+        The most rows in a cluster that "eom" may select. None sets no limit.
+    metric : {"euclidean", "cosine", "haversine"}, default="euclidean"
+        The distance between rows. For "haversine" the columns are latitude and longitude in radians. Under "cosine" a
+        row of zeros is noise.
+    metric_params : dict or None, default=None
+        May hold only "p", which must be 2 if `metric` is "minkowski".
+    alpha : float, default=1.0
+        Any other value is an error.
+    cluster_selection_method : {"eom", "leaf"}, default="eom"
+        "eom" (excess of mass) selects the most persistent clusters of the hierarchy, and "leaf" the finest.
+    allow_single_cluster : bool, default=False
+        Whether the root of the hierarchy may be selected as the only cluster.
+    store_centers : None, default=None
+        Any other value is an error.
+    sample : int, "all" or None, default=None
+        The most rows to fit, up to 67 million values in all. None means 1,000,000 rows of up to 3 columns, 200,000 of
+        up to 8, 50,000 of up to 32, and otherwise 20,000.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds the sample.
+    algorithm, leaf_size, n_jobs, copy : default="auto", 40, None, True
+        Accepted for compatibility with scikit-learn, and ignored.
+
+    Attributes
+    ----------
+    labels_ : {ndarray, Dask array} of shape (n_rows,)
+        Each row's cluster, or -1 for noise. Lazy if the input was a Dask collection.
+    probabilities_ : {ndarray, Dask array} of shape (n_rows,)
+        How strongly each row belongs to its cluster, from 0 (noise) to 1. A row outside the sample has the value of its
+        nearest fitted row. Lazy like `labels_`.
+    n_features_in_ : int
+        The number of columns that were fitted.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names. Set only after fitting a frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import shoalwork as sw
+    >>> X = [[0], [1], [2], [20], [21], [22], [23], [90]]
+    >>> sw.HDBSCAN(min_cluster_size=3).fit_predict(X).tolist()
+    [1, 1, 1, 0, 0, 0, 0, -1]
     """
 
     def __init__(
@@ -63,6 +118,20 @@ class HDBSCAN(NeighborsClusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the clusters of `X`, or of a sample of it, and label every row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            The rows, all finite.
+        y : None
+            Ignored; a pipeline passes it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         metric = metric_of(self.metric, None, self.metric_params)
         require("metric", self.metric, metric.power == 2, "euclidean, cosine or haversine")
         require("alpha", self.alpha, self.alpha == 1, "1.0")

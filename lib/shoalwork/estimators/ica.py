@@ -1,4 +1,4 @@
-"""Independent component analysis."""
+"""The `FastICA` estimator."""
 
 from functools import partial
 from typing import Any, Self
@@ -19,7 +19,68 @@ from shoalwork.kernels.arrays import Array
 
 
 class FastICA(Reducer, InvertibleTransformer):
-    """Find the most independent linear components. Each iteration is one pass; `whiten_solver` changes nothing."""
+    """Independent component analysis: unmix the columns into sources that are as independent as possible.
+
+    The rows are whitened by PCA and then rotated by the FastICA fixed-point iteration, at one pass over the rows for
+    each iteration. Unlike in scikit-learn, a table of over 131,072 rows is first fitted on a sample of 32,768, so that
+    the passes over all rows start near the solution.
+
+    Parameters
+    ----------
+    n_components : int or None, default=None
+        The number of sources, capped at `min(n_rows, n_features)`, which is also what None means. With `whiten=False`
+        it is ignored, and there is a source for each column.
+    algorithm : {"parallel", "deflation"}, default="parallel"
+        Whether to find all sources together, or one after another.
+    whiten : {"unit-variance", "arbitrary-variance"} or False, default="unit-variance"
+        "unit-variance" gives sources of variance 1, and "arbitrary-variance" leaves them at the scale of `whitening_`.
+        False takes the rows to be centred and white already.
+    fun : {"logcosh", "exp", "cube"} or callable, default="logcosh"
+        The contrast, which measures how far a source is from Gaussian. A callable takes sources of
+        shape (n_sources, n_rows), and returns the nonlinearity's values and the mean of its derivative for each source.
+        It is called on one chunk of rows at a time.
+    fun_args : dict or None, default=None
+        Keyword arguments for a callable `fun`. "logcosh" takes "alpha", from 1 (the default) to 2.
+    max_iter : int, default=200
+        The limit on iterations, for each source under "deflation". Reaching it without converging issues a
+        `ConvergenceWarning`.
+    tol : float, default=1e-4
+        Stop once the absolute cosine between each unmixing vector and its previous value is within this of 1.
+    w_init : array-like of shape (n_components, n_components) or None, default=None
+        The unmixing matrix to start from. None draws normal random values.
+    whiten_solver : str, default="svd"
+        Accepted for compatibility with scikit-learn, and ignored.
+    random_state : int, RandomState or None, default=None
+        Seeds the start if `w_init` is None.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The matrix that maps centred rows to sources, whitening included.
+    mixing_ : ndarray of shape (n_features, n_components)
+        Its pseudo-inverse, which maps sources back to centred rows.
+    mean_ : ndarray of shape (n_features,)
+        The column means. Not set with `whiten=False`.
+    whitening_ : ndarray of shape (n_components, n_features)
+        The projection onto the principal axes, scaled to give each a sum of squares of 1 over the fitted rows. Not set
+        with `whiten=False`.
+    n_iter_ : int
+        The number of iterations on all rows; under "deflation", the most that one source took.
+    n_features_in_ : int
+        The number of columns that were fitted.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names. Set only after fitting a frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import shoalwork as sw
+    >>> sources = np.random.default_rng(0).uniform(size=(1000, 2))
+    >>> unmixed = sw.FastICA(random_state=0).fit_transform(sources @ [[1, 1], [1, 3]])
+    >>> correlations = np.corrcoef(sources.T, unmixed.T)[:2, 2:]
+    >>> np.abs(correlations).max(axis=1).round(2).tolist()
+    [1.0, 1.0]
+    """
 
     def __init__(
         self,
@@ -47,6 +108,20 @@ class FastICA(Reducer, InvertibleTransformer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Estimate the matrix that unmixes `X` into independent sources.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            The rows, all finite.
+        y : None
+            Ignored; a pipeline passes it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         whiten = check_choice("whiten", self.whiten, "unit-variance", "arbitrary-variance", False)
         rows = validate_rows(self, X, reset=True)
         blocks, n_components = blocks_of(rows).then(FiniteCheck()), rows.shape[1]
@@ -104,6 +179,6 @@ class FastICA(Reducer, InvertibleTransformer):
 
 
 def _custom_contrast(function: Any, arguments: dict[str, Any], sources: Array) -> tuple[Array, Array]:
-    """scikit-learn's contrasts return the derivative already averaged over the rows."""
+    """Call a contrast in scikit-learn's form, and broadcast the mean derivative that it returns over the rows."""
     values, mean_derivative = function(sources, **arguments)
     return values, np.broadcast_to(np.reshape(mean_derivative, (-1, 1)), values.shape)

@@ -1,4 +1,8 @@
-"""The four kinds of input, as a NumPy or Dask array of rows and then as blocks."""
+"""Validation of the estimators' input, and its conversion to blocks and back.
+
+Input `X` is a NumPy or Dask array, a pandas or Dask frame, or a SciPy sparse matrix. Once validated it is called
+`rows`: a numeric NumPy array, CSR matrix or Dask array of shape `(n_rows, n_features)`, chunked by rows alone.
+"""
 
 from dataclasses import dataclass
 from operator import methodcaller
@@ -27,7 +31,11 @@ _INFINITE = "Input X contains infinity or a value too large to square. Replace i
 
 
 def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
-    """Check `X`'s shape and names against the estimator's, or record them. Values are checked block by block."""
+    """Return `X` as rows, after checking its column count and names against those that `estimator` was fitted on.
+
+    With `reset`, as in `fit`, they are recorded on the estimator instead. NaN and infinity are not looked for here, but
+    later and block by block.
+    """
     if not reset:
         check_is_fitted(estimator)
     elif get_tags(estimator).requires_fit:
@@ -43,7 +51,7 @@ def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
 
 
 def as_rows(X: Any) -> Any:
-    """`X` as a two-dimensional array of numbers, chunked by rows alone if it is Dask's."""
+    """Return `X` as rows, without reference to an estimator. An in-memory sparse matrix is refused."""
     if not is_dask(X):
         return check_array(X, dtype="numeric", ensure_all_finite=False)
     if X.ndim != 2:
@@ -64,21 +72,26 @@ def _has_sparse_chunks(rows: Any) -> bool:
 
 
 def with_dense_chunks(rows: Any) -> Any:
+    """Make the sparse chunks of a Dask array dense, lazily. Any other input is returned as it is."""
     return rows.map_blocks(dense, meta=np.empty((0, 0), rows.dtype)) if _has_sparse_chunks(rows) else rows
 
 
 def as_exact_rows(X: Any) -> Any:
-    """`as_rows`, for a function that compares the rows with each other."""
+    """Return `X` as rows, refusing 64-bit integers whose differences float64 would lose."""
     check_integers(X)
     return as_rows(X)
 
 
 def with_known_chunks(array: Any) -> Any:
+    """Return `array` with a known number of rows, computing the chunk sizes of a Dask array if necessary."""
     return array.copy().compute_chunk_sizes() if is_dask(array) and np.isnan(array.shape[0]) else array
 
 
 def blocks_of(rows: Any, sample_weight: Any = None, *, persist: bool = False) -> Blocks[Block]:
-    """With `keep`, Dask blocks that fit in memory are computed once for all passes."""
+    """Split rows and their weights into blocks: on the Dask backend for a Dask array, and otherwise in memory.
+
+    With `persist`, Dask blocks that fit in memory are computed once for all passes.
+    """
     rows = with_known_chunks(rows)
     if not rows.shape[0]:
         raise InputError(f"Found array with 0 sample(s) (shape={rows.shape}) while a minimum of 1 is required.")
@@ -99,13 +112,17 @@ def blocks_of(rows: Any, sample_weight: Any = None, *, persist: bool = False) ->
 def checked_stats(
     blocks: Blocks[Block], *, allow_nan: bool = False, power: float = 2.0, by_column: bool = False
 ) -> ColumnStats:
-    """`power` and `by_column` say how the rows will be measured, as for `check_spread`."""
+    """Compute the column statistics in one pass, and refuse values that cannot be fitted.
+
+    `power` and `by_column` say how the rows will be measured, as for `check_spread`.
+    """
     stats = check_stats(column_stats(blocks), allow_nan)
     check_spread(stats, power, by_column)
     return stats
 
 
 def check_stats(stats: ColumnStats, allow_nan: bool = False) -> ColumnStats:
+    """Return `stats`, or raise if they show no row with weight, an infinite or unsquarable value, or unwanted NaN."""
     if not stats.n_rows:
         raise InputError("Sample weights must contain at least one non-zero number.")
     if stats.n_missing.any() and not allow_nan:
@@ -116,7 +133,10 @@ def check_stats(stats: ColumnStats, allow_nan: bool = False) -> ColumnStats:
 
 
 def rows_to_fit(blocks: Blocks[Block], metric: Metric) -> tuple[Blocks[Block], ColumnStats]:
-    """The embedded rows that shape a clustering, which excludes degenerate ones, and their checked statistics."""
+    """Return the blocks with no weight on degenerate rows, and the checked statistics of the other rows.
+
+    `blocks` are embedded by `metric` already. A degenerate row, such as zeros under cosine, takes no part in a fit.
+    """
     blocks, stats = metric.without_degenerate(blocks)
     check_stats(stats)
     if metric.is_minkowski:
@@ -125,6 +145,7 @@ def rows_to_fit(blocks: Blocks[Block], metric: Metric) -> tuple[Blocks[Block], C
 
 
 def checked_ranges(blocks: Blocks[Block]) -> Ranges:
+    """Compute each column's minimum and maximum in one pass, and refuse infinity."""
     ranges = column_ranges(blocks)
     if np.isinf(ranges.max_abs).any():
         raise InputError(_INFINITE)
@@ -145,22 +166,23 @@ class FiniteCheck(Step):
 
 
 def require_finite(rows: Array) -> None:
+    """Raise `InputError` if in-memory `rows` hold NaN or infinity."""
     if rows.dtype.kind == "f":
         from_numpy(rows).map(lambda block: sum(1 for _ in block.then(FiniteCheck()).chunks())).collect()
 
 
 def as_floats(blocks: Blocks[Block], rows: Any) -> Blocks[Block]:
-    """For blocks whose values have been checked already."""
+    """Convert the already checked `blocks` of `rows` to floats, adding no step if they are float32 or float64."""
     return blocks if rows.dtype == result_dtype(rows.dtype) else blocks.then(FiniteCheck(allow_nan=True))
 
 
 def result_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """As in scikit-learn, float32 stays and integers become float64."""
+    """Return the dtype of results for input of `dtype`: float32 for float32 and float16, and otherwise float64."""
     return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
 
 
 def apply_steps(rows: Any, steps: tuple[Step, ...], n_features: int) -> Any:
-    """At once for NumPy rows, and lazily for Dask ones."""
+    """Apply `steps`, whose result has `n_features` columns: at once to in-memory rows, and lazily to Dask rows."""
     if not is_dask(rows):
         return to_numpy(from_numpy(rows).then(*steps))
     meta = np.empty((0, n_features), result_dtype(rows.dtype))
@@ -168,7 +190,10 @@ def apply_steps(rows: Any, steps: tuple[Step, ...], n_features: int) -> Any:
 
 
 def map_rows(rows: Any, steps: tuple[Step, ...], function: Any, dtype: Any) -> Any:
-    """One value for each row, from a `function` of the rows after `steps`; lazily for Dask rows."""
+    """Apply `steps` and then `function`, to get one value of `dtype` for each row; lazily for Dask rows.
+
+    `function` maps a chunk of shape `(n_rows, n_features)` to an array of shape `(n_rows,)`.
+    """
     if is_dask(rows):
         return rows.map_blocks(_MapRows(steps, function, dtype), drop_axis=1, meta=np.empty(0, dtype))
     from_numpy(rows).map(_MapRows(steps, function, dtype).write, result := np.empty(rows.shape[0], dtype)).collect()
@@ -176,7 +201,7 @@ def map_rows(rows: Any, steps: tuple[Step, ...], function: Any, dtype: Any) -> A
 
 
 def to_row_array(rows: Any, values: Blocks[Array], dtype: Any) -> Any:
-    """Blocks of one value a row as an array: a lazy one if `rows` are Dask's."""
+    """Join blocks of one value for each row into an array of shape `(n_rows,)`, which is lazy if `rows` are."""
     if not is_dask(rows):
         return np.concatenate(values.collect())
     from shoalwork.engine.dask_backend.blocks import to_dask_array
@@ -186,6 +211,8 @@ def to_row_array(rows: Any, values: Blocks[Array], dtype: Any) -> Any:
 
 @dataclass(frozen=True)
 class _ApplySteps:
+    """The function that `apply_steps` maps over the chunks of a Dask array."""
+
     steps: tuple[Step, ...]
 
     def __call__(self, rows: Array) -> Array:
@@ -196,6 +223,8 @@ class _ApplySteps:
 
 @dataclass(frozen=True)
 class _MapRows:
+    """The work of `map_rows`: called on a Dask chunk, or through `write` on an in-memory block."""
+
     steps: tuple[Step, ...]
     function: Any
     dtype: Any
@@ -206,12 +235,14 @@ class _MapRows:
         return result
 
     def write(self, block: Block, result: Array) -> None:
+        """Write the values for `block` into its rows of `result`."""
         part = result[block.start : block.start + len(block)]
         for row_slice, chunk in block.then(*self.steps).chunks():
             part[row_slice] = self.function(chunk)
 
 
 def _weights_for(rows: Any, sample_weight: Any) -> Any:
+    """Return `sample_weight` as checked float64 weights of shape `(n_rows,)`, chunked like Dask `rows`."""
     if is_dask(sample_weight) and is_dask(rows):
         weights = with_known_chunks(getattr(sample_weight, "values", sample_weight))
     else:

@@ -1,4 +1,4 @@
-"""Refusing 64-bit integers whose differences would be lost in float64."""
+"""A check for 64-bit integers whose differences would be lost in float64."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +14,7 @@ _MIN_LEVELS = 2**16
 
 
 def check_integers(X: Any) -> None:
+    """Raise `InputError` for a column of integers beyond 2**53 whose range spans too few float64 values."""
     for name, values in _large_integer_columns(X):
         low, high = (int(_computed(extreme)) for extreme in (values.min(), values.max()))
         spacing = int(np.spacing(float(max(-low, high))))
@@ -25,7 +26,10 @@ def check_integers(X: Any) -> None:
 
 
 def _large_integer_columns(X: Any) -> Iterator[tuple[Any, Any]]:
-    """A column that is narrow and far from zero is far from its first value on, so only the first row is read."""
+    """Yield the name and values of each 64-bit integer column whose first value is beyond 2**53 in magnitude.
+
+    If a column has a narrow range far from zero, its first value is far from zero too, so only that row is read.
+    """
     if (
         isinstance(X, list)
         and (first_row := np.asarray(X[:1])).ndim == 2
@@ -48,7 +52,7 @@ def _is_64_bit_integer(dtype: Any) -> bool:
 
 
 def _head(X: Any) -> Array:
-    """The first row. Of Dask input, only the part that holds it is computed."""
+    """Return the first row. Of Dask input, only the partitions up to the first non-empty one are computed."""
     if not is_dask(X):
         return _first_row(X)
     import dask
@@ -65,6 +69,7 @@ def _first_row(rows: Any) -> Array:
 
 
 def _inexact_columns(first_row: Array) -> list[int]:
+    """Return the indices of the columns in which `first_row` is beyond the integers that float64 holds exactly."""
     return [
         int(index) for index in np.flatnonzero((np.abs(first_row.astype(np.float64)) > _MAX_EXACT_INTEGER).any(axis=0))
     ]

@@ -1,4 +1,4 @@
-"""Locally linear embedding."""
+"""The `LocallyLinearEmbedding` estimator."""
 
 from copy import copy
 from typing import Any, Self
@@ -15,9 +15,65 @@ from shoalwork.tables.sources.frames import is_dask
 
 
 class LocallyLinearEmbedding(ClassNamePrefixFeaturesOutMixin, Transformer):
-    """scikit-learn's LLE on up to `sample` rows, whose positions are `sample_indices_`.
+    """Nonlinear reduction that keeps each row the same weighted mean of its neighbours.
 
-    `embedding_` holds those rows. `transform` places any row by its nearest neighbours among them.
+    scikit-learn's estimator is fitted on a uniform sample of up to `sample` rows. Only the distinct ones are used,
+    because copies would be each other's only neighbours. `transform` then places any row by its nearest neighbours
+    among the fitted rows. Unlike in scikit-learn, `embedding_` therefore covers only the sample.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The number of neighbours from which each row is reconstructed.
+    n_components : int, default=2
+        The number of output columns.
+    reg : float, default=1e-3
+        The ridge on each neighbourhood's Gram matrix, as a fraction of its trace.
+    eigen_solver : {"auto", "arpack", "dense"}, default="auto"
+        How scikit-learn solves the eigenproblem of the sample.
+    tol : float, default=1e-6
+        The tolerance of the "arpack" solver.
+    max_iter : int, default=100
+        The limit on the iterations of the "arpack" solver.
+    method : {"standard", "hessian", "modified", "ltsa"}, default="standard"
+        The variant that embeds the sample. `transform` uses the standard weights for all of them.
+    hessian_tol : float, default=1e-4
+        The tolerance for `method="hessian"`.
+    modified_tol : float, default=1e-12
+        The tolerance for `method="modified"`.
+    neighbors_algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
+        How scikit-learn finds neighbours during `fit`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the sample and the "arpack" solver.
+    n_jobs : int or None, default=None
+        The number of jobs for scikit-learn's neighbour search during `fit`.
+    sample : int, default=5000
+        The most rows to fit.
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_sampled, n_components)
+        The coordinates of the sampled rows. Copies of a row have the same ones.
+    sample_indices_ : ndarray of shape (n_sampled,)
+        The positions of those rows in the input, in rising order.
+    reconstruction_error_ : float
+        The error of the embedding of the distinct sampled rows.
+    nbrs_ : sklearn.neighbors.NearestNeighbors
+        The neighbour index of the distinct sampled rows.
+    n_features_in_ : int
+        The number of columns that were fitted.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names. Set only after fitting a frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import shoalwork as sw
+    >>> angles = np.linspace(0, 3, 100)
+    >>> arc = np.column_stack([np.cos(angles), np.sin(angles)])
+    >>> model = sw.LocallyLinearEmbedding(n_components=1, sample=50, random_state=0).fit(arc)
+    >>> model.embedding_.shape, model.transform(arc).shape
+    ((50, 1), (100, 1))
     """
 
     def __init__(
@@ -52,6 +108,20 @@ class LocallyLinearEmbedding(ClassNamePrefixFeaturesOutMixin, Transformer):
         self.sample = sample
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Draw a sample of `X`, and embed it.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            The rows, all finite.
+        y : None
+            Ignored; a pipeline passes it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         parameters = self.get_params() | {"random_state": seed_of(self.random_state)}
         blocks = blocks_of(validate_rows(self, X, reset=True)).then(FiniteCheck())
         sample = uniform_sample(blocks, check_count("sample", parameters.pop("sample")), parameters["random_state"])
@@ -61,7 +131,23 @@ class LocallyLinearEmbedding(ClassNamePrefixFeaturesOutMixin, Transformer):
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
-        """If all of an in-memory `X` is fitted, this is `embedding_`, as in scikit-learn."""
+        """Fit to `X`, and return the coordinates of all its rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            The rows, all finite.
+        y : None
+            Ignored; a pipeline passes it.
+        **fit_params
+            Ignored.
+
+        Returns
+        -------
+        {ndarray, Dask array} of shape (n_rows, n_components)
+            `embedding_`, as in scikit-learn, if `X` is in memory and all of it was fitted. Otherwise `transform(X)`,
+            which is lazy for Dask input.
+        """
         self.fit(X)
         if is_dask(X) or (rows := validate_rows(self, X, reset=False)).shape[0] > len(self.embedding_):
             return self.transform(X)

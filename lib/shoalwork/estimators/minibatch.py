@@ -1,4 +1,4 @@
-"""Mini-batch k-means."""
+"""The `MiniBatchKMeans` estimator."""
 
 import math
 from typing import Any, Self
@@ -15,10 +15,76 @@ from shoalwork.estimators.parameters import check_count, check_nonnegative
 
 
 class MiniBatchKMeans(CentresEstimator):
-    """K-means from random batches, which are drawn from all blocks so that sorted input does no harm.
+    """K-means from small batches, in which each centre is the running mean of the rows that it has been given.
 
-    `partial_fit` keeps cluster numbers steady between calls. When a batch brings rows unlike the earlier ones, it
-    merges two centres to free one for them, if that lowers the inertia; `reassignment_ratio=0` forbids this.
+    `fit` draws its batches from all blocks, so sorted input does no harm, and ends by labelling all rows. `partial_fit`
+    takes the caller's batches. When one brings rows unlike the earlier ones, it merges two centres to free one for
+    them, if that lowers the inertia. Apart from that, cluster numbers stay the same between calls.
+
+    Unlike in scikit-learn, the default start is "search", there is a cosine metric, and `fit` numbers clusters from the
+    largest unless `init` is an array or a callable.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of centres, at most 65,536.
+    init : {"search", "k-means++", "random", "farthest"}, array-like or callable, default="search"
+        How to find the starting centres on a sample. The named methods are those of `KMeans`.
+        An array of shape (n_clusters, n_features) gives the centres themselves. A callable is called once, as
+        `init(rows, n_clusters, random_state=...)` with up to 65,536 sampled rows, and returns such an array.
+    n_init : int or "auto", default="auto"
+        The number of runs, of which the one with the lowest inertia is kept. "auto" is 10 for `init="random"` and
+        otherwise 1. Centres from an array or a callable are run once.
+    max_iter : int, default=100
+        `fit` stops once its batches add up to this many times the number of rows.
+    batch_size : int, default=1024
+        The number of rows in each batch of `fit`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the start and the batches. Give an integer for repeatable results.
+    tol : float, default=0.0
+        `fit` stops once a batch moves the centres by a summed squared shift within `tol` times the mean column
+        variance. 0 turns this test off.
+    max_no_improvement : int or None, default=10
+        `fit` stops once the smoothed inertia has not fallen for this many batches. None turns this test off.
+    init_size : int or None, default=None
+        The size of the sample on which `fit` finds its start, raised to `3 * n_clusters` if it is less. None means
+        32,768 rows, or 64 for each cluster if that is more.
+    reassignment_ratio : float, default=0.01
+        0 forbids `partial_fit` to free or add centres for new kinds of rows, and any positive value allows it. Unlike
+        in scikit-learn its size does not matter, and `fit` ignores it.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" clusters the rows' directions: rows and centres are scaled to unit length, and distances and inertia
+        are measured between those.
+    verbose, compute_labels : default=0, True
+        Accepted for compatibility with scikit-learn, and ignored: labels are always computed.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres, in the order of the cluster numbers. There can be fewer than `n_clusters` if the input has fewer
+        distinct rows.
+    labels_ : {ndarray, Dask array} of shape (n_rows,)
+        The cluster of each row of the latest `fit` or `partial_fit`. A Dask array if that input was a Dask collection.
+    inertia_ : float
+        The weighted sum of those rows' squared distances to their centres.
+    n_steps_ : int
+        The number of batches so far. Each call of `partial_fit` adds one.
+    n_iter_ : int
+        The number of passes over the rows that the batches of `fit` add up to, rounded up. `partial_fit` does not set
+        it.
+    n_features_in_ : int
+        The number of columns that were fitted.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names. Set only after fitting a frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import shoalwork as sw
+    >>> model = sw.MiniBatchKMeans(2, init=[[0], [10]])
+    >>> for batch in ([[0], [10]], [[2], [14]]):
+    ...     model = model.partial_fit(batch)
+    >>> model.cluster_centers_.tolist()
+    [[1.0], [12.0]]
     """
 
     def __init__(
@@ -53,6 +119,22 @@ class MiniBatchKMeans(CentresEstimator):
         self.metric = metric
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres from random batches of `X`, and label every row. Earlier batches are forgotten.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            The rows, all finite.
+        y : None
+            Ignored; a pipeline passes it.
+        sample_weight : {array-like, Dask array} of shape (n_rows,), default=None
+            A finite weight of 0 or more for each row. None weighs all rows equally.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rows = with_known_chunks(validate_rows(self, X, reset=True))
         params, blocks = self._build_params(rows), self._blocks(rows, sample_weight)
         batch_params = MiniBatchParams(
@@ -69,7 +151,25 @@ class MiniBatchKMeans(CentresEstimator):
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Take in `X` as one batch."""
+        """Update the centres with all of `X` as one batch, and label its rows.
+
+        On an unfitted estimator this also finds the starting centres, once whatever `n_init` is. That first batch needs
+        at least `n_clusters` rows, unless `init` gives the centres.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            The rows, all finite.
+        y : None
+            Ignored; a pipeline passes it.
+        sample_weight : {array-like, Dask array} of shape (n_rows,), default=None
+            A finite weight of 0 or more for each row. None weighs all rows equally.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         is_first = not hasattr(self, "_running")
         rows = with_known_chunks(validate_rows(self, X, reset=is_first))
         params, blocks = self._build_params(rows), self._blocks(rows, sample_weight)

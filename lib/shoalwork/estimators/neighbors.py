@@ -1,4 +1,4 @@
-"""What the estimators that work on distances between rows share."""
+"""The base class of `DBSCAN`, `HDBSCAN` and `AgglomerativeClustering`."""
 
 from concurrent.futures import CancelledError
 from dataclasses import replace
@@ -20,28 +20,50 @@ from shoalwork.estimators.pickling import SelfContainedPickle, is_pickled_by_das
 
 
 class NeighborsClusterer(ClusterMixin, SelfContainedPickle):
+    """Base class of clusterers that work on distances between rows, and label a new row by the nearest fitted one.
+
+    A subclass's `fit` calls `_embed_rows` and sets `_labeller`.
+    """
+
     def predict(self, X: Any) -> Any:
-        """The cluster of each row's nearest fitted row, or -1 if that is too far; lazily for Dask input."""
+        """Label each row with the cluster of the nearest fitted point, without changing the clusters.
+
+        For `DBSCAN` those points are the core points, for `HDBSCAN` the fitted rows, and for `AgglomerativeClustering`
+        the leaves of the tree.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            Finite rows with the columns that were fitted.
+
+        Returns
+        -------
+        {ndarray, Dask array} of shape (n_rows,)
+            Cluster numbers as int32; lazy for Dask input. `DBSCAN` and `HDBSCAN` give -1 to noise, which includes a row
+            that is too far from the nearest point.
+        """
         rows = validate_rows(self, X, reset=False)
         points = blocks_of(rows).then(FiniteCheck()).map(self._metric.embed)
         return to_row_array(rows, self._labeller.predict_blocks(points), np.int32)
 
     def _embed_rows(self, rows: Any, metric: Metric, sample_weight: Any = None) -> tuple[Blocks[Block], ColumnStats]:
+        """Return the rows' points under `metric` and their statistics, and remember the metric for `predict`."""
         blocks = blocks_of(rows, sample_weight, persist=True)
         self._metric = metric
         return embed_blocks(blocks, metric)
 
     def _sample_size(self) -> int | None:
+        """Return `sample` as a number of rows, in which "all" exceeds any table, or None for the method's default."""
         return None if self.sample is None else 2**63 if self.sample == "all" else check_count("sample", self.sample)
 
     def _set_labeller(self, label_index: NearestLabelIndex) -> None:
-        """Few are fetched now, so that the estimator can travel with a Dask task."""
+        """Keep the index for `predict`. A small one is fetched now, so that the estimator can go into a Dask task."""
         self._labeller: Any = (
             _fetch_index(label_index) if _is_on_dask(label_index) and not label_index.is_large else label_index
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """What was fitted on Dask input lives on the cluster, and is fetched so that the pickle stands alone."""
+        """Fetch an index that lives on the Dask cluster, so that the pickle needs no cluster."""
         is_on_dask = _is_on_dask(getattr(self, "_labeller", None))
         if is_on_dask and is_pickled_by_dask():
             raise InputError(
@@ -74,7 +96,7 @@ def _fetch_index(label_index: NearestLabelIndex) -> NearestLabelIndex:
 
 
 def embed_blocks(blocks: Blocks[Block], metric: Metric) -> tuple[Blocks[Block], ColumnStats]:
-    """The rows in the metric's space, and moments that say how many count and what they weigh."""
+    """Return the rows' points under `metric`, and checked statistics that give their count and total weight."""
     if metric.zero_is_noise:
         return rows_to_fit(blocks.then(FiniteCheck(), metric).map(Block.materialized), metric)
     return blocks.map(metric.embed), checked_stats(blocks, power=metric.power)

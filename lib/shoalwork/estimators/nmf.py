@@ -1,4 +1,4 @@
-"""Non-negative matrix factorization."""
+"""The `NMF` estimator."""
 
 import math
 from typing import Any, Self
@@ -19,11 +19,65 @@ from shoalwork.kernels.arrays import Array
 
 
 class NMF(Reducer, InvertibleTransformer):
-    """Factorize non-negative rows with the least squared error, fitting all of them.
+    """Non-negative matrix factorization: approximate `X` by `W @ H`, with no negative entry in either factor.
 
-    Unless there is a penalty, each of `components_` has unit length. `tol` is a share of the squared error
-    that a step must gain: a tenth of it on a sample, ten times it on all rows.
-    `solver`, `shuffle` and `verbose` change nothing.
+    `H` is `components_`, and `transform` gives `W`. They are fitted by alternating least squares, first on a sample if
+    the table is large, and then on all rows. Each pass solves for `W` anew, so nothing is stored for each row.
+
+    Unlike in scikit-learn, the only loss is the squared error, there is one solver, and each component has unit length
+    unless there is a penalty. Distances between rows of `W` then resemble those between rows of `X`.
+
+    Parameters
+    ----------
+    n_components : int, "auto" or None, default="auto"
+        The number of components. "auto" and None mean the number of rows of `H` with `init="custom"`, and otherwise
+        `n_features`.
+    init : {"nndsvd", "nndsvda", "nndsvdar", "random", "custom"} or None, default=None
+        None and the three "nndsvd" names all start from the sample's singular vectors, or at random if there are fewer
+        of those than components. "random" starts at random, and "custom" from the `H` given to `fit`.
+    beta_loss : "frobenius" or 2, default="frobenius"
+        Any other value is an error.
+    tol : float, default=1e-4
+        Sets the fraction of the loss that an iteration must gain: `tol / 10` on the sample or a small table, and
+        `10 * tol` in the passes over all rows that follow. Two iterations in a row that gain less end that stage.
+    max_iter : int, default=200
+        The limit on the iterations of each stage. Reaching it in the last stage without converging issues a
+        `ConvergenceWarning`, unless `tol` is 0.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the sample and the start.
+    alpha_W : float, default=0.0
+        The strength of the penalty on `W`, which is multiplied by `n_features` as in scikit-learn.
+    alpha_H : float or "same", default="same"
+        The strength of the penalty on `H`, which is multiplied by `n_rows`. "same" means `alpha_W`.
+    l1_ratio : float, default=0.0
+        The fraction of each penalty that is L1, from 0 to 1. The rest is L2.
+    solver, verbose, shuffle : default="cd", 0, False
+        Accepted for compatibility with scikit-learn, and without effect. `solver` must be "cd" or "mu".
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The factor `H`.
+    n_components_ : int
+        The number of components.
+    reconstruction_err_ : float
+        The Frobenius norm of `X - W @ H`, over all fitted rows.
+    n_iter_ : int
+        The number of iterations in the last stage.
+    n_features_in_ : int
+        The number of columns that were fitted.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names. Set only after fitting a frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import shoalwork as sw
+    >>> X = [[3, 4], [6, 8], [9, 12]]
+    >>> model = sw.NMF(1, random_state=0).fit(X)
+    >>> model.components_.round(2).tolist()
+    [[0.6, 0.8]]
+    >>> model.transform(X).round(2).tolist()
+    [[5.0], [10.0], [15.0]]
     """
 
     def __init__(
@@ -56,7 +110,24 @@ class NMF(Reducer, InvertibleTransformer):
         self.shuffle = shuffle
 
     def fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
-        """With `init="custom"`, start from the components `H`; `W` follows from them."""
+        """Find the non-negative components of `X`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            The rows, all finite and with no negative value.
+        y : None
+            Ignored; a pipeline passes it.
+        W : array-like, default=None
+            Ignored, because `W` follows from `H`.
+        H : array-like of shape (n_components, n_features), default=None
+            The non-negative components to start from. Required with `init="custom"`, and otherwise ignored.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rows = validate_rows(self, X, reset=True)
         params, blocks = self._build_params(rows.shape[1], H), blocks_of(rows, persist=True)
         stats = checked_stats(blocks)
@@ -114,6 +185,8 @@ class NMF(Reducer, InvertibleTransformer):
 
 
 class _NonNegativeCheck(Step):
+    """The step that refuses negative values in `transform`, with the same message as `fit`."""
+
     def __init__(self, model: NMF) -> None:
         self.model = model
 

@@ -1,4 +1,4 @@
-"""One-hot encoding."""
+"""The `OneHotEncoder` estimator."""
 
 import warnings
 from collections import Counter
@@ -35,7 +35,60 @@ _PART_CELLS = 2**20
 
 
 class OneHotEncoder(LazyOnDask):
-    """One column for each category. The result is sparse by default, in a Dask array's chunks too."""
+    """Encode categorical columns as indicator columns, one for each category.
+
+    `fit` counts the values of each column in one parallel pass. The options and results are scikit-learn's, and None
+    and NaN are categories of their own. Dask input gives a lazy Dask array, whose chunks are sparse unless
+    `sparse_output=False`.
+
+    Parameters
+    ----------
+    categories : "auto" or list of array-like, default="auto"
+        "auto" takes each column's distinct values in sorted order, with None and NaN last. A list gives the categories
+        of each column, in the order of their indicators.
+    drop : {"first", "if_binary"}, array-like of shape (n_features,) or None, default=None
+        The category of each column that gets no indicator: the first, the first only where there are two, or the one
+        given, which must not be infrequent. None keeps all.
+    sparse_output : bool, default=True
+        Whether the result is a SciPy CSR matrix. It must be False if `set_output` asks for frames.
+    dtype : data-type, default=numpy.float64
+        The dtype of the result.
+    handle_unknown : {"error", "ignore", "infrequent_if_exist", "warn"}, default="error"
+        What `transform` does with a value that is no known category. "error" raises, and "ignore" sets no indicator.
+        "infrequent_if_exist" sets that of the infrequent categories if the column has one, and "warn" does the same
+        with a warning.
+    min_frequency : int, float or None, default=None
+        A category is infrequent if it occurs in fewer rows than this count or, for a float, this fraction of the rows.
+        A column's infrequent categories share its last indicator.
+    max_categories : int or None, default=None
+        The most indicators for one column, the shared one included. The rarest categories become infrequent to meet it.
+    feature_name_combiner : "concat" or callable, default="concat"
+        How output columns are named: as "column_category", or by a function of the column's name and the category.
+
+    Attributes
+    ----------
+    categories_ : list of n_features ndarrays
+        The categories of each column, including dropped and infrequent ones.
+    drop_idx_ : ndarray of shape (n_features,) or None
+        For each column, the index in `categories_` of its dropped category, or None if it has none. The attribute
+        itself is None if `drop` is.
+    infrequent_categories_ : list of n_features ndarrays
+        The infrequent categories of each column, or None where there are none. Set only with `min_frequency` or
+        `max_categories`.
+    n_features_in_ : int
+        The number of columns that were fitted.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names. Set only after fitting a frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import shoalwork as sw
+    >>> encoder = sw.OneHotEncoder().fit([["red"], ["green"], ["red"]])
+    >>> encoder.get_feature_names_out(["colour"]).tolist()
+    ['colour_green', 'colour_red']
+    >>> encoder.transform([["red"]]).toarray().tolist()
+    [[0.0, 1.0]]
+    """
 
     def __init__(
         self,
@@ -59,6 +112,20 @@ class OneHotEncoder(LazyOnDask):
         self.feature_name_combiner = feature_name_combiner
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Find and count the categories of each column of `X`.
+
+        Parameters
+        ----------
+        X : {array-like, Dask array or frame} of shape (n_rows, n_features)
+            The rows. Each column holds either strings or numbers, and may have missing values.
+        y : None
+            Ignored; a pipeline passes it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         check_choice("handle_unknown", self.handle_unknown, "error", "ignore", "infrequent_if_exist", "warn")
         X, counts = self._validate_input(X, reset=True), [Counter[Any]() for _ in range(self.n_features_in_)]
         for name in ("categories", "drop"):
@@ -83,7 +150,20 @@ class OneHotEncoder(LazyOnDask):
         return self
 
     def inverse_transform(self, X: Any) -> Any:
-        """The categories that rows of dummies stand for; lazily for Dask input."""
+        """Map rows of indicators back to the categories that they stand for.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features_out)
+            Rows such as `transform` returns.
+
+        Returns
+        -------
+        {ndarray, Dask array} of shape (n_rows, n_features)
+            The categories; lazy for Dask input. Infrequent ones come back as "infrequent_sklearn". A column with no
+            indicator set gives its dropped category if it has one. Otherwise it gives None, or raises if
+            `handle_unknown` is "error".
+        """
         check_is_fitted(self)
         coder, n_features = self._make_coder(), self.n_features_in_
         rows = as_rows(X) if is_dask(X) else check_array(X, accept_sparse="csr")
@@ -95,6 +175,19 @@ class OneHotEncoder(LazyOnDask):
         return rows.map_blocks(coder.decode, chunks=(rows.chunks[0], (n_features,)), meta=meta)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the indicator columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str of shape (n_features,), default=None
+            The names of the input columns, which must equal `feature_names_in_` if that is set. None uses those, or
+            else "x0", "x1" and so on.
+
+        Returns
+        -------
+        ndarray of shape (n_features_out,)
+            The names that `feature_name_combiner` makes, as objects.
+        """
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         combine = self.feature_name_combiner if callable(self.feature_name_combiner) else "{}_{!s}".format
         pairs = zip(names, self._dummies, strict=True)
@@ -103,6 +196,7 @@ class OneHotEncoder(LazyOnDask):
         )
 
     def _dummies_for(self, column: int, counts: Counter[Any], dtype: Any) -> Dummies:
+        """Decide one column's categories, and which of them are infrequent or dropped, from its value `counts`."""
         if isinstance(self.categories, str):
             check_choice("categories", self.categories, "auto")
             categories = in_order(counts, dtype)
@@ -141,6 +235,7 @@ class OneHotEncoder(LazyOnDask):
         return super()._lazy_output(result, X)
 
     def _validate_input(self, X: Any, reset: bool) -> Any:
+        """Check the columns of `X` against the fitted ones, or record them with `reset`. Values keep their types."""
         template = X
         if is_dask(X):
             template, X = (dask_meta(X), X) if is_dask_frame(X) else (np.empty((0, X.shape[1])), X.rechunk({1: -1}))
@@ -157,12 +252,14 @@ class OneHotEncoder(LazyOnDask):
 
 
 def _first_row(X: Any) -> Any:
+    """Return at most one row of `X`, to read its dtypes from. Nothing of Dask input is computed."""
     if not is_dask(X):
         return getattr(X, "iloc", X)[:1]
     return dask_meta(X) if is_dask_frame(X) else np.empty((0, X.shape[1]), X.dtype)
 
 
 def _counts_by_part(X: Any) -> Any:
+    """Count values in parallel. The result has, for each part of the rows, a `Counter` for each column."""
     if not is_dask(X):
         return thread_map(_count_categories, _split_rows(X))
     import dask
@@ -187,6 +284,8 @@ def _columns(part: Any) -> list[Any]:
 
 @dataclass(frozen=True)
 class _Coder:
+    """The fitted encoding, as a small object that Dask tasks can carry."""
+
     columns: list[Dummies]
     handle_unknown: str
     dtype: Any
@@ -194,9 +293,11 @@ class _Coder:
 
     @property
     def offsets(self) -> Array:
+        """Where each input column's indicators start, and lastly their total; of shape `(n_features + 1,)`."""
         return np.cumsum([0, *(len(dummies.kept_slots) for dummies in self.columns)])
 
     def encode(self, X: Any) -> Any:
+        """Return the indicator matrix of in-memory rows."""
         offsets = self.offsets
         indices = np.concatenate(thread_map(lambda part: self._output_indices(part, offsets), _split_rows(X)))
         if indices.min(initial=0) >= 0:
@@ -207,6 +308,7 @@ class _Coder:
         return matrix if self.sparse else matrix.toarray()
 
     def _output_indices(self, part: Any, offsets: Array) -> Array:
+        """Return the output column that each cell sets, or -1 if it sets none; of shape `(n_rows, n_features)`."""
         indices = np.empty(part.shape, np.int32, order="F")
         for index, (column, dummies) in enumerate(zip(_columns(part), self.columns, strict=True)):
             codes, values = factorized(column)
@@ -224,6 +326,7 @@ class _Coder:
         return np.ascontiguousarray(indices)
 
     def decode(self, rows: Any) -> Array:
+        """Return the categories of in-memory rows of indicators. Of several that are set, the largest value wins."""
         lenient = self.handle_unknown != "error" or any(dummies.infrequent.any() for dummies in self.columns)
         dtype = object if lenient else np.result_type(*(dummies.categories.dtype for dummies in self.columns))
         cells = np.empty((rows.shape[0], len(self.columns)), dtype)

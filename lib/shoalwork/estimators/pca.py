@@ -1,4 +1,4 @@
-"""Principal component analysis."""
+"""The `PCA` and `IncrementalPCA` estimators."""
 
 from numbers import Integral, Real
 from typing import Any, Self
@@ -20,6 +20,8 @@ from shoalwork.kernels.arrays import Array
 
 
 class _BasePCA(GaussianReducer, InvertibleTransformer):
+    """The fitted attributes and transformations that `PCA` and `IncrementalPCA` share."""
+
     def _checked_n_components(self) -> NComponents:
         n_components = self.n_components
         if n_components is None or (isinstance(n_components, Integral) and int(n_components) >= 1):
@@ -51,6 +53,14 @@ class _BasePCA(GaussianReducer, InvertibleTransformer):
         return Projection(np.zeros(len(matrix)), matrix), shifting(-pca.mean)
 
     def get_covariance(self) -> Array:
+        """Return the covariance of the columns under the probabilistic PCA model.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+            The covariance that has `explained_variance_` along the components, and `noise_variance_` in every direction
+            orthogonal to them. `whiten` does not affect it.
+        """
         pca = self._pca
         signal = np.maximum(pca.explained_variance - self.noise_variance_, 0.0)
         covariance: Array = (pca.components.T * signal) @ pca.components
@@ -58,10 +68,63 @@ class _BasePCA(GaussianReducer, InvertibleTransformer):
 
 
 class PCA(_BasePCA):
-    """Principal components from centred cross-products.
+    """Principal component analysis: project the rows onto the orthogonal axes along which they vary most.
 
-    `n_components` is a count or a share of the variance. A few components of over 1,024 columns are found by
-    iteration, unless `svd_solver` is "full" or "covariance_eigh". The other solver settings change nothing.
+    The axes are normally exact, and come from one pass that sums the centred cross-products of the columns, or from the
+    rows' Gram matrix if there are fewer rows than columns. A few components of over 1,024 columns are found by block
+    Krylov iteration instead. A large table of over 8,192 columns always needs that, and can keep about
+    `16 million / n_features` components.
+
+    Unlike in scikit-learn, the method follows from the shape of the table, and `n_components="mle"` is not supported. A
+    sparse matrix is made dense a block at a time.
+
+    Parameters
+    ----------
+    n_components : int, float or None, default=None
+        An integer is the number of components. A float over 0 and up to 1 keeps the fewest components that explain more
+        than that fraction of the variance. None keeps `min(n_rows, n_features)`.
+    whiten : bool, default=False
+        Whether `transform` scales each component to unit variance. A component whose variance is only rounding error
+        becomes 0.
+    svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}, default="auto"
+        "full" and "covariance_eigh" rule out iteration wherever there is an exact method. The others all leave the
+        choice to the shape.
+    copy, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        Accepted for compatibility with scikit-learn, and ignored. The defaults are True, 0.0, "auto", 10, "auto" and
+        None.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The principal axes as unit vectors, by falling variance. The entry of largest magnitude in each is positive.
+    explained_variance_ : ndarray of shape (n_components,)
+        The variance along each axis, with the divisor `n_rows - 1`.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        The same, as fractions of the total variance.
+    singular_values_ : ndarray of shape (n_components,)
+        The matching singular values of the centred rows.
+    mean_ : ndarray of shape (n_features,)
+        The column means.
+    n_components_ : int
+        The number of components that were kept.
+    noise_variance_ : float
+        The mean variance along the axes that were not kept, or 0 if all were.
+    n_samples_ : int
+        The number of rows that were fitted.
+    n_features_in_ : int
+        The number of columns that were fitted.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names. Set only after fitting a frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import shoalwork as sw
+    >>> X = [[0, 0], [3, 4], [6, 8]]
+    >>> model = sw.PCA(0.95).fit(X)
+    >>> model.components_.round(2).tolist()
+    [[0.6, 0.8]]
+    >>> model.transform([[9, 12]]).round(2).tolist()
+    [[10.0]]
     """
 
     def __init__(
@@ -88,6 +151,20 @@ class PCA(_BasePCA):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the principal axes of `X`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            The rows, all finite.
+        y : None
+            Ignored; a pipeline passes it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         check_choice("svd_solver", self.svd_solver, "auto", "full", "covariance_eigh", "arpack", "randomized")
         rows = validate_rows(self, X, reset=True)
         exact = self.svd_solver in ("full", "covariance_eigh")
@@ -97,10 +174,60 @@ class PCA(_BasePCA):
 
 
 class IncrementalPCA(_BasePCA):
-    """PCA that takes its rows in batches of any size, and equals PCA on all of them.
+    """Principal component analysis of rows that arrive in batches of any size.
 
-    Up to 4,096 columns it keeps all the cross-products, so nothing is lost between batches. Of more columns it keeps
-    the strongest 512 directions, or four times `n_components`. `batch_size` changes nothing.
+    Up to 4,096 columns it keeps all the cross-products of the columns. Unlike in scikit-learn, nothing is then lost
+    between batches, and the result equals that of `PCA` on all the rows. Of more columns it keeps the strongest 512
+    directions, or four times an integer `n_components` if that is more.
+
+    `PCA` already works block by block, so this class is needed only for `partial_fit`.
+
+    Parameters
+    ----------
+    n_components : int, float or None, default=None
+        An integer is the number of components. A float over 0 and up to 1 keeps the fewest components that explain more
+        than that fraction of the variance. None keeps `min(n_rows, n_features)`.
+    whiten : bool, default=False
+        Whether `transform` scales each component to unit variance. A component whose variance is only rounding error
+        becomes 0.
+    copy, batch_size : default=True, None
+        Accepted for compatibility with scikit-learn, and without effect on the result.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The principal axes as unit vectors, by falling variance. The entry of largest magnitude in each is positive.
+    explained_variance_ : ndarray of shape (n_components,)
+        The variance along each axis, with the divisor `n_rows - 1`.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        The same, as fractions of the total variance.
+    singular_values_ : ndarray of shape (n_components,)
+        The matching singular values of the centred rows.
+    mean_ : ndarray of shape (n_features,)
+        The column means.
+    n_components_ : int
+        The number of components that were kept.
+    noise_variance_ : float
+        The mean variance along the axes that were not kept, or 0 if all were.
+    var_ : ndarray of shape (n_features,)
+        The column variances, with the divisor `n_samples_seen_`.
+    n_samples_seen_ : int
+        The number of rows in all batches so far.
+    batch_size_ : int
+        `batch_size`, or `5 * n_features` if that is None. It is set only for compatibility.
+    n_features_in_ : int
+        The number of columns that were fitted.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names. Set only after fitting a frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import shoalwork as sw
+    >>> model = sw.IncrementalPCA(1).partial_fit([[0, 0], [3, 4]]).partial_fit([[6, 8]])
+    >>> model.n_samples_seen_
+    3
+    >>> model.components_.round(2).tolist()
+    [[0.6, 0.8]]
     """
 
     def __init__(
@@ -117,11 +244,39 @@ class IncrementalPCA(_BasePCA):
         self.batch_size = batch_size
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the principal axes of `X`. Earlier batches are forgotten.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            The rows, all finite.
+        y : None
+            Ignored; a pipeline passes it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rows = with_known_chunks(validate_rows(self, X, reset=True))
         check_n_components(self._checked_n_components(), *rows.shape)
         return self._fit_batch(None, rows)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add `X` to the rows seen so far, and update the principal axes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_rows, n_features)
+            A batch of finite rows, which may be fewer than `n_components`.
+        y : None
+            Ignored; a pipeline passes it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rows = validate_rows(self, X, reset=not hasattr(self, "_running"))
         check_n_components(self._checked_n_components(), rows.shape[1], rows.shape[1])
         return self._fit_batch(getattr(self, "_running", None), rows)

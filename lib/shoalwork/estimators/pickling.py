@@ -1,4 +1,4 @@
-"""Saving an estimator that was fitted on Dask input, whose lazy attributes are recipes that hold that input."""
+"""Pickling of estimators that were fitted on Dask input, whose lazy attributes are graphs that hold that input."""
 
 import traceback
 from collections.abc import Mapping
@@ -16,17 +16,24 @@ _PICKLERS = ("shoalwork", "pickle", "cloudpickle", "copy", "copyreg")
 
 
 def is_pickled_by_dask() -> bool:
-    """Dask pickles while it holds locks that a computation needs, so fetching anything then would hang."""
+    """Return whether the pickling in progress was started by Dask, judging by the call stack.
+
+    Dask pickles while it holds locks that a computation needs, so fetching anything then would hang.
+    """
     packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in traceback.walk_stack(None))
     caller = next((package for package in packages if package not in _PICKLERS), None)
     return caller in ("dask", "distributed")
 
 
 class SelfContainedPickle(BaseEstimator):
-    """A pickle or copy holds the values of lazy attributes. Using one that it had to leave out says why."""
+    """Base class of estimators whose pickles and copies hold the values of their lazy attributes.
+
+    An attribute is left out if it is too large, or if Dask is the one pickling. Reading it from the restored estimator
+    raises an `AttributeError` that says why.
+    """
 
     _fetched: Mapping[str, Array | None] = MappingProxyType({})
-    """Values that fitting fetched, by their lazy array's name. None stands for those that were too many."""
+    """The values that `fit` has fetched, by the name of their Dask array. None marks an array too large to save."""
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in super().__getstate__().items() if name != "_fetched"}
@@ -53,5 +60,6 @@ class SelfContainedPickle(BaseEstimator):
 
 
 def _leave_out(state: dict[str, Any], name: str, reason: str) -> None:
+    """Remove the attribute `name` from `state`, and record the `reason` for `__getattr__` to report."""
     del state[name]
     state["_unsaved"] = state.get("_unsaved", {}) | {name: reason}

@@ -1,4 +1,4 @@
-"""`silhouette_score` and `choose_k`."""
+"""Functions that score a clustering and choose its number of clusters."""
 
 from typing import Any
 
@@ -38,9 +38,39 @@ def silhouette_score(
     random_state: Any = None,
     p: float = 2,
 ) -> float:
-    """The mean silhouette of all rows, exact and in bounded memory, or of a uniform sample of `sample_size` rows.
+    """Compute the mean silhouette of a clustering, from -1 (rows lie in the wrong clusters) to 1 (well separated).
 
-    As in scikit-learn, every label is a cluster, -1 too.
+    A row's silhouette is `(b - a) / max(a, b)`, where `a` is its mean distance to the other rows of its cluster and `b`
+    its mean distance to those of the nearest other cluster. Without `sample_size` the score is exact, in bounded memory
+    and in time that is quadratic in the rows. Unlike scikit-learn's function, this one takes Dask input, and no
+    precomputed distances or sparse matrix.
+
+    Parameters
+    ----------
+    X : {array-like, Dask array or frame} of shape (n_rows, n_features)
+        The rows, all finite.
+    labels : array-like of shape (n_rows,)
+        Each row's cluster, with 2 to `n_rows - 1` distinct values. As in scikit-learn every label is a cluster, -1 too.
+        Lazy labels are computed into memory.
+    metric : {"euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine"}, default="euclidean"
+        The distance between rows. For "haversine" the columns are latitude and longitude in radians.
+    sample_size : int or None, default=None
+        Score a uniform sample of this many rows, against each other only. None scores all rows.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the sample.
+    p : float, default=2
+        The power for "minkowski", 1 or more.
+
+    Returns
+    -------
+    float
+        The mean over the scored rows.
+
+    Examples
+    --------
+    >>> import shoalwork as sw
+    >>> round(sw.silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 2)
+    0.9
     """
     rows, distance, labels = with_known_chunks(as_exact_rows(X)), metric_of(metric, p), np.asarray(labels)
     if labels.shape != rows.shape[:1]:
@@ -65,9 +95,40 @@ def silhouette_score(
 def choose_k(
     X: Any, ks: Any = None, *, metric: str = "euclidean", sample_weight: Any = None, random_state: Any = 0
 ) -> KChoice:
-    """The number of clusters for k-means, as `k`, from the least to the greatest of `ks` (default: 2 to 20).
+    """Choose the number of clusters for k-means.
 
-    The result also has the `reason`, and the `counts` tried with their `inertias` and `silhouettes`.
+    Each count is fitted on one sample of the rows, starting from the centres of the count before. The count with the
+    best silhouette wins if that is clearly above what evenly spread rows would get. If it is not, or the silhouette is
+    still rising at the end of the range, the elbow of the inertia curve wins. scikit-learn has no counterpart.
+
+    Parameters
+    ----------
+    X : {array-like, Dask array or frame} of shape (n_rows, n_features)
+        Finite rows, scaled as they will be for k-means.
+    ks : sequence of int or None, default=None
+        Only its least and greatest value matter: the counts from one to the other are tried, or up to 64 of them if
+        there are more. The least must be 2 or more. None means 2 to 20.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        As for `KMeans`.
+    sample_weight : {array-like, Dask array} of shape (n_rows,), default=None
+        A finite weight of 0 or more for each row. None weighs all rows equally.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds the sample and the starting centres.
+
+    Returns
+    -------
+    KChoice
+        `k` is the chosen count, and `reason` says which rule chose it. `counts` holds the counts that were tried, and
+        `inertias` and `silhouettes` an estimate from the sample for each.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import shoalwork as sw
+    >>> noise = np.random.default_rng(0).normal(size=(150, 2))
+    >>> X = noise + np.repeat([[0, 0], [20, 0], [0, 20]], 50, axis=0)
+    >>> sw.choose_k(X, range(2, 7)).k
+    3
     """
     low, high = (extreme(DEFAULT_K_RANGE if ks is None else ks) for extreme in (min, max))
     require("ks", ks, check_count("ks", low) >= 2, "counts of 2 or more, such as range(2, 31)")
