@@ -1,4 +1,4 @@
-"""Running a command, and its exit status."""
+"""The entry point of the `shoalwork` command: it runs a command and turns errors into messages and exit codes."""
 
 import gc
 import io
@@ -13,14 +13,14 @@ from typing import Any, NoReturn
 from shoalwork.cli.arguments import parse_arguments
 from shoalwork.engine.interrupts import exit_on_interrupt
 from shoalwork.errors import InputError
-from shoalwork.job.config.parsing import parse_options, with_job_file
+from shoalwork.job.config.parsing import merge_job_file, parse_options
 from shoalwork.job.config.settings import Common, Output, Settings
 from shoalwork.report.text import printable, result_text
 from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
 
 
 def console() -> NoReturn:
-    """The installed command. It owns the process, so it may tune the interpreter."""
+    """Run the installed `shoalwork` command, and exit. It owns the process, so it may tune the interpreter."""
     # Imports make many objects and no garbage; looking for some takes a fifth of the start-up time.
     gc.set_threshold(400_000)
     # Readers need the GIL between calls into Arrow, and should not wait 5 ms for it behind an import.
@@ -39,17 +39,22 @@ def console() -> NoReturn:
     sys.exit(status)
 
 
-def main(words: list[str]) -> int:
+def main(argv: list[str]) -> int:
+    """Run the command in `argv`, which excludes the program's name, and return its exit status.
+
+    That is 0 on success, 2 for a mistake in the input or options, and 1 for any other failure.
+    """
     with ExitStack() as stack:
         command = _Command(stack)
         try:
-            arguments = vars(parse_arguments(words))
+            arguments = vars(parse_arguments(argv))
             return int(getattr(command, arguments.pop("command"))(**arguments) or 0)
         except Exception as error:
-            return _fail(error, command.is_verbose)
+            return _report_failure(error, command.is_verbose)
 
 
-def _fail(error: Exception, is_verbose: bool) -> int:
+def _report_failure(error: Exception, is_verbose: bool) -> int:
+    """Print the error's message, with a traceback if it is unexpected or `is_verbose`. Return the exit status."""
     from shoalwork.job.runtime.logs import describe_installation, print_safely
 
     if isinstance(error, InputError):
@@ -66,34 +71,37 @@ def _fail(error: Exception, is_verbose: bool) -> int:
 
 
 class _Command:
-    """A method for each command. Each imports its work only once the options have been found good."""
+    """The commands, as methods whose parameters are named after the parsed arguments.
+
+    Each imports the slow modules that do its work only after its options have been validated.
+    """
 
     def __init__(self, stack: ExitStack) -> None:
         self._stack, self.is_verbose = stack, False
 
     def run(self, inputs: list[str], **given: Any) -> None:
-        inputs, given = with_job_file(inputs, given)
-        settings, progress = self._begin(Settings, given)
+        inputs, given = merge_job_file(inputs, given)
+        settings, progress = self._prepare(Settings, given)
         from shoalwork.job.pipeline import run_job
 
-        _show(run_job(inputs, settings, progress))
+        _print_result(run_job(inputs, settings, progress))
 
     def predict(self, earlier: str, inputs: list[str], **given: Any) -> None:
-        options, progress = self._begin(Common, given)
+        options, progress = self._prepare(Common, given)
         from shoalwork.job.pipeline import predict_job
 
-        _show(predict_job(earlier, inputs, options, progress))
+        _print_result(predict_job(earlier, inputs, options, progress))
 
     def inspect(self, inputs: list[str], **given: Any) -> None:
-        inputs, given = with_job_file(inputs, given)
-        settings, progress = self._begin(Settings, given, shows_stages=False)
+        inputs, given = merge_job_file(inputs, given)
+        settings, progress = self._prepare(Settings, given, shows_stages=False)
         from shoalwork.job.inspect import inspect_inputs
 
         print(inspect_inputs(inputs, settings, progress))
 
     def submit(self, inputs: list[str], **given: Any) -> None:
-        inputs, given = with_job_file(inputs, given)
-        settings, progress = self._begin(Settings, given, shows_stages=False)
+        inputs, given = merge_job_file(inputs, given)
+        settings, progress = self._prepare(Settings, given, shows_stages=False)
         from shoalwork.job.submit import submit_job
 
         print(submit_job(inputs, settings, progress))
@@ -102,26 +110,27 @@ class _Command:
         from shoalwork.job.runtime.status import status_of
 
         self.is_verbose = bool(verbose)
-        text, is_well = status_of(folder, self.is_verbose)
+        text, is_healthy = status_of(folder, self.is_verbose)
         print(text)
-        return 0 if is_well else 1
+        return 0 if is_healthy else 1
 
     def evaluate(self, inputs: list[str], **given: Any) -> None:
-        settings, progress = self._begin(EvaluateSettings, given)
+        settings, progress = self._prepare(EvaluateSettings, given)
         from shoalwork.tools.evaluate import evaluate_inputs
 
         print(evaluate_inputs(inputs, settings, progress))
 
     def palette(self, inputs: list[str], **given: Any) -> None:
-        settings, progress = self._begin(PaletteSettings, given)
+        settings, progress = self._prepare(PaletteSettings, given)
         from shoalwork.tools.palette import palette_job
 
         print(palette_job(inputs, settings, progress))
 
-    def _begin[Options: Output](
-        self, kind: type[Options], given: dict[str, Any], shows_stages: bool = True
+    def _prepare[Options: Output](
+        self, settings_type: type[Options], given: dict[str, Any], shows_stages: bool = True
     ) -> tuple[Options, Any]:
-        options = parse_options(kind, given)
+        """Validate the options and set up logging. Return the settings and the console's progress display."""
+        options = parse_options(settings_type, given)
         from shoalwork.job.runtime.console import ConsoleProgress
         from shoalwork.job.runtime.logs import verbose_logging
 
@@ -134,5 +143,5 @@ class _Command:
         return options, ConsoleProgress(options.quiet, shows_stages)
 
 
-def _show(result: Any) -> None:
+def _print_result(result: Any) -> None:
     print(f"{result_text(result.summary)} Written to {printable(str(result.path))}")

@@ -1,4 +1,4 @@
-"""A finished job's folder, as Python sees it."""
+"""`Result` and `load`: the folder of a finished job as a Python object."""
 
 import io
 import json
@@ -19,13 +19,43 @@ if TYPE_CHECKING:
 
 
 class Result:
-    """Each part is read when first used."""
+    """The output of a finished job, as returned by `run`, `predict` and `load`.
+
+    It is a view of the job's folder: each part is read when it is first used. It prints as a table of the clusters,
+    in a terminal or a notebook. Clusters are numbered from 0, the largest in the run, and -1 is noise.
+
+    Attributes
+    ----------
+    path : Path
+        The folder.
+
+    Examples
+    --------
+    ::
+
+        result = sw.run(frame, clusters=5)
+        result.summary["silhouette"]
+        frame.join(result.labels.cluster.compute())
+        result.plot_map()
+        result.predict(new_frame)
+    """
 
     def __init__(self, path: Path, index: Any = None) -> None:
         self.path, self._index = path, index
 
     @cached_property
     def summary(self) -> dict[str, Any]:
+        """The contents of `summary.json`, as a dict.
+
+        Among its keys are "rows", "features", "left_out", "n_clusters", "noise_rows", "silhouette", "clusters",
+        "warnings", "approximations" (a sentence for each thing that is not exact), "settings" (every option as it was
+        resolved) and "seconds" (for each stage).
+
+        Raises
+        ------
+        InputError
+            If the folder has no readable summary, as when only a `model` folder was loaded.
+        """
         try:
             return dict(json.loads((self.path / SUMMARY).read_text("utf-8")))
         except (OSError, ValueError) as error:
@@ -33,9 +63,12 @@ class Result:
 
     @property
     def labels(self) -> Any:
-        """A Dask DataFrame with one row for each input row, in input order.
+        """A lazy Dask DataFrame with one row for each input row, in input order.
 
-        Its index counts the rows or, after a job on pandas frames, is theirs.
+        Its columns are `source_file` and `source_row`, which say where the row came from, then the kept columns, and
+        then `cluster`, which is -1 for noise and null for a row that could not be labelled.
+
+        Its index counts the rows from 0. After a job on pandas frames without `sql`, it is the index of those frames.
         """
         from shoalwork.tables.labels import read_index, read_labels
 
@@ -44,39 +77,93 @@ class Result:
 
     @cached_property
     def clusters(self) -> Any:
-        """`clusters.csv` as a pandas DataFrame."""
+        """`clusters.csv` as a pandas DataFrame, indexed by cluster, with the noise as -1 if there is any.
+
+        Its columns are `size`, `weight` (if rows were weighted), `share`, `radius`, `density`, `silhouette` and
+        `imputed_share`, and then `mean_COLUMN` and `median_COLUMN` for each feature column, in the input's units.
+        """
         import pandas as pd
 
         return pd.read_csv(io.BytesIO((self.path / "clusters.csv").read_bytes()), index_col="cluster")
 
     @cached_property
     def model(self) -> Model:
+        """The fitted model, which `predict` uses: the column encoding, the preprocessing steps and the labeller.
+
+        Raises
+        ------
+        InputError
+            If the model is damaged, has a newer format, or is absent, as it is from the result of `sw.predict`.
+        """
         from shoalwork.job.model.storage import DESCRIPTION, load_model
 
         return load_model(self.path if (self.path / DESCRIPTION).exists() else self.path / "model")
 
     @cached_property
     def _details(self) -> dict[str, Any]:
+        """The arrays from which the figures are drawn."""
         from shoalwork.job.model.records import load_arrays
 
         return load_arrays(self.path / DETAILS)
 
     @property
     def linkage_matrix(self) -> Any:
-        """An agglomerative job's hierarchy, as `scipy.cluster.hierarchy.dendrogram` takes it."""
+        """An agglomerative job's hierarchy, as `scipy.cluster.hierarchy.dendrogram` takes it.
+
+        Its shape is `(n_leaves - 1, 4)`. For a large table, the leaves are not the input's individual rows.
+
+        Raises
+        ------
+        AttributeError
+            If the job used another algorithm.
+        """
         if "linkage" not in self._details:
             raise AttributeError("Only a result of the agglomerative algorithm has a linkage matrix.")
         return self._details["linkage"]
 
     def plot(self, figure: str = "map") -> Any:
-        """One of the report's figures, as a Matplotlib figure; `plot_map()` and so on are short for this."""
+        """Draw one of the report's figures.
+
+        Each has a shorthand method: `plot_map()` is `plot("map")`, `plot_heat_map()` is `plot("heat_map")`, and so on.
+
+        Parameters
+        ----------
+        figure : str, default "map"
+            Which figure to draw:
+
+            - "map": a sample of the rows, coloured by cluster; on two principal axes if there are over two columns.
+            - "heat_map": how far each cluster's means lie from the table's, in standard deviations.
+            - "silhouettes": the distribution of silhouettes in each cluster, if there are two clusters or more.
+            - "elbow": the scores of each number of clusters that was tried, if the job chose that number.
+            - "variance": the share of the variance in each principal component, after PCA.
+            - "loadings": the weight of each feature in the first components, if the job's reducer has loadings.
+            - "k_distances": the sorted distances to the k-th neighbour, if DBSCAN's radius was chosen from them.
+            - "dendrogram": the top of an agglomerative job's hierarchy.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            It displays itself in a notebook. It is not registered with pyplot, so elsewhere use its `savefig`.
+
+        Raises
+        ------
+        InputError
+            If this result has no such figure. The message lists those that it has.
+
+        Examples
+        --------
+        ::
+
+            result.plot("heat_map").savefig("heat_map.png")
+        """
         from shoalwork.report.figures import FIGURES
 
-        available = [name for name, kind in FIGURES.items() if kind.needs in self._details]
+        available = [name for name, spec in FIGURES.items() if spec.required_detail in self._details]
         if figure not in available:
             raise InputError(f"This result has no figure {figure!r}. It has {', '.join(available) or 'none'}.")
         return FIGURES[figure].picture(self.summary, self._details)
 
+    # A partialmethod cannot carry a docstring, so that of `plot` describes these.
     plot_map = partialmethod(plot, "map")
     plot_heat_map = partialmethod(plot, "heat_map")
     plot_silhouettes = partialmethod(plot, "silhouettes")
@@ -87,7 +174,37 @@ class Result:
     plot_dendrogram = partialmethod(plot, "dendrogram")
 
     def predict(self, frame: Any, missing: str | None = None) -> Any:
-        """The cluster of each row of a pandas or Dask frame, as a series of the same kind."""
+        """Return the cluster of each row of a frame, without writing files or starting a Dask cluster.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame, dask.dataframe.DataFrame or ndarray
+            Rows with the run's feature columns, in their original units. A frame's columns are matched by name, and
+            others are ignored. Those of a 2-D array are matched by position.
+        missing : {"impute", "skip", "error"}, optional
+            What to do with a row that has a missing value; the default is the run's choice. Only an explicit "impute"
+            accepts a feature that is missing from all rows. Otherwise, to check for one, the first partition of a Dask
+            frame is computed at once, and later ones if need be.
+
+        Returns
+        -------
+        pandas.Series or dask.dataframe.Series
+            Nullable integers named "cluster", on the frame's index: -1 for noise, and NA for a row that was skipped.
+            The series is lazy if `frame` is a Dask frame.
+
+        Raises
+        ------
+        InputError
+            If a feature is absent, or if the model's features come from a `sql` query that `frame` has not been
+            through. `sw.predict` runs that query.
+
+        Examples
+        --------
+        ::
+
+            new = pd.DataFrame({"dep_delay": [0, 240], "distance": [200, 2500]})
+            new["cluster"] = sw.load("results/delays").predict(new)
+        """
         return self.model.predict(frame, missing)
 
     def __repr__(self) -> str:
@@ -96,17 +213,43 @@ class Result:
     def _repr_html_(self) -> str | None:
         if not (self.path / SUMMARY).exists():
             return None
-        header, *lines = cluster_table(self.summary)
+        header, *rows = cluster_table(self.summary)
         cells = [
             [f"<th>{cell}</th>" for cell in header],
-            *([f"<td>{escape(cell)}</td>" for cell in line] for line in lines),
+            *([f"<td>{escape(cell)}</td>" for cell in row] for row in rows),
         ]
-        table = "".join(f"<tr>{''.join(line)}</tr>" for line in cells)
+        table = "".join(f"<tr>{''.join(row)}</tr>" for row in cells)
         return f"<p>{headline(self.summary)}</p><table>{table}</table>"
 
 
 def load(path: str | os.PathLike[str]) -> Result:
-    """Open the folder of an earlier run, or just its `model` folder."""
+    """Open the result of an earlier job.
+
+    If the job was interrupted while it moved its finished files into place, this completes the move.
+
+    Parameters
+    ----------
+    path : str or path
+        The job's `out` folder, as a path or an fsspec URL. It may also be just the `model` folder, in which case only
+        `Result.model` and `Result.predict` work.
+
+    Returns
+    -------
+    Result
+        The job's labels, clusters, summary and model. Loading runs no code from the files.
+
+    Raises
+    ------
+    InputError
+        If there is neither a result nor a model at `path`, or if the model is damaged or has a newer format.
+
+    Examples
+    --------
+    ::
+
+        result = sw.load("results/delays")
+        result.predict(new_frame)
+    """
     result = Result(as_path(os.fspath(path)))
     recover(result.path)
     if (result.path / "model").exists() or not (result.path / SUMMARY).exists():

@@ -1,4 +1,4 @@
-"""`submit`: the job's driver as one task on a running cluster."""
+"""The `submit` command, which runs a job's driver as one task on a running cluster."""
 
 import gc
 import threading
@@ -17,7 +17,7 @@ from shoalwork.engine.filesystem import as_path
 from shoalwork.engine.progress import Progress
 from shoalwork.engine.threads import limited_threads
 from shoalwork.errors import ClusterError, InputError
-from shoalwork.job.config.parsing import absolute
+from shoalwork.job.config.parsing import absolute_path
 from shoalwork.job.config.resolution import resolve_settings
 from shoalwork.job.config.settings import Settings
 from shoalwork.job.methods.kmeans import INIT, names_file
@@ -32,6 +32,7 @@ _POLL_SECONDS = 0.2
 
 
 def submit_job(inputs: list[str], settings: Settings, progress: Progress) -> str:
+    """Check the job, hand it to the cluster without waiting for it, and return a message for the user."""
     profile, sources, _ = cluster_profile(settings), sources_of(inputs, settings), resolve_settings(settings)
     if not isinstance(profile, Existing):
         raise InputError(
@@ -42,29 +43,34 @@ def submit_job(inputs: list[str], settings: Settings, progress: Progress) -> str
         with staged(out, settings.overwrite, progress, publishes=False) as staging:
             check_workers(client, sources, staging)
             staging.lease.last_status = {"state": "submitted", "owner": submission}
-        if read_status(out).get("owner") != submission:  # the job would take itself for replaced
+        if read_status(out).get("owner") != submission:  # the driver would think that it had been replaced
             raise ClusterError(f"The job was not submitted, as its state could not be written to {out}. Try again.")
-        paths = {"init": absolute(init)} if names_file(init := INIT.given(settings)) else {}
-        settings = replace(settings, cluster=None, out=absolute(str(settings.out)), **paths)
-        order = _Order(list(map(absolute, inputs)), settings, submission)
-        fire_and_forget(client.submit(_host_driver, order, key=f"shoalwork-job-{submission}"))
+        paths = {"init": absolute_path(init)} if names_file(init := INIT.given(settings)) else {}
+        settings = replace(settings, cluster=None, out=absolute_path(str(settings.out)), **paths)
+        request = _JobRequest(list(map(absolute_path, inputs)), settings, submission)
+        fire_and_forget(client.submit(_host_driver, request, key=f"shoalwork-job-{submission}"))
         client.scheduler_info()  # a round trip, after which the scheduler surely has the job
     return f"Submitted. Follow it with: shoalwork status {out}"
 
 
-class _Order:
-    """Opaque to Dask, which would look for keys inside lists and dataclasses."""
+class _JobRequest:
+    """The arguments of a submitted job, in a class that Dask does not search for keys as it does dataclasses."""
 
     def __init__(self, inputs: list[Any], settings: Settings, submission: str) -> None:
         self.inputs, self.settings, self.submission = inputs, settings, submission
 
 
-def _host_driver(order: _Order) -> None:
-    """If this worker dies or is retired, Dask runs the task again elsewhere, and the job resumes there."""
+def _host_driver(request: _JobRequest) -> None:
+    """Run the job's driver on this worker, and wait for it.
+
+    This is the submitted task. If the worker dies or is retired, Dask runs it again elsewhere, and the job resumes.
+    """
     worker, progress = get_worker(), Progress()
     secede()
     # On a thread of its own, the driver cannot hold up a worker that is closing.
-    driver = threading.Thread(target=_drive, args=(order, worker, progress), name="shoalwork-driver", daemon=True)
+    driver = threading.Thread(
+        target=_run_driver, args=(request, worker, progress), name="shoalwork-driver", daemon=True
+    )
     driver.start()
     while driver.is_alive() and not is_leaving(worker):
         driver.join(_POLL_SECONDS)
@@ -74,17 +80,18 @@ def _host_driver(order: _Order) -> None:
     gc.collect()  # an idle worker might not do so for hours
 
 
-def _drive(order: _Order, worker: Worker, progress: Progress) -> None:
+def _run_driver(request: _JobRequest, worker: Worker, progress: Progress) -> None:
+    """Run the job with a client of the worker's scheduler, and record any failure for `status`."""
     out: Path | None = None
-    progress.facts["submission"] = order.submission
+    progress.facts["submission"] = request.submission
     try:
-        if read_status(out := as_path(str(order.settings.out))).get("owner") != order.submission:
+        if read_status(out := as_path(str(request.settings.out))).get("owner") != request.submission:
             return  # it has ended already, or a later job has replaced it
         # `worker_client` would leave a client on the worker. The name selects the worker's TLS key.
-        link = {"security": worker.security, "name": "worker", "direct_to_workers": True}
-        client = Client(worker.scheduler.address, set_as_default=False, **link)
+        client_options = {"security": worker.security, "name": "worker", "direct_to_workers": True}
+        client = Client(worker.scheduler.address, set_as_default=False, **client_options)
         with disconnecting(client), using_client(client), limited_threads(threads_of(worker)):
-            run_job(order.inputs, order.settings, progress, order.submission)
+            run_job(request.inputs, request.settings, progress, request.submission)
     except AlreadyPublished:
         return
     except Exception as error:

@@ -1,1 +1,1 @@
-"""Small summaries as tables, figures and HTML."""
+"""Describing a job's clusters as tables, figures and HTML, from small summaries of the rows."""

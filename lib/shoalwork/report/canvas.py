@@ -17,7 +17,7 @@ from shoalwork.report.text import NOISE_COLOUR, printable
 
 INK, MUTED, ACCENT = "#1f2933", "#66727f", "#2166ac"
 _WIDE_SCRIPT_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
-_LONGEST_NAME = 28
+_MAX_NAME_CHARACTERS = 28
 _CHARACTER_INCHES = 0.08
 
 
@@ -34,6 +34,7 @@ class Picture(Figure):
 
 @contextmanager
 def styled() -> Iterator[None]:
+    """Apply the report's Matplotlib style to the figures that are made or saved in the body."""
     with mpl.rc_context(_style()):
         yield
 
@@ -62,18 +63,27 @@ def _style() -> Any:
 def new_axes(
     width: float, height: float, panels: int = 1, left: float = 0.85, right: float = 0.2, bottom: float = 0.5
 ) -> Any:
-    """Sizes are in inches. Margins are set and not measured, which takes a third of the time."""
+    """Make a figure with `panels` side by side. Return its axes, as an array if there are several.
+
+    The size and the margins are in inches. Margins are given because measuring them takes a third of the time.
+    """
     picture = Picture((width, height))
     margins = {"left": left / width, "right": 1 - right / width, "bottom": bottom / height, "top": 1 - 0.15 / height}
     return picture.subplots(1, panels, gridspec_kw=margins | {"wspace": 0.3})
 
 
-def short(name: Any) -> str:
+def shorten(name: Any) -> str:
+    """Make a name fit for an axis label: escape its control characters, and cut out its middle if it is long."""
     text = printable(str(name))
-    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME // 2]}…{text[1 - _LONGEST_NAME // 2 :]}"
+    return (
+        text
+        if len(text) <= _MAX_NAME_CHARACTERS
+        else f"{text[: _MAX_NAME_CHARACTERS // 2]}…{text[1 - _MAX_NAME_CHARACTERS // 2 :]}"
+    )
 
 
-def inches_for(names: Iterable[str]) -> float:
+def label_inches(names: Iterable[str]) -> float:
+    """Estimate the margin, in inches, that the longest of `names` needs as a tick label."""
     widths = (
         sum(
             1.75 if unicodedata.east_asian_width(char) in "WF" else 1.2 if char.isupper() or not char.isascii() else 1

@@ -1,4 +1,4 @@
-"""One record for each cluster, the overall scores and advice, and the spreadsheet of clusters."""
+"""The clusters' records and overall scores for the summary, `clusters.csv`, and the warning about imbalance."""
 
 import csv
 from pathlib import Path
@@ -13,12 +13,12 @@ from shoalwork.report.data import ReportData
 
 Record = dict[str, Any]
 
-_TRAITS, _MOST_ALWAYS_SHOWN = 5, 3
-_LEAST_DEVIATION = 0.25
+_MAX_TRAITS, _MAX_ALWAYS_SHOWN_COLUMNS = 5, 3
+_MIN_DEVIATION = 0.25
 
 
 def cluster_records(data: ReportData) -> list[Record]:
-    """The clusters that hold rows, and then the noise. A figure that is undefined is None."""
+    """Return a record for each cluster that has rows, and then one for any noise. Undefined values are None."""
     profiles, silhouettes, radii = data.profiles, data.silhouettes, data.radii
     scores = [] if silhouettes is None else silhouettes.by_cluster.tolist()
     shares, records = profiles.mass / (profiles.mass.sum() or 1.0), []
@@ -40,9 +40,12 @@ def cluster_records(data: ReportData) -> list[Record]:
 
 
 def with_traits(records: list[Record], data: ReportData) -> list[Record]:
-    """The largest clusters and the noise, each with the columns in which it stands out most."""
-    means, names, shown = data.means, data.encoding.column_names, []
-    few = len(names) <= _MOST_ALWAYS_SHOWN  # half of a place, or of a customer, describes nothing
+    """Return the records of the largest clusters and the noise, each with "traits" added.
+
+    A cluster's traits are the columns in which its mean lies the most standard deviations from the table's.
+    """
+    means, names, described = data.means, data.encoding.column_names, []
+    shows_every_column = len(names) <= _MAX_ALWAYS_SHOWN_COLUMNS  # a latitude says little without its longitude
     for record in records:
         if (cluster := record["cluster"]) < MAX_SAMPLED_CLUSTERS:
             deviations = data.deviations[cluster]
@@ -54,28 +57,29 @@ def with_traits(records: list[Record], data: ReportData) -> list[Record]:
                     "overall": float(data.overall_means[column]),
                     "deviation": float(deviations[column]),
                 }
-                for column in np.argsort(-np.abs(deviations), kind="stable")[:_TRAITS]
-                if abs(deviations[column]) >= _LEAST_DEVIATION or (few and not np.isnan(means[cluster, column]))
+                for column in np.argsort(-np.abs(deviations), kind="stable")[:_MAX_TRAITS]
+                if abs(deviations[column]) >= _MIN_DEVIATION
+                or (shows_every_column and not np.isnan(means[cluster, column]))
             ]
-            shown.append(record | {"traits": traits})
-    return shown
+            described.append(record | {"traits": traits})
+    return described
 
 
 def overall_scores(data: ReportData) -> tuple[dict[str, Any], list[str]]:
-    """The summary's scores, and a sentence for each figure that is an estimate."""
+    """Return the summary's scores, and a sentence for each statistic that is estimated from a sample."""
     scores: dict[str, Any] = data.dispersion.scores(int(data.profiles.rows[:-1].sum()))
     if mass := data.dispersion.mass.sum():
         scores["radius"] = float(data.radii @ data.dispersion.mass / mass)
         scores["density"] = float(mass / scores["radius"]) if scores["radius"] else None
     notes, silhouettes = [], data.silhouettes
     scores["silhouette"] = silhouettes and silhouettes.mean
-    if silhouettes and len(data.silhouette_rows) < data.profiles.rows[:-1].sum():
+    if silhouettes and len(data.silhouette_indices) < data.profiles.rows[:-1].sum():
         scores["silhouette_interval"] = [silhouettes.mean - silhouettes.margin, silhouettes.mean + silhouettes.margin]
         among = f", in the {MAX_SAMPLED_CLUSTERS:,} largest clusters" * (
             len(data.dispersion.mass) > MAX_SAMPLED_CLUSTERS
         )
         notes.append(
-            f"Silhouettes are estimated from a stratified sample of {len(data.silhouette_rows):,} rows{among}."
+            f"Silhouettes are estimated from a stratified sample of {len(data.silhouette_indices):,} rows{among}."
         )
     if not data.sample_is_complete:
         notes.append(
@@ -86,12 +90,13 @@ def overall_scores(data: ReportData) -> tuple[dict[str, Any], list[str]]:
 
 
 def write_clusters_csv(path: Path, records: list[Record], data: ReportData) -> None:
+    """Write a row for each record, followed by that cluster's mean and median of every feature column."""
     means, names = data.means, data.encoding.column_names
     # The byte-order mark makes Excel read UTF-8. The prefix keeps any column's name from reading as a formula.
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)
-        figures = records[0] if records else ["cluster", "size"]
-        writer.writerow([*figures, *(f"{figure}_{name}" for figure in ("mean", "median") for name in names)])
+        record_keys = records[0] if records else ["cluster", "size"]
+        writer.writerow([*record_keys, *(f"{statistic}_{name}" for statistic in ("mean", "median") for name in names)])
         for record in records:
             cells = [
                 *record.values(),
@@ -102,7 +107,10 @@ def write_clusters_csv(path: Path, records: list[Record], data: ReportData) -> N
 
 
 def imbalance_warning(advice: Advice, mass: Array) -> str | None:
-    """What to change when nearly everything is noise or one cluster. The noise comes last in `mass`."""
+    """Return a warning with its remedy if nearly all rows are noise or in one cluster, and otherwise None.
+
+    `mass`, of shape `(n_clusters + 1,)`, has the weight of each cluster and then of the noise.
+    """
     total, noise = mass.sum(), mass[-1]
     if advice.mostly_noise and noise >= 0.8 * total:
         return f"{noise / total:.0%} of the rows are noise. {advice.mostly_noise}"

@@ -1,4 +1,4 @@
-"""What was found and what to distrust, in plain sentences, each caution with the option that mends it."""
+"""The report's findings and cautions, as plain sentences. A caution comes with the option that remedies it."""
 
 import shlex
 from collections.abc import Iterator
@@ -15,13 +15,14 @@ from shoalwork.tables.roles.column_role import EXCLUDED, TARGET, UNLISTED, WEIGH
 Caution = tuple[str, str]
 """A problem and its remedy."""
 
-_WEAK, _FAIR = 0.25, 0.5
-_TINY_SHARE, _MOST_TINY_DENSE_ROWS = 0.005, 100
-_ALIKE, _TWINS = 0.75, 0.95
-_MOST_COMPARED_COLUMNS = 200
+_WEAK_SILHOUETTE, _GOOD_SILHOUETTE = 0.25, 0.5
+_TINY_SHARE, _MAX_TINY_DENSE_ROWS = 0.005, 100
+_MIN_GROUP_CORRELATION, _MIN_PAIR_CORRELATION = 0.75, 0.95
+_MAX_COMPARED_COLUMNS = 200
 
 
 def findings(summary: dict[str, Any], advice: Advice) -> Iterator[str]:
+    """Yield the sentences of the report's opening paragraph, such as how k was chosen and how good the fit is."""
     settings, clusters = summary["settings"], [record for record in summary["clusters"] if record["cluster"] >= 0]
     if len(clusters) > 1:
         shares = [record["share"] for record in clusters]
@@ -29,23 +30,32 @@ def findings(summary: dict[str, Any], advice: Advice) -> Iterator[str]:
     if reason := summary.get("k_reason"):
         yield f"The number of clusters, {settings['clusters']}, was chosen because {reason}."
     if meaning := summary.get("eps_in_own_units"):
-        least = f"{settings['min_samples']:,.6g} {'in weight' if settings['weight'] else 'rows'}"
-        yield f"A cluster is a region with at least {least} within {meaning}."
+        min_size = f"{settings['min_samples']:,.6g} {'in weight' if settings['weight'] else 'rows'}"
+        yield f"A cluster is a region with at least {min_size} within {meaning}."
     if (score := summary.get("silhouette")) is not None:
-        verdict = "stand clearly apart" if score >= _FAIR else "are distinct but touch" if score >= _WEAK else "overlap"
-        shaped = advice.finds_any_shape and score < _FAIR
-        meaning = "as is usual for long, curved or unequal clusters" if shaped else f"so the clusters {verdict}"
+        separation = (
+            "stand clearly apart"
+            if score >= _GOOD_SILHOUETTE
+            else "are distinct but touch"
+            if score >= _WEAK_SILHOUETTE
+            else "overlap"
+        )
+        may_be_non_convex = advice.finds_any_shape and score < _GOOD_SILHOUETTE
+        meaning = (
+            "as is usual for long, curved or unequal clusters" if may_be_non_convex else f"so the clusters {separation}"
+        )
         yield f"The silhouette is {score:.2f} on a scale up to 1, {meaning}."
-    if kept := summary.get("explained_variance_ratio"):
-        yield f"The features were reduced to {len(kept):,} components with {sum(kept):.0%} of their variance."
+    if ratios := summary.get("explained_variance_ratio"):
+        yield f"The features were reduced to {len(ratios):,} components with {sum(ratios):.0%} of their variance."
     if compressed := summary.get("compressed"):
         names = join_names(compressed)
         yield f"A few extreme rows held most of the variance of {names}, so their scale was compressed."
 
 
 def cautions(summary: dict[str, Any], data: ReportData, advice: Advice) -> Iterator[Caution]:
-    settings, rows = summary["settings"], summary["rows"]
-    if not advice.finds_any_shape and (summary.get("silhouette") or 1) < _WEAK:
+    """Yield each reason to distrust the result, with its remedy. The job's warnings come last, and have none."""
+    settings, n_rows = summary["settings"], summary["rows"]
+    if not advice.finds_any_shape and (summary.get("silhouette") or 1) < _WEAK_SILHOUETTE:
         yield (
             "The structure is weak. These clusters divide the rows, but are hardly groups of their own.",
             "Choose the few --columns that matter, or try --algorithm hdbscan.",
@@ -57,21 +67,24 @@ def cautions(summary: dict[str, Any], data: ReportData, advice: Advice) -> Itera
                 f"Keep one with --exclude {shlex.quote(','.join(group[1:]))}",
             )
     if tiny := [
-        str(own["cluster"])
-        for own in summary["clusters"]
-        if own["cluster"] >= 0
-        and own["share"] < _TINY_SHARE / max(1, summary["n_clusters"] / 20)
-        and not (advice.finds_any_shape and own["size"] > _MOST_TINY_DENSE_ROWS)
+        str(record["cluster"])
+        for record in summary["clusters"]
+        if record["cluster"] >= 0
+        and record["share"] < _TINY_SHARE / max(1, summary["n_clusters"] / 20)
+        and not (advice.finds_any_shape and record["size"] > _MAX_TINY_DENSE_ROWS)
     ]:
         yield f"Tiny clusters, which may be only outliers: {join_names(tiny)}.", advice.tiny_clusters
-    gaps = join_names(f"{name} ({_percent(count / rows)})" for name, count in summary["missing"].items())
+    missing_text = join_names(f"{name} ({_percent(count / n_rows)})" for name, count in summary["missing"].items())
     if any(record["imputed_share"] for record in summary["clusters"]):
         worst = max(summary["clusters"], key=lambda record: record["imputed_share"])
-        crowded = worst["imputed_share"] > max(0.5, 2 * max(summary["missing"].values()) / rows)
-        where = f" In cluster {worst['cluster']}, {worst['imputed_share']:.0%} of the rows have one." * crowded
-        yield f"Gaps were filled with the mean in {gaps}.{where}", "Leave such rows out with --missing skip."
-    if unplaced := rows - summary["rows_labelled"]:
-        yield f"{unplaced:,} rows have no label, because of gaps in {gaps}.", "Leave a gappy column out with --exclude."
+        is_concentrated = worst["imputed_share"] > max(0.5, 2 * max(summary["missing"].values()) / n_rows)
+        where = f" In cluster {worst['cluster']}, {worst['imputed_share']:.0%} of the rows have one." * is_concentrated
+        yield f"Gaps were filled with the mean in {missing_text}.{where}", "Leave such rows out with --missing skip."
+    if n_unlabelled := n_rows - summary["rows_labelled"]:
+        yield (
+            f"{n_unlabelled:,} rows have no label, because of gaps in {missing_text}.",
+            "Leave a gappy column out with --exclude.",
+        )
     unused = [
         f"{name} ({reason.split(':')[0]})"
         for name, reason in summary["left_out"].items()
@@ -87,22 +100,32 @@ def cautions(summary: dict[str, Any], data: ReportData, advice: Advice) -> Itera
 
 
 def near_duplicates(data: ReportData) -> list[list[str]]:
-    """Groups of three or more strongly correlated columns, and pairs that are all but the same."""
+    """Return the names in up to three groups of redundant columns, with the largest group first.
+
+    A group is three or more columns linked by strong correlations, or two that are almost identical. A group of all
+    the numeric columns does not count.
+    """
     encoding = data.encoding
     columns = np.flatnonzero(encoding.per_column(feature.kind in ("number", "time") for feature in encoding.features))
-    if not 2 < len(columns) <= _MOST_COMPARED_COLUMNS or len(data.compressed_sample) < 30:
+    if not 2 < len(columns) <= _MAX_COMPARED_COLUMNS or len(data.compressed_sample) < 30:
         return []
     values, weights = data.compressed_sample[:, columns].astype(np.float64), data.sample.importance_weights
     present = (values == values) * weights[:, None]
     with np.errstate(invalid="ignore", divide="ignore"):
         centred = np.nan_to_num(values - np.nansum(values * present, axis=0) / present.sum(axis=0))
-        likeness = np.abs(np.nan_to_num(np.corrcoef(centred * np.sqrt(weights)[:, None], rowvar=False)))
-    groups = connected_components(len(columns), np.argwhere(likeness >= _ALIKE))
+        correlations = np.abs(np.nan_to_num(np.corrcoef(centred * np.sqrt(weights)[:, None], rowvar=False)))
+    groups = connected_components(len(columns), np.argwhere(correlations >= _MIN_GROUP_CORRELATION))
     members = sorted((np.flatnonzero(groups == group) for group in range(groups.max() + 1)), key=len, reverse=True)
     return [
-        [encoding.column_names[column] for column in columns[own]]
-        for own in members
-        if len(own) < len(columns) and (len(own) > 2 or (len(own) == 2 and likeness[own[0], own[1]] >= _TWINS))
+        [encoding.column_names[column] for column in columns[member_indices]]
+        for member_indices in members
+        if len(member_indices) < len(columns)
+        and (
+            len(member_indices) > 2
+            or (
+                len(member_indices) == 2 and correlations[member_indices[0], member_indices[1]] >= _MIN_PAIR_CORRELATION
+            )
+        )
     ][:3]
 
 

@@ -13,21 +13,22 @@ from shoalwork.report.findings import Caution, findings
 from shoalwork.report.templates import render
 from shoalwork.report.text import headline
 
-_LONGEST_SETTING = 200_000
+_MAX_SETTING_CHARACTERS = 200_000
 
 
 def report_page(summary: dict[str, Any], details: Details, cautions: list[Caution], advice: Advice) -> str:
+    """Return the HTML of the report, with each figure that `details` has the arrays for as inline SVG."""
     figures = [
-        (kind, Markup(kind.picture(summary, details)._repr_svg_()))
-        for kind in FIGURES.values()
-        if kind.needs in details
+        (spec, Markup(spec.picture(summary, details)._repr_svg_()))
+        for spec in FIGURES.values()
+        if spec.required_detail in details
     ]
     return render(
         "shoalwork.report",
         "page.html",
         summary=summary,
         headline=headline(summary),
-        found=list(findings(summary, advice)),
+        findings=list(findings(summary, advice)),
         unit=Metric.named(summary["settings"]["metric"]).unit,
         cautions=cautions,
         figures=figures,
@@ -36,19 +37,19 @@ def report_page(summary: dict[str, Any], details: Details, cautions: list[Cautio
 
 
 def job_file(settings: dict[str, Any]) -> str:
-    """TOML that repeats the run in a folder beside this one."""
+    """Return a TOML job file that repeats the run, with "-again" added to the name of its output folder."""
     given = {name: value for name, value in settings.items() if value is not None and value is not False}
     given |= {"out": f"{settings['out'].rstrip('/')}-again", "keep": settings["keep"] or ["none"]}
-    lines = {name: f"{name} = {_toml(value)}" for name, value in given.items()}
+    lines = {name: f"{name} = {_to_toml(value)}" for name, value in given.items()}
     return "\n".join(
-        line if len(line) < _LONGEST_SETTING else f"# {name} is too long to show: copy it from summary.json"
+        line if len(line) < _MAX_SETTING_CHARACTERS else f"# {name} is too long to show: copy it from summary.json"
         for name, line in lines.items()
     )
 
 
-def _toml(value: Any) -> str:
+def _to_toml(value: Any) -> str:
     if isinstance(value, str) and "\n" in value and value.replace("\n", "").isprintable() and "'''" not in value:
         return f"'''\n{value}'''"
     if isinstance(value, dict):
-        return f"{{ {', '.join(f'{_toml(name)} = {_toml(own)}' for name, own in value.items())} }}"
+        return f"{{ {', '.join(f'{_to_toml(name)} = {_to_toml(item)}' for name, item in value.items())} }}"
     return json.dumps(value, ensure_ascii=False)  # JSON's strings, numbers and lists are TOML's too

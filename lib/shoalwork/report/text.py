@@ -11,99 +11,109 @@ COLOURS = (
     *("#3b73b9", "#e8851c", "#3c9a5f", "#d1454b", "#8a63bf", "#1fa3ab", "#d65fa6", "#8c6642", "#97a018", "#28437a"),
     *("#e0b410", "#136b50", "#8e2446", "#62a8e5", "#f0806c", "#5b3a94", "#76bd4a", "#a8480f", "#b691dc", "#4d6670"),
 )
-_MOST_LINES = 60
-_NAMES = {
+_MAX_LISTED_CLUSTERS = 60
+_CYCLE_NAMES = {
     "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
     "month": ("Dec", "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov"),
 }
 
 
 def printable(text: str) -> str:
-    """Show control characters in users' text instead of letting a terminal obey them."""
+    """Escape the control characters in users' text, so that a terminal shows them instead of obeying them."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def inert(text: str) -> str:
-    """Users' text for a CSV cell, where a spreadsheet would otherwise run it as a formula."""
+def escape_formula(text: str) -> str:
+    """Put a quote before text that a spreadsheet would otherwise run as a formula when it opens a CSV file."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
 def number(value: float) -> str:
-    return in_full(round(value)) if 999.5 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"
+    """Format a number for reading: to three significant digits, or rounded to an integer from 1,000 to 1e15."""
+    return format_in_full(round(value)) if 999.5 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"
 
 
-def in_full(value: float, digits: int = 15) -> str:
-    """Four digits go without a comma, as they are often a year or a time of day."""
+def format_in_full(value: float, digits: int = 15) -> str:
+    """Format a number to `digits` significant digits, with commas from 10,000 up.
+
+    Four digits go without a comma, as they are often a year or a time of day.
+    """
     return f"{value + 0.0:{',' * bool(abs(value) >= 1e4)}.{digits}g}"
 
 
-def shown(value: float, kind: str) -> str:
-    """A column's mean or value, as a number, a share of rows, a date, or a place in the day, week or year."""
+def format_value(value: float, kind: str) -> str:
+    """Format a column's value or mean by its `kind`: "number", "share", "date", "hour", "weekday" or "month"."""
     if kind == "hour":
         return "{:02}:{:02}".format(*divmod(round(60 * value) % 1440, 60))
-    if kind in _NAMES:
-        return _NAMES[kind][round(value) % len(_NAMES[kind])]
+    if kind in _CYCLE_NAMES:
+        return _CYCLE_NAMES[kind][round(value) % len(_CYCLE_NAMES[kind])]
     if kind == "date" and abs(value) < 6e10:
         return (datetime(1970, 1, 1) + timedelta(seconds=round(value))).isoformat(" ", "minutes")
     return f"{value:.0%}" if kind == "share" else number(value)
 
 
 def colour_of(cluster: int) -> str:
+    """Return a cluster's colour as "#rrggbb". The colours repeat, and noise is grey."""
     return NOISE_COLOUR if cluster < 0 else COLOURS[cluster % len(COLOURS)]
 
 
 def traits_text(record: dict[str, Any]) -> str:
-    """What stands out in a cluster: first any category that is no feature, yet gathers there."""
-    columns = {own["column"] for own in record["traits"]}
-    gathered = [
+    """List up to three things that set a cluster apart, each with its value in the cluster and overall.
+
+    First comes a category that is concentrated in the cluster but is not among its traits, if there is one.
+    """
+    columns = {trait["column"] for trait in record["traits"]}
+    concentrated = [
         (entry["share"], f"{name[:40]} {entry['value'][:30]} {entry['share']:.0%} ({entry['overall']:.0%})")
         for name, entries in record.get("mix", {}).items()
         for entry in entries
         if entry["share"] >= max(0.3, 2 * entry["overall"]) and f"{name}={entry['value']}" not in columns
     ]
     traits = [
-        f"{own['column'][:40]} {shown(own['mean'], own['kind'])} ({shown(own['overall'], own['kind'])})"
-        for own in record["traits"]
+        f"{trait['column'][:40]} {format_value(trait['mean'], trait['kind'])} "
+        f"({format_value(trait['overall'], trait['kind'])})"
+        for trait in record["traits"]
     ]
-    return ", ".join([max(gathered)[1], *traits[:2]] if gathered else traits[:3])
+    return ", ".join([max(concentrated)[1], *traits[:2]] if concentrated else traits[:3])
 
 
 def headline(summary: dict[str, Any]) -> str:
-    unplaced = summary["rows"] - summary["rows_labelled"]
+    """Return a sentence with the numbers of rows and clusters, and of any noise and unlabelled rows."""
+    n_unlabelled = summary["rows"] - summary["rows_labelled"]
     parts = [
         f"{count_with_noun(summary['rows'], 'row')} in {count_with_noun(summary['n_clusters'], 'cluster')}",
         f"{summary['noise_rows']:,} are noise" if summary["noise_rows"] else "",
-        f"{unplaced:,} could not be placed" if unplaced else "",
+        f"{n_unlabelled:,} could not be placed" if n_unlabelled else "",
     ]
     return "; ".join(part for part in parts if part) + "."
 
 
 def cluster_table(summary: dict[str, Any]) -> list[list[str]]:
-    """A header and one line for each of the largest clusters, and for the noise."""
-    records = [record for record in summary["clusters"] if record["cluster"] < _MOST_LINES]
-    lines = [["cluster", "rows", "share", "silhouette", "stands out (mean here, mean overall)"]]
+    """Return the cells of a table: a header, a row for each of the largest clusters, and one for any noise."""
+    records = [record for record in summary["clusters"] if record["cluster"] < _MAX_LISTED_CLUSTERS]
+    rows = [["cluster", "rows", "share", "silhouette", "stands out (mean here, mean overall)"]]
     for record in records:
         name = "noise" if record["cluster"] < 0 else str(record["cluster"])
         score = "" if record["silhouette"] is None else f"{record['silhouette']:.2f}"
-        lines.append([name, f"{record['size']:,}", f"{record['share']:.1%}", score, traits_text(record)])
-    if rest := summary["n_clusters"] - sum(record["cluster"] >= 0 for record in records):
-        lines.append(["", "", "", "", f"and {rest:,} more in clusters.csv"])
-    return lines
+        rows.append([name, f"{record['size']:,}", f"{record['share']:.1%}", score, traits_text(record)])
+    if n_unlisted := summary["n_clusters"] - sum(record["cluster"] >= 0 for record in records):
+        rows.append(["", "", "", "", f"and {n_unlisted:,} more in clusters.csv"])
+    return rows
 
 
-def aligned(lines: Sequence[Sequence[str]], right: Sequence[int]) -> str:
-    """Lay cells out in columns; those numbered in `right` are right-aligned."""
-    cells = [[printable(cell) for cell in line] for line in lines]
+def format_table(rows: Sequence[Sequence[str]], right: Sequence[int]) -> str:
+    """Lay rows of cells out in aligned columns. `right` has the indices of the right-aligned ones."""
+    cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join(
-            cell.rjust(widths[index]) if index in right else cell.ljust(widths[index])
-            for index, cell in enumerate(line)
+            cell.rjust(widths[index]) if index in right else cell.ljust(widths[index]) for index, cell in enumerate(row)
         ).rstrip()
-        for line in cells
+        for row in cells
     )
 
 
 def result_text(summary: dict[str, Any]) -> str:
-    lines = cluster_table(summary)
-    return f"{aligned(lines, right=range(len(lines[0]) - 1))}\n\n{headline(summary)}"
+    """Return the table of clusters and the headline, as the commands print them."""
+    rows = cluster_table(summary)
+    return f"{format_table(rows, right=range(len(rows[0]) - 1))}\n\n{headline(summary)}"

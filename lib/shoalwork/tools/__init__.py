@@ -1,1 +1,1 @@
-"""`evaluate` and `palette`, built on the layers below."""
+"""The `evaluate` and `palette` commands, which reuse the readers and algorithms of a job."""

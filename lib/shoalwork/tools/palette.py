@@ -1,4 +1,4 @@
-"""`palette`: each image's dominant colours and a quantized copy, and the images grouped by their palettes."""
+"""The `palette` command, which quantizes images, lists their dominant colours, and groups them by those."""
 
 import csv
 import json
@@ -28,99 +28,112 @@ from shoalwork.job.runtime.publishing import SUMMARY
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.report.templates import render
-from shoalwork.report.text import aligned, inert, printable
+from shoalwork.report.text import escape_formula, format_table, printable
 from shoalwork.tables.names import normalize_name
 from shoalwork.tools.colours import quantize
 from shoalwork.tools.settings import PaletteSettings
 
-_LANDMARKS = np.array(list(product(np.linspace(0, 255, 6), repeat=3)))
-_BLUR = 40.0
-_FEWEST_GROUPED = 4
+_HISTOGRAM_COLOURS = np.array(list(product(np.linspace(0, 255, 6), repeat=3)))
+"""The bins of a palette's signature: a 6 x 6 x 6 grid over the RGB cube, with shape `(216, 3)`."""
+_BLUR_SIGMA = 40.0
+_MIN_GROUPED_IMAGES = 4
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _Palette:
+    """One image's palette. The fields other than `signature` are written to `summary.json` under these names."""
+
     source: str
     copy: str
+    """The path of the quantized image, relative to the result's folder."""
     colours: list[str]
+    """Written as "#rrggbb", with the commonest first."""
     shares: list[float]
     error: float
     signature: Array
-    """The palette as a blurred histogram, in which near colours count as nearly the same."""
+    """The square root of the palette's blurred histogram, in which near colours count as nearly the same."""
 
 
 def palette_job(inputs: list[str], settings: PaletteSettings, progress: Progress) -> str:
+    """Quantize and group the images, publish the result in `--out`, and return a table for the terminal."""
     if settings.out is None:
         raise InputError("Say where the results go, with --out DIR.")
-    paths, out = [path for given in inputs for path in _images(given)], as_path(settings.out)
+    paths, out = [path for given in inputs for path in _find_images(given)], as_path(settings.out)
     refuse_overlap(out, [*map(Path, inputs), *paths])
     if (settings.groups or 0) > len(paths):
         raise InputError(f"Cannot make {settings.groups:,} groups of {len(paths):,} images. Lower --groups.")
     with staged(out, settings.overwrite, progress) as staging:
         (staging.result / "quantized").mkdir()
         with progress.stage("quantize"):
-            entries = thread_map(partial(_quantize, folder=staging.result, settings=settings), _with_names(paths))
-        grouped = sorted(zip(_groups(entries, settings), entries, strict=True), key=lambda pair: pair[0])
-        _write(staging.result, grouped)
-    lines = [[str(group), entry.source, " ".join(entry.colours[:8])] for group, entry in grouped]
-    return f"{aligned([['group', 'image', 'colours'], *lines], right=[0])}\n\nWritten to {printable(str(out))}"
+            palettes = thread_map(
+                partial(_quantize_and_save, folder=staging.result, settings=settings), _with_copy_names(paths)
+            )
+        grouped = sorted(zip(_group_palettes(palettes, settings), palettes, strict=True), key=lambda pair: pair[0])
+        _write_results(staging.result, grouped)
+    rows = [[str(group), palette.source, " ".join(palette.colours[:8])] for group, palette in grouped]
+    return f"{format_table([['group', 'image', 'colours'], *rows], right=[0])}\n\nWritten to {printable(str(out))}"
 
 
-def _images(given: str) -> list[Path]:
-    readable = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+def _find_images(given: str) -> list[Path]:
+    """Return the file `given`, or the images under that folder or matching that glob, apart from hidden files."""
+    readable = {suffix for suffix, format_ in Image.registered_extensions().items() if format_ in Image.OPEN}
     # Pillow would run Ghostscript on these, or knows only their headers.
     readable -= {".eps", ".ps", ".h5", ".hdf", ".mpg", ".mpeg", ".grib", ".bufr"}
     path = Path(given).expanduser()
     if path.is_file():
         return [path]
-    inside = path.rglob("*") if path.is_dir() else map(Path, glob(str(path), recursive=True))  # noqa: PTH207
-    found = sorted(own for own in inside if own.suffix.lower() in readable and not own.name.startswith("."))
-    if not found:
+    candidates = path.rglob("*") if path.is_dir() else map(Path, glob(str(path), recursive=True))  # noqa: PTH207
+    files = sorted(file for file in candidates if file.suffix.lower() in readable and not file.name.startswith("."))
+    if not files:
         raise InputError(f"No image was found at {given}. Check the path.")
-    return found
+    return files
 
 
-def _with_names(paths: list[Path]) -> list[tuple[Path, str]]:
-    """A name for each copy that no other has, on a file system that ignores letter case and Unicode form too."""
+def _with_copy_names(paths: list[Path]) -> list[tuple[Path, str]]:
+    """Pair each image with a name for its copy that is unique even if letter case and Unicode form are ignored."""
     names: dict[str, tuple[Path, str]] = {}
     for path in paths:
-        choices = (f"quantized/{path.stem}{f'-{turn}' * (turn > 1)}.png" for turn in count(1))
+        choices = (f"quantized/{path.stem}{f'-{number}' * (number > 1)}.png" for number in count(1))
         name = next(choice for choice in choices if normalize_name(choice) not in names)
         names[normalize_name(name)] = path, name
     return list(names.values())
 
 
-def _quantize(named: tuple[Path, str], folder: Path, settings: PaletteSettings) -> _Entry:
+def _quantize_and_save(named: tuple[Path, str], folder: Path, settings: PaletteSettings) -> _Palette:
     path, name = named
-    found = quantize(path, settings.colors, seed=settings.seed)
+    quantized = quantize(path, settings.colors, seed=settings.seed)
     with (folder / name).open("wb") as file:
-        found.image.save(file, "PNG", compress_level=1)
-    signature = np.exp(squared_distances(found.colours, _LANDMARKS) / (-2 * _BLUR**2)) @ found.shares
-    colours = [f"#{colour.tobytes().hex()}" for colour in found.colours]
-    return _Entry(str(path), name, colours, found.shares.tolist(), found.error, np.sqrt(signature))
+        quantized.image.save(file, "PNG", compress_level=1)
+    signature = (
+        np.exp(squared_distances(quantized.colours, _HISTOGRAM_COLOURS) / (-2 * _BLUR_SIGMA**2)) @ quantized.shares
+    )
+    colours = [f"#{colour.tobytes().hex()}" for colour in quantized.colours]
+    return _Palette(str(path), name, colours, quantized.shares.tolist(), quantized.error, np.sqrt(signature))
 
 
-def _groups(entries: list[_Entry], settings: PaletteSettings) -> list[int]:
-    if len(entries) < _FEWEST_GROUPED and not settings.groups:
-        return list(range(len(entries)))
-    blocks = from_numpy(np.array([entry.signature for entry in entries]))
+def _group_palettes(palettes: list[_Palette], settings: PaletteSettings) -> list[int]:
+    """Return each image's group, by k-means on the signatures. Without `--groups`, a few images each stand alone."""
+    if len(palettes) < _MIN_GROUPED_IMAGES and not settings.groups:
+        return list(range(len(palettes)))
+    blocks = from_numpy(np.array([palette.signature for palette in palettes]))
     reference, (low, high) = CoresetReference.of(column_stats(blocks)), DEFAULT_K_RANGE
-    groups = settings.groups or choose_k_for_kmeans(blocks, reference, low, high, EUCLIDEAN, settings.seed).k
-    found = fit_kmeans(blocks, reference, KMeansParams(groups, "search", 1, 300, 0.0, EUCLIDEAN, settings.seed))
-    return [int(group) for part in assign_to_centres(blocks, found.centres).labels.collect() for group in part]
+    n_groups = settings.groups or choose_k_for_kmeans(blocks, reference, low, high, EUCLIDEAN, settings.seed).k
+    kmeans = fit_kmeans(blocks, reference, KMeansParams(n_groups, "search", 1, 300, 0.0, EUCLIDEAN, settings.seed))
+    return [int(group) for part in assign_to_centres(blocks, kmeans.centres).labels.collect() for group in part]
 
 
-def _write(folder: Path, grouped: list[tuple[int, _Entry]]) -> None:
+def _write_results(folder: Path, grouped: list[tuple[int, _Palette]]) -> None:
     with (folder / "palettes.csv").open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
         writer = csv.writer(file)
         writer.writerow(["image", "group", "colour", "share"])
-        for group, entry in grouped:
+        for group, palette in grouped:
             writer.writerows(
-                [inert(entry.source), group, *pair] for pair in zip(entry.colours, entry.shares, strict=True)
+                [escape_formula(palette.source), group, *pair]
+                for pair in zip(palette.colours, palette.shares, strict=True)
             )
     images = [
-        {"group": group} | {name: value for name, value in vars(entry).items() if name != "signature"}
-        for group, entry in grouped
+        {"group": group} | {name: value for name, value in vars(palette).items() if name != "signature"}
+        for group, palette in grouped
     ]
     page = render("shoalwork.tools", "palettes.html", images=images, link=partial(quote, errors="surrogateescape"))
     (folder / "palettes.html").write_text(page, "utf-8", errors="replace")

@@ -9,6 +9,8 @@ from shoalwork.job.methods.options import Count
 
 
 class EvaluateSettings(Reading, kw_only=True):
+    """The options of `shoalwork evaluate` and `sw.evaluate`. None means that an option was not given."""
+
     target: Annotated[str | None, described("the column to predict", "COLUMN")] = None
     task: Annotated[Literal["classify", "regress"] | None, described("default: from the target's values and name")] = (
         None
@@ -38,6 +40,8 @@ class EvaluateSettings(Reading, kw_only=True):
 
 
 class PaletteSettings(Output, kw_only=True):
+    """The options of `shoalwork palette`."""
+
     seed: Annotated[Seed, described("default: 0", "N")] = 0
     colors: Annotated[Annotated[int, Meta(ge=1, le=256)], described("colours in each palette (default: 8)", "N")] = 8
     groups: Annotated[Count | None, described("groups of images with like palettes (default: chosen)", "N")] = None

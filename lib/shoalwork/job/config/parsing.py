@@ -21,21 +21,26 @@ _ALIASES = {"k": "clusters", "n_clusters": "clusters", "inputs": "input"}
 
 
 class OptionInfo(msgspec.Struct):
+    """What the parsers and `--help` need to know about one option."""
+
     name: str
     help: str
     placeholder: str
+    """What stands for the value in `--help`, such as "DIR"."""
     choices: tuple[str, ...]
+    """The allowed values, or empty if they are not a fixed set."""
     is_flag: bool
     is_list: bool
     is_mapping: bool
 
 
-def options_of(kind: type[msgspec.Struct]) -> list[OptionInfo]:
+def options_of(settings_type: type[msgspec.Struct]) -> list[OptionInfo]:
+    """Describe each option of a settings class, from the annotations of its fields."""
     options = []
-    for field in msgspec.structs.fields(kind):
+    for field in msgspec.structs.fields(settings_type):
         annotation, meta = get_args(field.type)[0], get_args(field.type)[-1]
-        whole = inspect.type_info(annotation)
-        types = [part for part in getattr(whole, "types", [whole]) if not isinstance(part, inspect.NoneType)]
+        type_info = inspect.type_info(annotation)
+        types = [part for part in getattr(type_info, "types", [type_info]) if not isinstance(part, inspect.NoneType)]
         is_list = all(isinstance(part, inspect.ListType | inspect.TupleType) for part in types)
         is_mapping = all(isinstance(part, inspect.DictType) for part in types)
         choices = tuple(value for part in types for value in getattr(part, "values", ()))
@@ -45,23 +50,27 @@ def options_of(kind: type[msgspec.Struct]) -> list[OptionInfo]:
     return options
 
 
-def parse_options[Options: msgspec.Struct](kind: type[Options], given: Mapping[str, Any]) -> Options:
-    known = {option.name: option for option in options_of(kind)}
+def parse_options[Options: msgspec.Struct](settings_type: type[Options], given: Mapping[str, Any]) -> Options:
+    """Convert and validate options, given as strings or Python values, into an instance of `settings_type`.
+
+    A value of None counts as not given. An unknown name or a bad value raises `InputError`.
+    """
+    known = {option.name: option for option in options_of(settings_type)}
     values = {}
-    for name, value in _canonical(given).items():
+    for name, value in _with_canonical_names(given).items():
         if name not in known:
             raise InputError(f"There is no option {name!r}.{suggestion(name, known)}")
-        value = _as_mapping(name, value) if known[name].is_mapping else _plain(value)
+        value = _as_mapping(name, value) if known[name].is_mapping else _to_builtin(value)
         if name == "cyclic" and isinstance(value, Mapping):
             value = [f"{column}:{cycle}" for column, cycle in value.items()]
         if known[name].is_list and isinstance(value, str):
             value = [part.strip() for part in value.split(",") if part.strip()]
         values[name] = [value] if known[name].is_list and isinstance(value, int | float) else value
     try:
-        return msgspec.convert(values, kind, strict=False)
+        return msgspec.convert(values, settings_type, strict=False)
     except msgspec.ValidationError as error:
-        problem, _, where = str(error).partition(" - at `$.")
-        option = known[re.split(r"\W", where)[0]]
+        problem, _, location = str(error).partition(" - at `$.")
+        option = known[re.split(r"\W", location)[0]]
         if choices := option.choices:
             problem = f"choose from {', '.join(choices)}.{suggestion(str(values[option.name]), choices)}"
         else:
@@ -71,40 +80,47 @@ def parse_options[Options: msgspec.Struct](kind: type[Options], given: Mapping[s
         raise InputError(f"{flag(option.name)} cannot be {values[option.name]!r}: {problem}") from None
 
 
-def with_job_file(inputs: list[Any], given: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-    """If the first input is a job file, put its keys under the given options; further inputs replace its own."""
+def merge_job_file(inputs: list[Any], given: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """If the first input is a TOML job file, merge it with the other arguments. Return the inputs and the options.
+
+    The `given` options override the file's, and any further inputs replace the file's.
+    """
     if not (inputs and isinstance(inputs[0], str) and inputs[0].lower().endswith(".toml")):
         return inputs, dict(given)
     path = Path(inputs[0])
     try:
-        keys = _canonical(tomllib.loads(path.read_text("utf-8-sig")))
+        file_options = _with_canonical_names(tomllib.loads(path.read_text("utf-8-sig")))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the job file {path}: {error}") from None
-    listed = keys.pop("input", [])
-    listed = [_beside(path, item) for item in (listed if isinstance(listed, list) else [listed])]
+    file_inputs = file_options.pop("input", [])
+    file_inputs = [
+        _relative_to_job_file(path, item) for item in (file_inputs if isinstance(file_inputs, list) else [file_inputs])
+    ]
     for name in ("out", "init"):
-        if isinstance(keys.get(name), str) and (name == "out" or names_file(keys[name])):
-            keys[name] = _beside(path, keys[name])
-    if str(keys.get("cluster")).lower().endswith(".toml"):
-        keys["cluster"] = _beside(path, keys["cluster"])
-    given = _canonical(given)
-    if "param" in keys and "param" in given:
-        given["param"] = _as_mapping("param", keys["param"]) | _as_mapping("param", given["param"])
-    return inputs[1:] or listed, keys | given
+        if isinstance(file_options.get(name), str) and (name == "out" or names_file(file_options[name])):
+            file_options[name] = _relative_to_job_file(path, file_options[name])
+    if str(file_options.get("cluster")).lower().endswith(".toml"):
+        file_options["cluster"] = _relative_to_job_file(path, file_options["cluster"])
+    given = _with_canonical_names(given)
+    if "param" in file_options and "param" in given:
+        given["param"] = _as_mapping("param", file_options["param"]) | _as_mapping("param", given["param"])
+    return inputs[1:] or file_inputs, file_options | given
 
 
-def absolute(path: str) -> str:
+def absolute_path(path: str) -> str:
+    """Make a local path absolute, expanding `~`. A URL is returned as it is."""
     return path if "://" in path else str(Path(path).expanduser().absolute())
 
 
-def _beside(job_file: Path, path: Any) -> str:
-    """Paths in a job file start from its folder, so that it runs from anywhere."""
+def _relative_to_job_file(job_file: Path, path: Any) -> str:
+    """Resolve a path against the job file's folder, so that the job runs from any working directory."""
     if not isinstance(path, str):
         raise InputError(f"In {job_file}, input must be a path or a list of paths, not {path!r}.")
     return path if "://" in path else str(job_file.parent / Path(path).expanduser())
 
 
-def _canonical(given: Mapping[str, Any]) -> dict[str, Any]:
+def _with_canonical_names(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn hyphens into underscores, resolve aliases such as `k`, and drop the options that are None."""
     names = (name.replace("-", "_") for name in given)
     return {
         _ALIASES.get(name, name): value for name, value in zip(names, given.values(), strict=True) if value is not None
@@ -112,20 +128,24 @@ def _canonical(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _as_mapping(option: str, given: Any) -> dict[str, Any]:
-    """From a mapping, or from entries written as NAME=VALUE. Only a parameter's value may hold a comma."""
+    """Return an option's value as a dict, given a mapping or entries written as NAME=VALUE.
+
+    Commas separate entries, except in `--param`, whose values may contain them.
+    """
     if isinstance(given, Mapping):
-        return {str(name): _plain(value) for name, value in given.items()}
+        return {str(name): _to_builtin(value) for name, value in given.items()}
     entries = [str(entry) for entry in given] if isinstance(given, list | tuple) else [str(given)]
     mapping = {}
-    for entry in entries if option == "param" else (part for own in entries for part in own.split(",")):
+    for entry in entries if option == "param" else (part for listed in entries for part in listed.split(",")):
         name, sign, text = entry.partition("=") if option == "param" else entry.rpartition("=")
         if not (sign and name.strip()):
             raise InputError(f"{flag(option)} cannot be {entry!r}: write it as NAME=VALUE.")
-        mapping[name.strip().removeprefix("$")] = _plain(literal(text))
+        mapping[name.strip().removeprefix("$")] = _to_builtin(literal(text))
     return mapping
 
 
-def _plain(value: Any) -> Any:
+def _to_builtin(value: Any) -> Any:
+    """Convert a path, date, range, decimal or NumPy value to the built-in type that the settings take."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, date):
@@ -134,4 +154,4 @@ def _plain(value: Any) -> Any:
         return f"{value.start}..{value.stop - 1}"
     if isinstance(value, Decimal):
         return float(value)
-    return _plain(value.tolist()) if hasattr(value, "tolist") else value
+    return _to_builtin(value.tolist()) if hasattr(value, "tolist") else value

@@ -1,4 +1,4 @@
-"""A job's settings, as the readers and the choice of columns take them."""
+"""Translating a job's settings into the requests that the `tables` package takes."""
 
 from shoalwork.errors import InputError
 from shoalwork.job.config.settings import Reading, Settings
@@ -9,7 +9,11 @@ from shoalwork.tables.sql.query_text import QueryText
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 
 
-def read_options(options: Reading, learnt: TableFormat | None = None, preview: bool = False) -> ReadOptions:
+def read_options(options: Reading, saved_format: TableFormat | None = None, preview: bool = False) -> ReadOptions:
+    """Validate the options for reading files, and return them as the readers take them.
+
+    `saved_format` is the input format that a model remembers. `preview` is for `inspect`.
+    """
     delimiter = options.delimiter and _DELIMITERS.get(options.delimiter.lower(), options.delimiter)
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '\r\n"'):
         raise InputError(f"--delimiter cannot be {options.delimiter!r}: give one character, tab or space.")
@@ -27,14 +31,15 @@ def read_options(options: Reading, learnt: TableFormat | None = None, preview: b
         encoding=options.encoding,
         sheet=tuple(options.sheet or ()),
         missing_values=None if options.missing_values is None else MissingValues.parse(options.missing_values),
-        learnt=learnt or TableFormat(),
+        learnt=saved_format or TableFormat(),
         local_times=tuple(entry.rpartition(":")[0] for entry in getattr(options, "cyclic", None) or ()),
         preview=preview,
     )
 
 
 def column_request(settings: Settings, reading: ReadOptions, query: QueryText | None = None) -> ColumnRequest:
-    # Given codes are those of the input, so they mean nothing in what a query has worked out.
+    """Collect the settings that decide which columns are features, weights or kept."""
+    # The codes in --missing-values describe the input, so they do not apply to a query's output.
     missing_values = reading.missing_values and (MissingValues(()) if query else reading.missing_values)
     return ColumnRequest(
         columns=settings.columns,

@@ -23,13 +23,13 @@ def resolve_settings(given: Settings, n_features: int | None = None) -> Settings
         reduce=given.reduce or _default_reduce(given, n_features),
     )
     chosen = [method for stage, methods in METHODS.items() if (method := methods.get(getattr(settings, stage)))]
-    _refuse_foreign_options(settings, chosen)
+    _refuse_inapplicable_options(settings, chosen)
     _check_combination(settings)
     values: dict[str, Any] = {}
     for method in chosen:
         options = method.options(settings)
         for name, value in {**options, **method.validate(options, settings)}.items():
-            # If two stages share an option but not its default, it stays unset, and each then takes its own.
+            # If two stages share an option but not its default, it stays unset, and each then takes its default.
             values[name] = value if values.get(name, value) == value else None
     return replace(settings, **values)
 
@@ -46,20 +46,21 @@ def _default_reduce(given: Settings, n_features: int | None) -> str:
     return "pca" if is_wide or has_pca_option else "none"
 
 
-def _refuse_foreign_options(settings: Settings, chosen: list[Method]) -> None:
-    """An option that none of the chosen methods takes would silently do nothing."""
-    taken = {option for method in chosen for option in method.defaults}
+def _refuse_inapplicable_options(settings: Settings, chosen: list[Method]) -> None:
+    """Raise `InputError` for an option that none of the chosen methods takes, as it would silently do nothing."""
+    accepted = {option for method in chosen for option in method.defaults}
     for stage, methods in METHODS.items():
-        for option in (option for method in methods.values() for option in method.defaults if option not in taken):
+        for option in (option for method in methods.values() for option in method.defaults if option not in accepted):
             if option.given(settings) is not None:
-                takers = " or ".join(name for name, method in methods.items() if option in method.defaults)
+                accepting = " or ".join(name for name, method in methods.items() if option in method.defaults)
                 raise InputError(
                     f"{flag(option.name)} does not apply to {flag(stage)} {getattr(settings, stage)}. "
-                    f"Drop it, or use {flag(stage)} {takers}."
+                    f"Drop it, or use {flag(stage)} {accepting}."
                 )
 
 
 def _check_combination(settings: Settings) -> None:
+    """Raise `InputError` if options that are each valid conflict with one another."""
     clusterer, reducer, metric = CLUSTERERS[settings.algorithm], REDUCERS.get(str(settings.reduce)), settings.distance
     if clusterer.metrics and metric.name not in clusterer.metrics:
         raise InputError(

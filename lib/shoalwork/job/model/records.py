@@ -1,4 +1,7 @@
-"""The parts of a model as JSON records and plain arrays, under the names in `tags`. Reading runs no code from them."""
+"""Converting the parts of a model to and from JSON records and plain arrays, under the names in `tags`.
+
+Reading a record runs no code from it.
+"""
 
 import io
 from collections.abc import Mapping
@@ -31,10 +34,13 @@ TAGS = {tag.name: tag for tag in (*SHARED_TAGS, *_METHOD_TAGS)}
 
 
 def step_record(step: Any, index: int, arrays: dict[str, Array]) -> Record:
-    """The record of the `index`-th step. Its arrays are added to `arrays`, as is infinity, which JSON lacks."""
+    """Return the JSON record of a model's `index`-th step, and add its arrays to `arrays` as "INDEX.FIELD".
+
+    An infinite float is stored as an array too, since JSON has no infinity.
+    """
     tag = tag_of(step)
     record = {"step": tag.name}
-    for key, value in _saved(step, tag.fields).items():
+    for key, value in _to_record(step, tag.fields).items():
         if isinstance(value, np.ndarray) or (isinstance(value, float) and np.isinf(value)):
             arrays[f"{index}.{key}"] = np.asarray(value)
         else:
@@ -43,28 +49,31 @@ def step_record(step: Any, index: int, arrays: dict[str, Array]) -> Record:
 
 
 def step_attributes(record: Record, index: int, arrays: dict[str, Array]) -> dict[str, Any]:
-    """The keywords from which the `index`-th step is built."""
+    """Return the keyword arguments that rebuild the `index`-th step, from its record and its arrays."""
     prefix = f"{index}."
     stored = {
         key.removeprefix(prefix): array if array.ndim else array.item()
         for key, array in arrays.items()
         if key.startswith(prefix)
     }
-    return _attributes(record | stored, TAGS[record["step"]].fields)
+    return _to_attributes(record | stored, TAGS[record["step"]].fields)
 
 
-def step_from(record: Record, index: int, arrays: dict[str, Array]) -> Any:
+def step_from_record(record: Record, index: int, arrays: dict[str, Array]) -> Any:
+    """Rebuild the `index`-th step from what `step_record` saved."""
     tag = TAGS[record["step"]]
     build = getattr(class_of(tag), tag.factory) if tag.factory else class_of(tag)
     return build(**step_attributes(record, index, arrays))
 
 
 def class_of(tag: Tag) -> Any:
+    """Import the class that `tag` stands for."""
     module, _, name = tag.target.partition(":")
     return getattr(import_module(f"shoalwork.algorithms.{module}"), name)
 
 
 def tag_of(step: Any) -> Tag:
+    """Return the tag of the step's class, or that of a base class whose factory rebuilds its subclasses."""
     by_target = {f"shoalwork.algorithms.{tag.target}": tag for tag in TAGS.values()}
     for class_ in type(step).__mro__:
         if (tag := by_target.get(f"{class_.__module__}:{class_.__name__}")) and (class_ is type(step) or tag.factory):
@@ -73,45 +82,52 @@ def tag_of(step: Any) -> Tag:
 
 
 def feature_record(feature: Feature) -> Record:
-    return _saved(feature, FEATURE_FIELDS) | {
-        "format": _saved(feature.format, COLUMN_FORMAT_FIELDS),
-        "cycle": feature.cycle and _saved(feature.cycle, CYCLE_FIELDS),
+    """Return a feature as a JSON record."""
+    return _to_record(feature, FEATURE_FIELDS) | {
+        "format": _to_record(feature.format, COLUMN_FORMAT_FIELDS),
+        "cycle": feature.cycle and _to_record(feature.cycle, CYCLE_FIELDS),
     }
 
 
-def feature_from(record: Record) -> Feature:
+def feature_from_record(record: Record) -> Feature:
+    """Rebuild a feature from its record, and validate the types of its fields."""
     nested = {
-        "format": _attributes(record["format"], COLUMN_FORMAT_FIELDS),
-        "cycle": record.get("cycle") and _attributes(record["cycle"], CYCLE_FIELDS),
+        "format": _to_attributes(record["format"], COLUMN_FORMAT_FIELDS),
+        "cycle": record.get("cycle") and _to_attributes(record["cycle"], CYCLE_FIELDS),
     }
-    return msgspec.convert(_attributes(record | nested, FEATURE_FIELDS), Feature)
+    return msgspec.convert(_to_attributes(record | nested, FEATURE_FIELDS), Feature)
 
 
 def table_format_record(format_: TableFormat) -> Record:
-    columns = {name: _saved(column, COLUMN_FORMAT_FIELDS) for name, column in format_.columns.items()}
-    return _saved(format_, TABLE_FORMAT_FIELDS) | {"columns": columns}
+    """Return a table's format as a JSON record."""
+    columns = {name: _to_record(column, COLUMN_FORMAT_FIELDS) for name, column in format_.columns.items()}
+    return _to_record(format_, TABLE_FORMAT_FIELDS) | {"columns": columns}
 
 
-def table_format_from(record: Record) -> TableFormat:
-    columns = {name: _attributes(column, COLUMN_FORMAT_FIELDS) for name, column in record.get("columns", {}).items()}
-    return msgspec.convert(_attributes(record | {"columns": columns}, TABLE_FORMAT_FIELDS), TableFormat)
+def table_format_from_record(record: Record) -> TableFormat:
+    """Rebuild a table's format from its record, and validate the types of its fields."""
+    columns = {name: _to_attributes(column, COLUMN_FORMAT_FIELDS) for name, column in record.get("columns", {}).items()}
+    return msgspec.convert(_to_attributes(record | {"columns": columns}, TABLE_FORMAT_FIELDS), TableFormat)
 
 
 @retried
 def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    """Write an `.npz` file, refusing any array that would need pickle."""
     with path.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 
 def load_arrays(path: Path) -> dict[str, Array]:
+    """Read all arrays of a local or remote `.npz` file, without pickle."""
     with np.load(io.BytesIO(path.read_bytes()), allow_pickle=False) as archive:
         return dict(archive)
 
 
-def _saved(value: Any, fields: Mapping[str, str]) -> Record:
+def _to_record(value: Any, fields: Mapping[str, str]) -> Record:
+    """Read the attributes of `value` into a record. `fields` maps each key to its attribute's name."""
     return {key: getattr(value, attribute) for key, attribute in fields.items()}
 
 
-def _attributes(record: Record, fields: Mapping[str, str]) -> dict[str, Any]:
-    """A key that an earlier format lacks is left to its attribute's default."""
+def _to_attributes(record: Record, fields: Mapping[str, str]) -> dict[str, Any]:
+    """Rename a record's keys to attributes. One that an earlier format lacks is left to the attribute's default."""
     return {attribute: record[key] for key, attribute in fields.items() if key in record}

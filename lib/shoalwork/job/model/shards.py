@@ -1,4 +1,4 @@
-"""Saving and loading a model's labelled points. Each worker writes its own shard, so no one holds them all."""
+"""Saving and loading a model's labelled points. Each worker writes its shard, so no process holds them all."""
 
 from pathlib import Path
 from typing import Any
@@ -16,38 +16,40 @@ _FOLDER = "points"
 
 
 def save_shards(label_index: NearestLabelIndex, model_folder: Path) -> None:
+    """Write each shard's points and labels to `points/part-N.npz` in the model's folder."""
     (model_folder / _FOLDER).mkdir(exist_ok=True)
-    label_index.shards.zip(label_index.shards.from_values(_paths(model_folder, len(label_index.counts)))).map(
-        _save
+    label_index.shards.zip(label_index.shards.from_values(_shard_paths(model_folder, len(label_index.counts)))).map(
+        _save_shard
     ).collect()
 
 
 def load_label_index(model_folder: Path, n_clusters: int, **fields: Any) -> NearestLabelIndex:
-    """The shards are read when they are needed."""
-    paths = _paths(model_folder, len(fields["counts"]))
+    """Rebuild a label index from its saved `fields`. The shards' files must exist, but are read only when needed."""
+    paths = _shard_paths(model_folder, len(fields["counts"]))
     if missing := [path for path in paths if not path.is_file()]:
         raise FileNotFoundError(missing[0])
     shapes = [(count, fields["boxes"].shape[2]) for count in fields["counts"].tolist()]
     shards = in_memory(list(zip(paths, shapes, strict=True)))
-    return NearestLabelIndex(shards.map(_load, Radius(fields["p"], fields["max_distance"]), n_clusters), **fields)
+    return NearestLabelIndex(shards.map(_load_shard, Radius(fields["p"], fields["max_distance"]), n_clusters), **fields)
 
 
-def _paths(model_folder: Path, count: int) -> list[Path]:
-    return [model_folder / _FOLDER / f"part-{index}.npz" for index in range(count)]
+def _shard_paths(model_folder: Path, n_shards: int) -> list[Path]:
+    return [model_folder / _FOLDER / f"part-{index}.npz" for index in range(n_shards)]
 
 
-def _save(pair: tuple[Shard, Path]) -> None:
+def _save_shard(pair: tuple[Shard, Path]) -> None:
     shard, path = pair
     save_arrays(path, {"points": shard.tree.points, "labels": shard.labels})
 
 
-def _load(entry: tuple[Path, tuple[int, int]], radius: Radius, n_clusters: int) -> Shard:
+def _load_shard(entry: tuple[Path, tuple[int, int]], radius: Radius, n_clusters: int) -> Shard:
+    """Read one shard, check it against the expected shape and number of clusters, and build its tree."""
     path, shape = entry
     try:
         arrays = load_arrays(path)
         points, labels = arrays["points"], arrays["labels"]
-        sound = points.shape == shape and labels.shape == shape[:1] and np.isfinite(points).all()
-        if sound and np.all((labels >= -1) & (labels < n_clusters)):
+        is_well_formed = points.shape == shape and labels.shape == shape[:1] and np.isfinite(points).all()
+        if is_well_formed and np.all((labels >= -1) & (labels < n_clusters)):
             return Shard.of(points, labels, radius)
     except OSError, EOFError, BadZipFile, ValueError, LookupError, TypeError:
         pass

@@ -14,14 +14,14 @@ from shoalwork.engine.block import Block
 from shoalwork.errors import InputError
 from shoalwork.job.model.model import Model
 from shoalwork.job.model.records import (
-    feature_from,
+    feature_from_record,
     feature_record,
     load_arrays,
     save_arrays,
     step_attributes,
-    step_from,
+    step_from_record,
     step_record,
-    table_format_from,
+    table_format_from_record,
     table_format_record,
 )
 from shoalwork.job.model.shards import load_label_index, save_shards
@@ -36,6 +36,7 @@ _ARRAYS = "arrays.npz"
 
 
 def save_model(model: Model, folder: Path) -> None:
+    """Write `model.json` and `arrays.npz` to `folder`, and the labelled points if the labeller needs them."""
     arrays: dict[str, Any] = {}
     steps = [step_record(step, index, arrays) for index, step in enumerate((*model.steps, model.labeller))]
     description = {
@@ -58,12 +59,13 @@ def save_model(model: Model, folder: Path) -> None:
 
 
 def load_model(folder: Path) -> Model:
+    """Read a model of this or an earlier format. Raise `InputError` if it is absent, damaged or of a later one."""
     if not (folder / DESCRIPTION).is_file():
         raise InputError(f"There is no model at {folder}. Name the --out folder of a finished run.")
     try:
         description = json.loads((folder / DESCRIPTION).read_text("utf-8"))
         if (version := description["format"]) <= FORMAT:
-            return _build(_from_format_1(description) if version == 1 else description, folder)
+            return _build_model(_upgrade_format_1(description) if version == 1 else description, folder)
     except (OSError, EOFError, BadZipFile, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"The model at {folder} is damaged ({error!r}). Restore it, or run the job again.") from None
     raise InputError(
@@ -71,9 +73,12 @@ def load_model(folder: Path) -> Model:
     )
 
 
-def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 did not record how its input was written, but a category's values show its type."""
-    on_globe = any(step.get("metric") == "haversine" for step in description["steps"])
+def _upgrade_format_1(description: dict[str, Any]) -> dict[str, Any]:
+    """Convert a description from format 1 to format 2.
+
+    Format 1 did not record how its input was written, but a category's values show its type.
+    """
+    is_haversine = any(step.get("metric") == "haversine" for step in description["steps"])
     features = []
     for position, feature in enumerate(description["features"]):
         values, format_ = set(feature["categories"]), {"type": feature["kind"]}
@@ -82,23 +87,23 @@ def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:
             format_["type"] = "boolean" if values <= {"True", "False"} else "number" if are_numbers else "text"
             format_["notation"] = "verbatim" if values & MISSING_TOKENS_IN_TEXT else None
         features.append(
-            feature | {"format": format_, "angle": ("latitude", "longitude")[position] if on_globe else None}
+            feature | {"format": format_, "angle": ("latitude", "longitude")[position] if is_haversine else None}
         )
     return description | {"features": features, "input": {}}
 
 
-def _build(description: dict[str, Any], folder: Path) -> Model:
+def _build_model(description: dict[str, Any], folder: Path) -> Model:
     arrays = load_arrays(folder / _ARRAYS)
     steps: list[Any] = [
         load_label_index(folder, description["clusters"], **step_attributes(record, index, arrays))
         if record["step"] == LABEL_INDEX.name
-        else step_from(record, index, arrays)
+        else step_from_record(record, index, arrays)
         for index, record in enumerate(description["steps"])
     ]
-    encoding = Encoding(tuple(map(feature_from, description["features"])), description["missing"])
+    encoding = Encoding(tuple(map(feature_from_record, description["features"])), description["missing"])
     dtype = np.dtype(description["dtype"]).name
     n_clusters, kept = int(description["clusters"]), tuple(description["kept"])
-    format_ = table_format_from(description["input"])
+    format_ = table_format_from_record(description["input"])
     model = Model(encoding, dtype, tuple(steps[:-1]), steps[-1], n_clusters, kept, description["sql"], format_)
     model.label(Block(np.zeros((2, encoding.n_columns), dtype, order="F")))  # shapes that disagree fail here
     return model

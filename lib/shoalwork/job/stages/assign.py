@@ -13,8 +13,8 @@ def assign(job: Job[Common], features: FeatureTable, run: Result) -> ClusterResu
     """Label `features` with the model of an earlier `run`, and warn if the clusters' sizes have shifted a lot."""
     job.progress.facts["model"] = str(run.path)
     with job.progress.stage("assign"):
-        result = ClusterResult.of_model(run.model, features)
+        clusters = ClusterResult.of_model(run.model, features)
     fitted = run.summary["clusters"] if (run.path / SUMMARY).exists() else []
-    for hint in shift_hints(fitted, result.dispersion.mass, features.stats.n_rows):
+    for hint in shift_hints(fitted, clusters.dispersion.mass, features.stats.n_rows):
         job.progress.warn(hint)
-    return result
+    return clusters

@@ -12,31 +12,36 @@ if TYPE_CHECKING:
     from shoalwork.job.stages.read import FeatureTable
 
 
-def describe(rows: FeatureTable, progress: Progress) -> None:
-    names = rows.encoding.feature_names
-    progress.note(f"{rows.table.n_rows:,} rows, {count_with_noun(len(names), 'feature')}: {join_names(names, 20)}")
-    for use, features in _grouped(special_uses(rows)).items():
-        progress.note(f"Taken as {use}: {join_names(features, 20)}")
-    for reason, left_out in _grouped(rows.selection.left_out).items():
-        tell = progress.warn if reason.startswith("text: ") else progress.note
-        tell(f"Left out, {reason}: {join_names(left_out, 20)}")
+def describe_features(features: FeatureTable, progress: Progress) -> None:
+    """Report which columns are features, how they were read, which were left out, and what is missing."""
+    names = features.encoding.feature_names
+    progress.note(f"{features.table.n_rows:,} rows, {count_with_noun(len(names), 'feature')}: {join_names(names, 20)}")
+    for use, feature_names in _keys_by_value(special_uses(features)).items():
+        progress.note(f"Taken as {use}: {join_names(feature_names, 20)}")
+    for reason, left_out in _keys_by_value(features.selection.left_out).items():
+        log = progress.warn if reason.startswith("text: ") else progress.note
+        log(f"Left out, {reason}: {join_names(left_out, 20)}")
     for name in names:
-        if files := rows.table.columns[name].absent_from:
+        if files := features.table.columns[name].absent_from:
             progress.warn(f"Column {name!r} is absent from {join_names(files, 3)}; it counts as missing there.")
-    if gaps := rows.missing_counts:
-        action = "skipped" if rows.encoding.missing == "skip" else "imputed"
+    if n_missing := features.missing_counts:
+        action = "skipped" if features.encoding.missing == "skip" else "imputed"
         progress.note(
-            f"Missing values, {action}: {join_names((f'{name} {count:,}' for name, count in gaps.items()), 20)}"
+            f"Missing values, {action}: {join_names((f'{name} {count:,}' for name, count in n_missing.items()), 20)}"
         )
 
 
-def special_uses(rows: FeatureTable) -> dict[str, str]:
-    """How each feature that is not plain numbers was taken."""
-    uses = ((own, use_of(own, rows.table, own.name in rows.selection.explicit_names)) for own in rows.encoding.features)
+def special_uses(features: FeatureTable) -> dict[str, str]:
+    """Map each feature that is not plain numbers to a phrase that says how it was read."""
+    uses = (
+        (feature, describe_use(feature, features.table, feature.name in features.selection.explicit_names))
+        for feature in features.encoding.features
+    )
     return {feature.label or feature.name: use for feature, use in uses if use != "numbers"}
 
 
-def use_of(feature: Feature, table: Table, is_named: bool) -> str:
+def describe_use(feature: Feature, table: Table, is_named: bool) -> str:
+    """Say how a feature is read, as in "a time, in seconds". `is_named` is whether the user asked for it by name."""
     if feature.kind == "category":
         return "a category, one-hot encoded" + " (it holds codes; --numeric says otherwise)" * (not is_named)
     if cycle := feature.cycle:
@@ -46,7 +51,7 @@ def use_of(feature: Feature, table: Table, is_named: bool) -> str:
     return uses[feature.kind] + ", parsed from text" * (table.columns[feature.name].kind is Kind.TEXT)
 
 
-def _grouped(texts: dict[str, str]) -> dict[str, list[str]]:
+def _keys_by_value(texts: dict[str, str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for name, text in texts.items():
         groups.setdefault(text, []).append(name)

@@ -10,11 +10,12 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.tables.roles.latlon import latlon_names
 from shoalwork.tables.roles.selection import Selection
 
-_FEWEST_COMPARED_ROWS = 100
-_GREAT_SHIFT = 0.3
+_MIN_COMPARED_ROWS = 100
+_MAX_SILENT_SHIFT = 0.3
 
 
 def feature_hints(selection: Selection, settings: Settings) -> Iterator[str]:
+    """Yield a warning if a latitude and a longitude are being clustered as plain numbers."""
     names = [feature.name for feature in selection.features if not feature.cycle]
     latitudes, longitudes = latlon_names(names)
     if len(latitudes) == len(longitudes) == 1 and not settings.distance.is_geographic:
@@ -25,13 +26,22 @@ def feature_hints(selection: Selection, settings: Settings) -> Iterator[str]:
 
 
 def shift_hints(fitted: list[dict[str, Any]], mass: Array, n_rows: int) -> Iterator[str]:
-    """`fitted` are the clusters' records from the run, and `mass` is their weight among `rows` new rows."""
+    """Yield a warning if a cluster takes a much larger share of the new rows than it took in the run.
+
+    Parameters
+    ----------
+    fitted : list of dict
+        The clusters' records in the run's summary.
+    mass : ndarray of shape (n_clusters,)
+        Each cluster's weight among the `n_rows` new rows.
+    """
     shares = {record["cluster"]: record["share"] for record in fitted if record["cluster"] >= 0}
-    then, now = np.array(list(shares.values())), mass[list(shares)]
-    if n_rows >= _FEWEST_COMPARED_ROWS and then.any() and now.any():
-        then, now = then / then.sum(), now / now.sum()
-        if (now - then)[most := int(np.argmax(now - then))] > _GREAT_SHIFT:
+    before, after = np.array(list(shares.values())), mass[list(shares)]
+    if n_rows >= _MIN_COMPARED_ROWS and before.any() and after.any():
+        before, after = before / before.sum(), after / after.sum()
+        if (after - before)[most_grown := int(np.argmax(after - before))] > _MAX_SILENT_SHIFT:
             yield (
-                f"Cluster {list(shares)[most]} takes {now[most]:.0%} of the clustered rows, but took {then[most]:.0%} "
-                "in the run. Check that the new rows have the same units and cover a like period."
+                f"Cluster {list(shares)[most_grown]} takes {after[most_grown]:.0%} of the clustered rows, "
+                f"but took {before[most_grown]:.0%} in the run. "
+                "Check that the new rows have the same units and cover a like period."
             )

@@ -66,7 +66,7 @@ def label(
         categorical=categorical,
         kept=kept,
         circular=CircularStats(cyclic, summary.circular, summary.sample.raw) if cyclic and summary.circular else None,
-        label=model.label if encoding.n_columns == 2 and not model.labeller.is_large else None,
+        label_rows=model.label if encoding.n_columns == 2 and not model.labeller.is_large else None,
     )
 
 
@@ -94,6 +94,7 @@ def _write_all(
     context: Sequence[str],
     cyclic: CyclicEncoding | None,
 ) -> _PassSummary:
+    """Write a label file for each block, and return the merged summaries of the blocks."""
     table, kept, stats, mass = features.table, features.selection.kept, features.stats, clusters.dispersion.mass
     (folder := staging.result / "labels").mkdir(exist_ok=True)
     writer = LabelWriter.create(folder, staging.scratch, table, kept, clusters.labeller.default_extras)
@@ -115,6 +116,11 @@ def _write_block(
     context: Sequence[str],
     cyclic: CyclicEncoding | None,
 ) -> _PassSummary:
+    """Write one block's label file, and profile and sample its rows.
+
+    `rates`, of shape `(n_clusters + 1,)`, has the sampling rate of each cluster and then of the noise. `key` seeds the
+    sample, and `context` names the columns to read for the sampled rows.
+    """
     spec, (columns, raw) = parts
     writer.write(spec, columns, raw.valid)
     labels, n_clusters, circular = columns[CLUSTER], len(rates) - 1, None

@@ -26,12 +26,14 @@ class Preprocessing:
     facts: dict[str, Any] = field(default_factory=dict)
     """Entries for the summary."""
     approximations: list[str] = field(default_factory=list)
+    """A sentence for each thing that is not exact."""
     details: dict[str, Array] = field(default_factory=dict)
     """Arrays from which the report draws figures."""
     inertia_ratio: float | None = None
     """If the last step is PCA: the inertia after it over the inertia before."""
 
     def save(self, checkpoints: Checkpoints, stage: str) -> None:
+        """Save this as the checkpoint of `stage`."""
         plain = {name: value for name, value in vars(self).items() if name not in ("steps", "details")}
         checkpoints.save(stage, plain, self.details, self.steps)
 
@@ -66,6 +68,7 @@ class Preprocessing:
         return CoresetReference(mean[None], inertia, stats.total_weight, stats.n_rows)
 
     def _is_cheap(self, n_raw_columns: int) -> bool:
+        """Whether the steps are cheap enough to repeat in each pass. Linear steps are if the table is narrow."""
         if all(step.is_cheap for step in self.steps):
             return True
         is_narrow = n_raw_columns <= min(3 * self.n_features, _MAX_REPROJECTED_COLUMNS)

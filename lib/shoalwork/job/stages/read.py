@@ -15,9 +15,9 @@ from shoalwork.job.config.settings import Settings
 from shoalwork.job.methods import CLUSTERERS
 from shoalwork.job.runtime.checkpoints import Checkpoint, Checkpoints
 from shoalwork.job.stages.context import Job
-from shoalwork.job.stages.describe import describe
+from shoalwork.job.stages.describe import describe_features
 from shoalwork.job.stages.hints import feature_hints
-from shoalwork.job.stages.query import queried
+from shoalwork.job.stages.query import apply_query
 from shoalwork.tables.features.blocks import block_row_limit, feature_blocks, matrix_dtype
 from shoalwork.tables.features.encoding import Encoding
 from shoalwork.tables.options import TableFormat
@@ -35,20 +35,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class FeatureTable:
-    """A table's features, still in their own units and with NaN in their gaps."""
+    """A table's features as blocks of numbers, still in their original units and with NaN for missing values."""
 
     table: Table
     selection: Selection
     encoding: Encoding
     dtype: np.dtype[Any]
     raw: Blocks[Block]
+    """Blocks of shape `(n_block_rows, encoding.n_columns)`, persisted if they fit in memory."""
     stats: ColumnStats
+    """The statistics of the columns of `raw`."""
     max_block_rows: int
+    """The limit by which `raw` was cut into blocks. A later pass needs it to cut the table in the same places."""
 
     @property
     def missing_counts(self) -> dict[str, int]:
+        """The number of missing values in each feature that has any."""
         counts = zip(self.encoding.features, self.encoding.column_slices, strict=True)
-        return {feature.name: gaps for feature, span in counts if (gaps := int(self.stats.n_missing[span].max()))}
+        return {
+            feature.name: n_missing
+            for feature, column_slice in counts
+            if (n_missing := int(self.stats.n_missing[column_slice].max()))
+        }
 
 
 def read(job: Job[Settings], sources: Inputs, query: QueryText | None) -> FeatureTable:
@@ -59,26 +67,30 @@ def read(job: Job[Settings], sources: Inputs, query: QueryText | None) -> Featur
         if saved := job.checkpoints.load("read"):
             features = _resume_features(saved, sources, scratch, missing, for_trees)
         else:
-            table = queried(sources.open(scratch), query, settings, sources.options, scratch, progress)
+            table = apply_query(sources.open(scratch), query, settings, sources.options, scratch, progress)
             selection = select_columns(table, column_request(settings, sources.options, query))
             features = read_features(table, selection, missing, for_trees)
             _checkpoint_features(features, job.checkpoints)
-    describe(features, progress)
+    describe_features(features, progress)
     for hint in feature_hints(features.selection, settings):
         progress.warn(hint)
     return features
 
 
 def read_features(table: Table, selection: Selection, missing: str, for_trees: bool = False) -> FeatureTable:
+    """Read the selected features, leaving out any that turn out to be empty or constant.
+
+    `missing` is the value of `--missing`. `for_trees` asks for the smaller blocks that neighbour searches need.
+    """
     while True:
         selection.require_features()
         encoding = Encoding(selection.features, missing, selection.weight)
-        rows = read_encoded(table, selection, encoding, matrix_dtype(table, encoding), for_trees)
-        if not (useless := _useless(rows)):
-            return rows
+        features = read_encoded(table, selection, encoding, matrix_dtype(table, encoding), for_trees)
+        if not (uninformative := _uninformative_features(features)):
+            return features
         # Footers usually show these beforehand. Which rows count depends on the features, so read again.
-        selection = selection.without(useless)
-        del rows
+        selection = selection.without(uninformative)
+        del features
 
 
 def read_encoded(
@@ -89,16 +101,18 @@ def read_encoded(
     for_trees: bool,
     stats: ColumnStats | None = None,
 ) -> FeatureTable:
-    raw = feature_blocks(table, encoding, dtype, most_rows := block_row_limit(encoding, for_trees))
+    """Read the features exactly as `encoding` says, and compute their statistics unless `stats` gives them."""
+    raw = feature_blocks(table, encoding, dtype, max_block_rows := block_row_limit(encoding, for_trees))
     row_bytes = encoding.n_columns * dtype.itemsize + 9
     raw = raw.persist_if_fits(row_bytes, spare_row_bytes=row_bytes)
-    # Only now, so that Numba loads while the workers decode.
+    # Imported only now, so that Numba loads while the workers decode.
     from shoalwork.algorithms.stats.column_stats import column_stats
 
-    return FeatureTable(table, selection, encoding, dtype, raw, stats or column_stats(raw), most_rows)
+    return FeatureTable(table, selection, encoding, dtype, raw, stats or column_stats(raw), max_block_rows)
 
 
-def _checkpoint_features(rows: FeatureTable, checkpoints: Checkpoints) -> None:
+def _checkpoint_features(features: FeatureTable, checkpoints: Checkpoints) -> None:
+    """Save the table's files, the selection and the statistics. The rows themselves are read again on resuming."""
     files = [
         {
             "staged": None if file.stamp else file.location.name,
@@ -107,23 +121,23 @@ def _checkpoint_features(rows: FeatureTable, checkpoints: Checkpoints) -> None:
             "partition": {key: None if value is None else str(value) for key, value in file.partition.items()},
             "notations": file.notations,
         }
-        for file in (footer.file for footer in rows.table.footers)
+        for file in (footer.file for footer in features.table.footers)
     ]
-    facts = msgspec.to_builtins({"files": files, "selection": rows.selection, "format": rows.table.format})
-    checkpoints.save("read", facts, {}, [rows.stats])
+    facts = msgspec.to_builtins({"files": files, "selection": features.selection, "format": features.table.format})
+    checkpoints.save("read", facts, {}, [features.stats])
 
 
 def _resume_features(saved: Checkpoint, sources: Inputs, scratch: Path, missing: str, for_trees: bool) -> FeatureTable:
-    listed = {file.name: file for file in sources.files}
+    files_by_name = {file.name: file for file in sources.files}
     files = [
         replace(
-            staged_file(scratch / own["staged"], own["name"], own["source"]),
-            partition=own["partition"],
-            notations=own["notations"],
+            staged_file(scratch / record["staged"], record["name"], record["source"]),
+            partition=record["partition"],
+            notations=record["notations"],
         )
-        if own["staged"]
-        else listed[own["name"]]
-        for own in saved.facts["files"]
+        if record["staged"]
+        else files_by_name[record["name"]]
+        for record in saved.facts["files"]
     ]
     table = Table(with_typed_keys(files), (), msgspec.convert(saved.facts["format"], TableFormat), scratch=scratch)
     selection = msgspec.convert(saved.facts["selection"], Selection)
@@ -131,20 +145,38 @@ def _resume_features(saved: Checkpoint, sources: Inputs, scratch: Path, missing:
     return read_encoded(table, selection, encoding, matrix_dtype(table, encoding), for_trees, saved.steps[0])
 
 
-def _useless(rows: FeatureTable) -> dict[str, str]:
+def _uninformative_features(features: FeatureTable) -> dict[str, str]:
+    """Map the features to leave out to the reason: the empty ones or, if there are none, the constant ones.
+
+    A feature that the user named may be constant, but raises `InputError` if it is empty. So does a table with no
+    row that can be clustered.
+    """
     from shoalwork.job.stages.magnitudes import require_workable_magnitudes  # it loads Numba
 
-    stats, named = rows.stats, rows.selection.explicit_names
-    spans = {
-        feature.name: span for feature, span in zip(rows.encoding.features, rows.encoding.column_slices, strict=True)
+    stats, explicit_names = features.stats, features.selection.explicit_names
+    column_slices = {
+        feature.name: column_slice
+        for feature, column_slice in zip(features.encoding.features, features.encoding.column_slices, strict=True)
     }
-    if empty := [name for name, span in spans.items() if stats.n_missing[span].min() == rows.table.n_rows]:
-        if asked := [name for name in empty if name in named]:
-            raise InputError(f"Column {asked[0]!r} cannot be a feature: it is empty. Take it out of --columns.")
+    if empty := [
+        name
+        for name, column_slice in column_slices.items()
+        if stats.n_missing[column_slice].min() == features.table.n_rows
+    ]:
+        if explicit_empty := [name for name in empty if name in explicit_names]:
+            raise InputError(
+                f"Column {explicit_empty[0]!r} cannot be a feature: it is empty. Take it out of --columns."
+            )
         return dict.fromkeys(empty, EMPTY)
-    require_workable_magnitudes(rows.table, rows.encoding, stats)
+    require_workable_magnitudes(features.table, features.encoding, stats)
     if not stats.n_rows:
-        gaps = join_names(f"{name} ({count:,})" for name, count in rows.missing_counts.items())
-        cause = f"Gaps: {gaps}. Leave such columns out with --exclude." if gaps else "Every weight is 0."
-        raise InputError(f"0 of {rows.table.n_rows:,} rows can be clustered. {cause}")
-    return {name: CONSTANT for name, span in spans.items() if name not in named and not stats.sum_squares[span].any()}
+        missing_text = join_names(f"{name} ({count:,})" for name, count in features.missing_counts.items())
+        cause = (
+            f"Gaps: {missing_text}. Leave such columns out with --exclude." if missing_text else "Every weight is 0."
+        )
+        raise InputError(f"0 of {features.table.n_rows:,} rows can be clustered. {cause}")
+    return {
+        name: CONSTANT
+        for name, column_slice in column_slices.items()
+        if name not in explicit_names and not stats.sum_squares[column_slice].any()
+    }

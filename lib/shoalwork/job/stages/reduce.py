@@ -39,7 +39,7 @@ class Reduction:
     note: str
     """A sentence for the console."""
     loadings: Array | None
-    """`(n_components, n_features)`, for the report."""
+    """Each feature's weight in each component, with shape `(n_components, n_features)`, for the report."""
     converged: bool = True
     explained_variance_ratio: Array | None = None
     inertia_ratio: float | None = None

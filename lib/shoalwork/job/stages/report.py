@@ -20,6 +20,6 @@ def report(job: Job[Settings], summary: dict[str, Any], details: Details, data: 
         advice = CLUSTERERS[job.settings.algorithm].advice
         add_portraits(summary["clusters"], data, data.categorical, data.kept)
         repeatable = {name: value for name, value in summary["settings"].items() if name not in MACHINE_OPTIONS}
-        shown = summary | {"seconds": job.progress.seconds, "settings": repeatable}
-        page = report_page(shown, details, list(cautions(summary, data, advice)), advice)
+        page_summary = summary | {"seconds": job.progress.seconds, "settings": repeatable}
+        page = report_page(page_summary, details, list(cautions(summary, data, advice)), advice)
         (job.staging.result / "report.html").write_text(page, "utf-8", errors="replace")

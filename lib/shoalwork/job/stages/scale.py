@@ -35,29 +35,29 @@ def scale(job: Job[Settings], features: FeatureTable) -> Preprocessing:
     return preprocessing
 
 
-def _fit(table: FeatureTable, settings: Settings, progress: Progress) -> Preprocessing:
-    scaler, encoding, features = SCALERS[str(settings.scale)], table.encoding, table.encoding.features
+def _fit(features: FeatureTable, settings: Settings, progress: Progress) -> Preprocessing:
+    scaler, encoding, encoded_features = SCALERS[str(settings.scale)], features.encoding, features.encoding.features
     options = scaler.options(settings)
     steps: list[Step] = [scaler.before(options)] if scaler.before else []
     facts: dict[str, Any] = {}
     if scaler.compresses:
-        eligible = encoding.per_column(_may_compress(table, feature) for feature in features)
-        if asinh := fit_asinh(table.raw, table.stats, eligible):
+        eligible = encoding.per_column(_may_compress(features, feature) for feature in encoded_features)
+        if asinh := fit_asinh(features.raw, features.stats, eligible):
             steps.append(asinh)
             facts["compressed"] = [encoding.column_names[column] for column in asinh.columns]
             progress.note(
                 f"Compressed, as 1% of rows hold over half the variance: {join_names(facts['compressed'], 20)}"
             )
-    feature_of_column = encoding.per_column(range(len(features)))
-    periods = encoding.per_column(feature.cycle.period if feature.cycle else 0 for feature in features)
+    feature_of_column = encoding.per_column(range(len(encoded_features)))
+    periods = encoding.per_column(feature.cycle.period if feature.cycle else 0 for feature in encoded_features)
     if cyclic := cyclic_encoding_of(periods):
         steps.append(cyclic)
         feature_of_column = np.append(feature_of_column, feature_of_column[cyclic.columns])
-    blocks = table.raw.then(*steps)
-    stats = column_stats(blocks) if steps else table.stats
+    blocks = features.raw.then(*steps)
+    stats = column_stats(blocks) if steps else features.stats
     scaling = _column_scaling(scaler, options, blocks, stats)
-    scaling = _shared_within_features(scaling, scaler, options, features, feature_of_column, stats)
-    factors = np.sqrt(_importances(features, settings))[feature_of_column]
+    scaling = _share_scale_within_features(scaling, scaler, options, encoded_features, feature_of_column, stats)
+    factors = np.sqrt(_importances(encoded_features, settings))[feature_of_column]
     if scaler.after:
         steps += [scaling.imputing(stats.mean), scaler.after()]
         steps += [shifting(np.zeros(len(factors))).stretched(factors)] if settings.importance else []
@@ -66,8 +66,9 @@ def _fit(table: FeatureTable, settings: Settings, progress: Progress) -> Preproc
     return Preprocessing(tuple(steps), encoding.n_scaled_columns, facts)
 
 
-def _may_compress(table: FeatureTable, feature: Feature) -> bool:
-    types = table.table.columns[feature.name].types
+def _may_compress(features: FeatureTable, feature: Feature) -> bool:
+    """Whether a feature's heavy tails may be compressed: it is a number or a time, and is wider than 8 bits."""
+    types = features.table.columns[feature.name].types
     is_eight_bit = all(
         (pa.types.is_integer(type_) or pa.types.is_boolean(type_)) and type_.bit_width <= 8 for type_ in types
     )
@@ -75,12 +76,13 @@ def _may_compress(table: FeatureTable, feature: Feature) -> bool:
 
 
 def _column_scaling(scaler: Scaler, options: Options, blocks: Blocks[Block], stats: ColumnStats) -> Scaling:
+    """Fit the scaler to each column separately. One that fits neither a range nor a spread gives the identity."""
     if scaler.fit_range:
         return scaler.fit_range(column_ranges(blocks), options)
     return scaler.fit_spread(blocks, stats) if scaler.fit_spread else shifting(np.zeros(len(stats.mean)))
 
 
-def _shared_within_features(
+def _share_scale_within_features(
     scaling: Scaling,
     scaler: Scaler,
     options: Options,
@@ -108,7 +110,7 @@ def _shared_within_features(
 
 
 def _importances(features: Sequence[Feature], settings: Settings) -> Array:
-    """Each feature's factor from `--importance`."""
+    """Return each feature's factor from `--importance`, with shape `(len(features),)`. The default is 1."""
     importances = np.ones(len(features))
     names = [name for feature in features for name in (feature.name, feature.label) if name]
     for pattern, importance in (settings.importance or {}).items():

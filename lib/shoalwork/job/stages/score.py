@@ -9,7 +9,7 @@ from shoalwork import __version__
 from shoalwork.engine.progress import Progress
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import without_credentials
-from shoalwork.job.config.parsing import absolute
+from shoalwork.job.config.parsing import absolute_path
 from shoalwork.job.config.settings import Common, Settings
 from shoalwork.job.methods import CLUSTERERS
 from shoalwork.job.model.records import save_arrays
@@ -59,41 +59,50 @@ def write_summary(job: Job[Common], summary: dict[str, Any]) -> None:
 
 
 def _summary(
-    inputs: list[Any], settings: Common, rows: FeatureTable, found: ClusterResult, data: ReportData, progress: Progress
+    inputs: list[Any],
+    settings: Common,
+    features: FeatureTable,
+    clusters: ClusterResult,
+    data: ReportData,
+    progress: Progress,
 ) -> dict[str, Any]:
+    """Build the contents of `summary.json`, apart from the clusters' records and the timings."""
     scores, estimates = overall_scores(data)
-    named = [absolute(item) if isinstance(item, str) else f"<{type(item).__name__}>" for item in inputs]
+    input_names = [absolute_path(item) if isinstance(item, str) else f"<{type(item).__name__}>" for item in inputs]
     resolved = (
         msgspec.structs.asdict(settings)
-        | found.chosen
-        | {"keep": list(rows.selection.kept), "out": absolute(str(settings.out))}
+        | clusters.chosen
+        | {"keep": list(features.selection.kept), "out": absolute_path(str(settings.out))}
     )
     return {
         "format": FORMAT,
         "written_by": f"shoalwork {__version__}",
-        "rows": rows.table.n_rows,
+        "rows": features.table.n_rows,
         "rows_labelled": int(data.profiles.rows.sum()),
-        "features": rows.encoding.feature_names,
-        "taken_as": special_uses(rows),
-        "left_out": rows.selection.left_out,
-        "missing": rows.missing_counts,
-        "missing_values": {name: own.missing for name, own in _formats(rows).items() if own.missing},
+        "features": features.encoding.feature_names,
+        "taken_as": special_uses(features),
+        "left_out": features.selection.left_out,
+        "missing": features.missing_counts,
+        "missing_values": {
+            name: format_.missing for name, format_ in _column_formats(features).items() if format_.missing
+        },
         "n_clusters": int((data.profiles.rows[:-1] > 0).sum()),
         "noise_rows": int(data.profiles.rows[-1]),
         **progress.facts,
-        **found.facts,
+        **clusters.facts,
         **scores,
-        "approximations": [*found.approximations, *estimates],
+        "approximations": [*clusters.approximations, *estimates],
         "warnings": _redacted(progress.warnings),
-        "settings": _redacted({"input": named, **resolved}),
+        "settings": _redacted({"input": input_names, **resolved}),
     }
 
 
-def _formats(rows: FeatureTable) -> dict[str, ColumnFormat]:
-    return rows.encoding.formats | rows.table.format.columns
+def _column_formats(features: FeatureTable) -> dict[str, ColumnFormat]:
+    return features.encoding.formats | features.table.format.columns
 
 
 def _redacted(value: Any) -> Any:
+    """Remove the credentials from all URLs in a JSON-like value."""
     if isinstance(value, dict):
         return {name: _redacted(item) for name, item in value.items()}
     if isinstance(value, list):
