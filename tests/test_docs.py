@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from shoalwork.cli.main import main
-from shoalwork.job.config.parsing import flag, options_of
+from shoalwork.job.config.parsing import describe_options, flag
 from shoalwork.job.config.settings import Settings
 from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
 from support import ROOT
@@ -31,7 +31,7 @@ def test_examples_run(client, tmp_path, monkeypatch, page):
 
 def test_every_option_is_documented():
     text = (ROOT / "docs" / "commands.md").read_text("utf-8")
-    options = [option for kind in (Settings, EvaluateSettings, PaletteSettings) for option in options_of(kind)]
+    options = [option for kind in (Settings, EvaluateSettings, PaletteSettings) for option in describe_options(kind)]
     assert [option.name for option in options if flag(option.name) not in text] == []
 
 

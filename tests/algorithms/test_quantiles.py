@@ -31,7 +31,7 @@ def test_exact_however_small_the_samples_and_however_often_they_mislead(seed, co
     blocks = from_numpy(rows, repeats.astype(float) if weighted else None, n_blocks=rng.integers(1, 20))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(quantiles, "_SAMPLE_VALUES", 256)
-        patch.setattr(quantiles, "_MOST_GATHERED", 0)
+        patch.setattr(quantiles, "_MAX_GATHERED_VALUES", 0)
         patch.setattr(quantiles, "_MARGIN_SIGMAS", margin)
         found = quantiles.quantiles(blocks, (repeats @ ~np.isnan(rows)).astype(float), SHARES)
     assert_allclose(found, np.nanquantile(np.repeat(rows, repeats, axis=0), SHARES, axis=0), rtol=1e-9, atol=1e-12)

@@ -34,10 +34,10 @@ def assert_is_dbscan(model, distances, eps, min_samples, weights):
 
 
 def split_finely(patch, rows_per_region):
-    patch.setattr(regions, "_MOST_REGION_VALUES", 4 * rows_per_region)
+    patch.setattr(regions, "_MAX_REGION_VALUES", 4 * rows_per_region)
     patch.setattr(shuffle, "_MAX_FAN_OUT", 4)
     patch.setattr(shuffle, "_MAX_ROUND_BYTES", 4000)
-    patch.setattr(label_index, "_MOST_GATHERED_VALUES", 0)
+    patch.setattr(label_index, "_MAX_GATHERED_VALUES", 0)
 
 
 @given(

@@ -178,3 +178,10 @@ def test_a_pipeline_on_dask_input_stays_lazy(client):
     pipeline = make_pipeline(sw.StandardScaler(), sw.PCA(0.95), sw.KMeans(4))
     found = pipeline.fit_predict(da.from_array(rows, (700, 12)))
     assert isinstance(found, da.Array) and same_grouping(found.compute(), truth)
+
+
+@pytest.mark.parametrize("seed", [74, 223, 321])
+def test_a_tiny_table_does_not_leave_two_clear_groups_with_one_centre(seed):
+    rows, truth = blobs(300, 3, 3, seed=1, spread=12)
+    rows = (rows - rows.min(axis=0)) / np.ptp(rows)
+    assert same_grouping(sw.KMeans(3, random_state=seed).fit_predict(rows), truth)

@@ -65,7 +65,7 @@ def test_a_sparse_sample_gives_the_centres_of_a_dense_one(model, monkeypatch):
 
 def test_sparse_chunks_are_cut_before_they_are_made_dense(client, monkeypatch):
     monkeypatch.setattr(blocks, "_MAX_DENSE_BYTES", 0)
-    monkeypatch.setattr(inputs, "_MOST_DENSE_CHUNK_BYTES", 100 * ROWS[0].nbytes)
+    monkeypatch.setattr(inputs, "_MAX_DENSE_CHUNK_BYTES", 100 * ROWS[0].nbytes)
     rows = da.from_array(sparse.csr_matrix(ROWS), (1000, -1), asarray=False)
     assert max(inputs.blocks_of(rows).sizes) == 100
     model = clone(BY_CENTRES[0]).set_params(metric="cosine").fit(rows)
@@ -106,7 +106,7 @@ def test_what_cannot_travel_with_a_task_says_so(client, monkeypatch):
     rows = da.from_array(ROWS, (500, -1))
     with pytest.raises(AttributeError, match="without labels_, which is lazy"):
         client.submit(getattr, sw.DBSCAN(6).fit(rows), "labels_").result()
-    monkeypatch.setattr(label_index, "_MOST_GATHERED_VALUES", 0)
+    monkeypatch.setattr(label_index, "_MAX_GATHERED_VALUES", 0)
     with pytest.raises(Exception, match="serialize") as refusal:
         client.submit(sw.DBSCAN(6).fit(rows).predict, ROWS)
     assert "Give the whole Dask array" in str(refusal.getrepr())
@@ -134,8 +134,8 @@ def test_a_pickle_holds_no_training_rows(model):
 
 @pytest.mark.parametrize("model", [BY_CENTRES[0], BY_NEIGHBOURS[0]], ids=repr)
 def test_labels_that_are_too_many_to_save_say_so(model, monkeypatch):
-    monkeypatch.setattr(centres, "_MOST_SAVED_LABELS", 10)
-    monkeypatch.setattr(pickling, "_MOST_SAVED_MEMORY_SHARE", 0)
+    monkeypatch.setattr(centres, "_MAX_SAVED_LABELS", 10)
+    monkeypatch.setattr(pickling, "_MAX_SAVED_MEMORY_FRACTION", 0)
     model = clone(model).fit(da.from_array(ROWS, (500, -1)))
     restored = pickle.loads(pickle.dumps(model))
     with pytest.raises(AttributeError, match=r"saved without labels_.*predict"):

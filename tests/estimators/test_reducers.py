@@ -104,3 +104,10 @@ def test_lle_equals_scikit_learn_on_rows_that_all_fit():
     ours, theirs = (kind.LocallyLinearEmbedding(n_neighbors=12, random_state=0) for kind in (sw, manifold))
     assert_allclose(ours.fit_transform(rows[:600]), theirs.fit_transform(rows[:600]), atol=1e-9)
     assert_allclose(ours.transform(rows[600:]), theirs.transform(rows[600:]), atol=1e-9)
+
+
+def test_a_refit_leaves_no_stale_attributes():
+    rows = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    assert not hasattr(sw.FastICA(random_state=0).fit(rows).set_params(whiten=False).fit(rows), "mean_")
+    encoder = sw.OneHotEncoder(min_frequency=2).fit(rows.round())
+    assert not hasattr(encoder.set_params(min_frequency=None).fit(rows.round()), "infrequent_categories_")

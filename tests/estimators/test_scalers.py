@@ -83,3 +83,13 @@ def test_batches_equal_all_rows(scaler):
     for batch in np.split(rows, [1, 51]):
         batched.partial_fit(batch)
     assert_allclose(batched.transform(rows), scaler().fit_transform(rows), atol=1e-12)
+
+
+def test_samples_seen_is_each_columns_weight():
+    scaler = sw.StandardScaler().fit([[1, np.nan], [np.nan, 2], [3, 4]], sample_weight=[1, 5, 1])
+    assert scaler.n_samples_seen_.tolist() == [2, 6]
+
+
+def test_unit_variance_needs_inner_quantiles():
+    with pytest.raises(sw.InputError, match="quantile_range"):
+        sw.RobustScaler(quantile_range=(0, 100), unit_variance=True).fit([[1.0], [2.0]])

@@ -21,7 +21,7 @@ def test_silhouette_equals_scikit_learns(seed, count, metric):
     rows[1], rows[2], truth[0], truth[3] = rows[4], 0, 9, -1  # a copy, a row of zeros, and clusters of one
     rows, p = np.tanh(rows / 4) if metric == "haversine" else rows, {"p": 3} if metric == "minkowski" else {}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(silhouette, "_MOST_SUMS", 2000)
+        patch.setattr(silhouette, "_MAX_SUMS", 2000)
         found = sw.silhouette_score(rows, truth, metric=metric, **p)
     assert_allclose(found, metrics.silhouette_score(rows, truth, metric=metric, **p), atol=1e-8)
 

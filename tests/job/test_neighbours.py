@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("client")
 @pytest.mark.parametrize("gathered", [True, False])
 def test_dbscan_equals_scikit_learn_and_its_model_repeats_it(tmp_path, monkeypatch, gathered):
     if not gathered:
-        monkeypatch.setattr(label_index, "_MOST_GATHERED_VALUES", 0)
+        monkeypatch.setattr(label_index, "_MAX_GATHERED_VALUES", 0)
     rows = blobs(40_000, 2, groups=6)[0] * [1, 100]
     rows[::100, 0] = np.nan
     table, usable = write_parts(tmp_path / "in", rows, 3), ~np.isnan(rows[:, 0])

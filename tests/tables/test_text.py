@@ -94,6 +94,7 @@ def test_unusual_layouts(tmp_path, content, expected):
         ("a,b\n1,2\n3,4\n5,6,7\n", "more cells in row 2"),
         ('a,b\n1,2\n"3,4\n5,6\n', "as CSV"),
         ("a,a\n1,2\n", "two columns named 'a'"),
+        ("a,a,a.1\n1,2,3\n", "two columns named 'a'"),
         ("город,b\nx,2\n".encode("cp1251"), "--encoding"),
         ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
         ("", "is empty"),

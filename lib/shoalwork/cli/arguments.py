@@ -8,7 +8,7 @@ from msgspec import Struct, defstruct
 
 from shoalwork import __version__
 from shoalwork.errors import InputError, suggestion
-from shoalwork.job.config.parsing import options_of
+from shoalwork.job.config.parsing import describe_options
 from shoalwork.job.config.settings import Common, Settings, Verbose
 from shoalwork.job.methods.options import flag
 from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
@@ -87,7 +87,7 @@ def _join_negative_values(argv: list[str]) -> list[str]:
 
 def _add_options(parser: argparse.ArgumentParser, settings_type: type[Struct]) -> None:
     """Add a flag to `parser` for each field of a settings class."""
-    for option in options_of(settings_type):
+    for option in describe_options(settings_type):
         flags = ["-k", "--clusters"] if option.name == "clusters" else [flag(option.name)]
         text = option.help.replace("%", "%%")
         if option.is_flag:

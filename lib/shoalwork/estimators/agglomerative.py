@@ -149,7 +149,7 @@ class AgglomerativeClustering(NeighborsClusterer):
         tree = fit_hierarchy(
             points, stats, metric, linkage, n_clusters or 1, self._sample_size(), seed_of(self.random_state)
         )
-        clustering = cut_hierarchy(tree, points, n_clusters or tree.clusters_below(height))
+        clustering = cut_hierarchy(tree, points, n_clusters or tree.n_clusters_below(height))
         warn_if_fewer_clusters(clustering.n_clusters, n_clusters or 1, stacklevel=3)
         self._labeller, self.n_clusters_ = clustering.labeller, clustering.n_clusters
         self.labels_ = to_row_array(rows, clustering.labels, np.int32)

@@ -35,7 +35,7 @@ from shoalwork.kernels.distances import write_distances
 from shoalwork.tables.sources.frames import is_dask
 
 _ROWS_FOR_CALLABLE_INIT = 2**16
-_MOST_SAVED_LABELS = 2**25
+_MAX_SAVED_LABELS = 2**25
 # Dask warns of a graph that carries over 10 MB.
 _MAX_GRAPH_BYTES = 2**23
 
@@ -137,7 +137,7 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
         import dask.array
 
         lazy, fetched = None, None
-        if rows.shape[0] <= _MOST_SAVED_LABELS:
+        if rows.shape[0] <= _MAX_SAVED_LABELS:
             compact_labels = assignment.labels.map(np.asarray, np.min_scalar_type(len(self._cluster_ids) - 1))
             fetched = np.concatenate(compact_labels.collect())
             if fetched.nbytes <= _MAX_GRAPH_BYTES:

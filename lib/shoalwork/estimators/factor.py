@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from shoalwork.algorithms.decomposition.factor_analysis import fit_factor_analysis, rotated
+from shoalwork.algorithms.decomposition.factor_analysis import fit_factor_analysis, rotate_loadings
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import in_input_precision
 from shoalwork.estimators.inputs import as_floats, blocks_of, checked_stats, validate_rows
@@ -124,7 +124,7 @@ class FactorAnalysis(GaussianReducer):
         )
         warn_unless_converged(self, factors.converged)
         if rotation:
-            factors = replace(factors, loadings=rotated(factors.loadings, varimax=rotation == "varimax"))
+            factors = replace(factors, loadings=rotate_loadings(factors.loadings, varimax=rotation == "varimax"))
         self._projection = factors.projection
         self.mean_, self.noise_variance_ = factors.mean, factors.noise_variance
         self.components_ = in_input_precision(factors.loadings, rows)

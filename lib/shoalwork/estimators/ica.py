@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from shoalwork.algorithms.decomposition import ica
 from shoalwork.algorithms.decomposition.pca.fit import fit_pca
 from shoalwork.algorithms.decomposition.projection import Projection
-from shoalwork.algorithms.preprocessing.scaling import shifting
+from shoalwork.algorithms.preprocessing.scaling import shift_scaling
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import InvertibleTransformer, in_input_precision
 from shoalwork.estimators.inputs import FiniteCheck, blocks_of, validate_rows
@@ -126,11 +126,13 @@ class FastICA(Reducer, InvertibleTransformer):
         rows = validate_rows(self, X, reset=True)
         blocks, n_components = blocks_of(rows).then(FiniteCheck()), rows.shape[1]
         mean, matrix, whitener = np.zeros(n_components), np.eye(n_components), None
+        for stale in ("mean_", "whitening_"):
+            vars(self).pop(stale, None)
         if whiten:
             n_components = min(
                 blocks.n_rows, n_components, check_count("n_components", self.n_components or n_components)
             )
-            whitener = ica.whitening(fit_pca(blocks, rows.shape[1], n_components))
+            whitener = ica.whitening_projection(fit_pca(blocks, rows.shape[1], n_components))
             self.mean_ = mean = whitener.mean
             self.whitening_ = whitener.matrix.T / np.sqrt(blocks.n_rows)
             matrix = whitener.matrix.T if whiten == "unit-variance" else self.whitening_
@@ -175,7 +177,7 @@ class FastICA(Reducer, InvertibleTransformer):
 
     def _inverse_steps(self) -> tuple[Step, ...]:
         mixing = np.asarray(self.mixing_.T, np.float64)
-        return Projection(np.zeros(len(mixing)), mixing), shifting(-self._projection.mean)
+        return Projection(np.zeros(len(mixing)), mixing), shift_scaling(-self._projection.mean)
 
 
 def _custom_contrast(function: Any, arguments: dict[str, Any], sources: Array) -> tuple[Array, Array]:

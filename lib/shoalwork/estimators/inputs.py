@@ -25,7 +25,7 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.columns import count_not_finite
 from shoalwork.tables.sources.frames import dask_meta, is_dask
 
-_MOST_DENSE_CHUNK_BYTES = 2**25
+_MAX_DENSE_CHUNK_BYTES = 2**25
 _NOT_FINITE = "Input X contains NaN or infinity. Impute or drop those rows, or use sw.run, which does."
 _INFINITE = "Input X contains infinity or a value too large to square. Replace it with NaN."
 
@@ -96,7 +96,7 @@ def blocks_of(rows: Any, sample_weight: Any = None, *, persist: bool = False) ->
     if not rows.shape[0]:
         raise InputError(f"Found array with 0 sample(s) (shape={rows.shape}) while a minimum of 1 is required.")
     if is_sparse := _has_sparse_chunks(rows):
-        max_rows = max(1, _MOST_DENSE_CHUNK_BYTES // (rows.shape[1] * rows.dtype.itemsize))
+        max_rows = max(1, _MAX_DENSE_CHUNK_BYTES // (rows.shape[1] * rows.dtype.itemsize))
         sizes = (min(max_rows, size - offset) for size in rows.chunks[0] for offset in range(0, size, max_rows))
         rows = rows.rechunk({0: tuple(sizes)})
     weights = None if sample_weight is None else _weights_for(rows, sample_weight)

@@ -147,7 +147,7 @@ class MiniBatchKMeans(CentresEstimator):
         self.n_steps_ = result.n_iter
         self.n_iter_ = math.ceil(result.n_iter * min(1.0, batch_params.batch_size / rows.shape[0]))
         mass = self._finish_fit(rows, blocks, result.centres).dispersion.mass
-        self._running = RunningCentres(self._nearest_centre().in_cluster_order, mass, params.metric)
+        self._running = RunningCentres(self._nearest_centre().centres_in_cluster_order, mass, params.metric)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -16,11 +16,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from shoalwork.algorithms.preprocessing.one_hot import (
     UNKNOWN,
     Dummies,
-    count_cells,
-    factorized,
-    in_order,
-    infrequent_among,
-    key_of,
+    category_key,
+    count_values,
+    factorize,
+    infrequent_mask,
+    sorted_categories,
 )
 from shoalwork.engine.memory_backend import thread_map
 from shoalwork.errors import InputError
@@ -133,7 +133,7 @@ class OneHotEncoder(LazyOnDask):
             require(name, given, isinstance(given, str | None) or len(given) == len(counts), "one entry a column")
         for part in _counts_by_part(X):
             for total, part_counts in zip(counts, part, strict=True):
-                total.update({key_of(value): count for value, count in part_counts.items()})
+                total.update({category_key(value): count for value, count in part_counts.items()})
         if not counts[0]:
             raise InputError("Found array with 0 sample(s) while a minimum of 1 is required.")
         dtypes = [np.asarray(column[:0]).dtype for column in _columns(_first_row(X))]
@@ -144,6 +144,7 @@ class OneHotEncoder(LazyOnDask):
             for dummies in self._dummies
         ]
         self.drop_idx_ = None if self.drop is None else np.array(dropped, object)
+        vars(self).pop("infrequent_categories_", None)
         if self.min_frequency is not None or self.max_categories is not None:
             infrequent_values = (dummies.categories[dummies.infrequent] for dummies in self._dummies)
             self.infrequent_categories_ = [values if len(values) else None for values in infrequent_values]
@@ -199,22 +200,22 @@ class OneHotEncoder(LazyOnDask):
         """Decide one column's categories, and which of them are infrequent or dropped, from its value `counts`."""
         if isinstance(self.categories, str):
             check_choice("categories", self.categories, "auto")
-            categories = in_order(counts, dtype)
+            categories = sorted_categories(counts, dtype)
         else:
             categories = np.array(self.categories[column], object if dtype.kind in "OSU" else dtype)
-            keys = set(map(key_of, categories))
+            keys = set(map(category_key, categories))
             require("categories", categories, len(keys) == len(categories), "free of duplicates")
             if self.handle_unknown == "error" and (unknown := [key for key in counts if key not in keys]):
                 raise InputError(f"Found unknown categories {unknown[:8]} in column {column} during fit.")
         min_count = check_nonnegative("min_frequency", self.min_frequency or 0)
         min_count *= 1 if isinstance(self.min_frequency, Integral) else counts.total()
         max_categories = None if self.max_categories is None else check_count("max_categories", self.max_categories)
-        frequencies = np.array([counts[key_of(value)] for value in categories])
-        dummies = Dummies(categories, infrequent_among(frequencies, min_count, max_categories))
+        frequencies = np.array([counts[category_key(value)] for value in categories])
+        dummies = Dummies(categories, infrequent_mask(frequencies, min_count, max_categories))
         if isinstance(self.drop, str | None):
             drop = check_choice("drop", self.drop, None, "first", "if_binary")
             return replace(dummies, dropped=0) if drop == "first" or (drop and len(dummies.labels) == 2) else dummies
-        frequent, dropped = list(map(key_of, categories[~dummies.infrequent])), key_of(self.drop[column])
+        frequent, dropped = list(map(category_key, categories[~dummies.infrequent])), category_key(self.drop[column])
         require("drop", self.drop, dropped in frequent, f"a frequent category of column {column}")
         return replace(dummies, dropped=frequent.index(dropped))
 
@@ -270,7 +271,7 @@ def _counts_by_part(X: Any) -> Any:
 
 
 def _count_categories(part: Any) -> list[Counter[Any]]:
-    return [count_cells(column) for column in _columns(part)]
+    return [count_values(column) for column in _columns(part)]
 
 
 def _split_rows(X: Any) -> list[Any]:
@@ -311,8 +312,8 @@ class _Coder:
         """Return the output column that each cell sets, or -1 if it sets none; of shape `(n_rows, n_features)`."""
         indices = np.empty(part.shape, np.int32, order="F")
         for index, (column, dummies) in enumerate(zip(_columns(part), self.columns, strict=True)):
-            codes, values = factorized(column)
-            dummy_indices = np.array([dummies.dummy_of.get(key_of(value), UNKNOWN) for value in values], np.int32)
+            codes, values = factorize(column)
+            dummy_indices = np.array([dummies.dummy_of.get(category_key(value), UNKNOWN) for value in values], np.int32)
             if (unknown := dummy_indices == UNKNOWN).any():
                 message = (
                     f"Found unknown categories {[values[i] for i in np.flatnonzero(unknown)[:8]]} in column {index}"
@@ -321,7 +322,7 @@ class _Coder:
                     raise InputError(f"{message} during transform. Set handle_unknown to allow them.")
                 if self.handle_unknown == "warn":
                     warnings.warn(f"{message}; they count as infrequent.", stacklevel=1)
-                dummy_indices[unknown] = UNKNOWN if self.handle_unknown == "ignore" else dummies.pooled_dummy
+                dummy_indices[unknown] = UNKNOWN if self.handle_unknown == "ignore" else dummies.infrequent_dummy
             indices[:, index] = np.where(dummy_indices < 0, -1, dummy_indices + int(offsets[index])).take(codes)
         return np.ascontiguousarray(indices)
 

@@ -9,7 +9,7 @@ from shoalwork.algorithms.decomposition.pca.covariance import NComponents, PcaRe
 from shoalwork.algorithms.decomposition.pca.fit import fit_pca
 from shoalwork.algorithms.decomposition.pca.incremental import RunningSummary, pca_from_summary, update_summary
 from shoalwork.algorithms.decomposition.projection import Projection
-from shoalwork.algorithms.preprocessing.scaling import shifting
+from shoalwork.algorithms.preprocessing.scaling import shift_scaling
 from shoalwork.algorithms.stats.magnitudes import check_variance
 from shoalwork.engine.block import Step
 from shoalwork.estimators.base import InvertibleTransformer, in_input_precision
@@ -50,7 +50,7 @@ class _BasePCA(GaussianReducer, InvertibleTransformer):
     def _inverse_steps(self) -> tuple[Step, ...]:
         pca = self._pca
         matrix = pca.components * np.sqrt(pca.explained_variance)[:, None] if self.whiten else pca.components
-        return Projection(np.zeros(len(matrix)), matrix), shifting(-pca.mean)
+        return Projection(np.zeros(len(matrix)), matrix), shift_scaling(-pca.mean)
 
     def get_covariance(self) -> Array:
         """Return the covariance of the columns under the probabilistic PCA model.

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.sources.frames import is_dask_array
 
-_MOST_SAVED_MEMORY_SHARE = 0.5
+_MAX_SAVED_MEMORY_FRACTION = 0.5
 _PICKLERS = ("shoalwork", "pickle", "cloudpickle", "copy", "copyreg")
 
 
@@ -40,7 +40,7 @@ class SelfContainedPickle(BaseEstimator):
         for name, lazy in [(name, value) for name, value in state.items() if is_dask_array(value)]:
             if (fetched := self._fetched.get(lazy.name)) is not None:
                 state[name] = fetched.astype(lazy.dtype)
-            elif lazy.name in self._fetched or lazy.nbytes > _MOST_SAVED_MEMORY_SHARE * psutil.virtual_memory().total:
+            elif lazy.name in self._fetched or lazy.nbytes > _MAX_SAVED_MEMORY_FRACTION * psutil.virtual_memory().total:
                 _leave_out(state, name, f"at {lazy.nbytes / 1e9:.2g} GB was too large")
             elif not is_pickled_by_dask():
                 state[name] = lazy.compute()

@@ -69,8 +69,8 @@ class StandardScaler(_Scaler):
     scale_ : ndarray of shape (n_features,) or None
         The divisors: each standard deviation, or 1 for a constant column. None if `with_std` is False.
     n_samples_seen_ : float or ndarray of shape (n_features,)
-        The number, or total weight, of the values in each column. A single number if all columns have equally many
-        missing values.
+        The number, or total weight, of the values in each column. A single number if that is the same in all
+        columns.
     n_features_in_ : int
         The number of columns that were fitted.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -140,7 +140,7 @@ class StandardScaler(_Scaler):
         self.mean_ = stats.mean + nan_if_unseen if self.with_mean or self.with_std else None
         self.var_ = stats.variance + nan_if_unseen if self.with_std else None
         self.scale_ = handle_zeros_in_scale(np.sqrt(stats.variance + nan_if_unseen)) if self.with_std else None
-        self.n_samples_seen_ = stats.mass if np.ptp(stats.n_missing) else stats.mass[0]
+        self.n_samples_seen_ = stats.mass if stats.n_missing.any() and np.ptp(stats.mass) else stats.mass[0]
         return self
 
     def _scaling(self) -> Scaling:
@@ -377,6 +377,7 @@ class RobustScaler(_Scaler):
         stats = check_stats(column_stats(blocks), allow_nan=True)
         median, spread = median_and_spread(as_floats(blocks, rows), stats, low, high)
         if self.unit_variance:
+            require("quantile_range", self.quantile_range, 0 < low < high < 1, "inside (0, 100) for unit_variance")
             spread /= NormalDist().inv_cdf(high) - NormalDist().inv_cdf(low)
         self.center_ = median if self.with_centering else None
         self.scale_ = spread if self.with_scaling else None

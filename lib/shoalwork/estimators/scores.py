@@ -6,7 +6,7 @@ import numpy as np
 
 from shoalwork.algorithms.cluster import DEFAULT_K_RANGE
 from shoalwork.algorithms.cluster.choose_k import KChoice, choose_k_for_kmeans
-from shoalwork.algorithms.metrics.silhouette import silhouettes_in_parts
+from shoalwork.algorithms.metrics.silhouette import iter_silhouettes
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.engine.block import Block
@@ -86,7 +86,7 @@ def silhouette_score(
     if not 1 < len(unique_labels) < len(codes):
         raise InputError(f"Number of labels is {len(unique_labels)}. Valid values are 2 to n_samples - 1 (inclusive).")
     code_blocks = blocks.from_values(np.split(codes, blocks.starts[1:]))
-    silhouettes = silhouettes_in_parts(
+    silhouettes = iter_silhouettes(
         blocks, code_blocks, distance.n_coordinates(rows.shape[1]), len(unique_labels), distance
     )
     return float(sum(values.sum() for _, values in silhouettes) / len(codes))

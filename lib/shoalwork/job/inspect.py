@@ -10,7 +10,7 @@ from shoalwork.job.config.requests import column_request, read_options
 from shoalwork.job.config.resolution import resolve_settings
 from shoalwork.job.config.settings import Settings
 from shoalwork.job.stages.describe import describe_use
-from shoalwork.job.stages.query import apply_query, query_of
+from shoalwork.job.stages.query import apply_query, parse_query
 from shoalwork.report.text import format_table, printable
 from shoalwork.tables.column_counts import ColumnCounts, count_columns
 from shoalwork.tables.features.feature import Feature
@@ -24,7 +24,7 @@ from shoalwork.tables.table import Table
 def inspect_inputs(inputs: list[Any], settings: Settings, progress: Progress) -> str:
     """Return the text that `inspect` prints: a table of the columns, and the defaults that `run` would choose."""
     with TemporaryDirectory(prefix="shoalwork-") as folder, progress.stage("read"):
-        reading, query = read_options(settings, preview=True), query_of(settings.sql, settings)
+        reading, query = read_options(settings, preview=True), parse_query(settings.sql, settings)
         table = Inputs(inputs, reading).open(Path(folder))
         n_files = len(table.footers)
         table = apply_query(table, query, settings, reading, Path(folder), progress) if query else table

@@ -9,18 +9,18 @@ from shoalwork.engine.progress import Progress
 from shoalwork.job.config.resolution import resolve_settings
 from shoalwork.job.config.settings import Common, Settings
 from shoalwork.job.result import Result, load
-from shoalwork.job.runtime.checkpoints import fingerprint_of
+from shoalwork.job.runtime.checkpoints import job_fingerprint
 from shoalwork.job.runtime.session import session, sources_of
 from shoalwork.job.stages import read
 from shoalwork.job.stages.context import Job
-from shoalwork.job.stages.query import query_of
+from shoalwork.job.stages.query import parse_query
 from shoalwork.tables.sources.frames import pandas_index
 
 
 def run_job(inputs: list[Any], given: Settings, progress: Progress, submission: str | None = None) -> Result:
     """Cluster `inputs` and publish the result. `submission` identifies a job that `submit` sent to a cluster."""
-    settings, sources, query = resolve_settings(given), sources_of(inputs, given), query_of(given.sql, given)
-    with session(sources, given, progress, (), fingerprint_of(sources, given), submission) as staging:
+    settings, sources, query = resolve_settings(given), sources_of(inputs, given), parse_query(given.sql, given)
+    with session(sources, given, progress, (), job_fingerprint(sources, given), submission) as staging:
         job = Job(inputs, settings, staging, progress)
         features = read.read(job, sources, query)
         # The later stages load Numba, which is slow. Importing them only now lets that overlap with the reading.

@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from functools import cached_property, partialmethod
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -163,15 +163,37 @@ class Result:
             raise InputError(f"This result has no figure {figure!r}. It has {', '.join(available) or 'none'}.")
         return FIGURES[figure].picture(self.summary, self._details)
 
-    # A partialmethod cannot carry a docstring, so that of `plot` describes these.
-    plot_map = partialmethod(plot, "map")
-    plot_heat_map = partialmethod(plot, "heat_map")
-    plot_silhouettes = partialmethod(plot, "silhouettes")
-    plot_elbow = partialmethod(plot, "elbow")
-    plot_variance = partialmethod(plot, "variance")
-    plot_loadings = partialmethod(plot, "loadings")
-    plot_k_distances = partialmethod(plot, "k_distances")
-    plot_dendrogram = partialmethod(plot, "dendrogram")
+    def plot_map(self) -> Any:
+        """A sample of the rows in two dimensions, coloured by cluster, as a Matplotlib figure."""
+        return self.plot("map")
+
+    def plot_heat_map(self) -> Any:
+        """How far each cluster's means lie from the table's, as a Matplotlib figure."""
+        return self.plot("heat_map")
+
+    def plot_silhouettes(self) -> Any:
+        """The distribution of each cluster's silhouettes, as a Matplotlib figure."""
+        return self.plot("silhouettes")
+
+    def plot_elbow(self) -> Any:
+        """The scores by which the number of clusters was chosen, as a Matplotlib figure."""
+        return self.plot("elbow")
+
+    def plot_variance(self) -> Any:
+        """The variance that each principal component explains, as a Matplotlib figure."""
+        return self.plot("variance")
+
+    def plot_loadings(self) -> Any:
+        """How much each feature counts in the first components, as a Matplotlib figure."""
+        return self.plot("loadings")
+
+    def plot_k_distances(self) -> Any:
+        """The k-distance curve from which DBSCAN's `eps` was chosen, as a Matplotlib figure."""
+        return self.plot("k_distances")
+
+    def plot_dendrogram(self) -> Any:
+        """The top of an agglomerative job's hierarchy, as a Matplotlib figure."""
+        return self.plot("dendrogram")
 
     def predict(self, frame: Any, missing: str | None = None) -> Any:
         """Return the cluster of each row of a frame, without writing files or starting a Dask cluster.

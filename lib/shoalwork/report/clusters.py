@@ -22,18 +22,18 @@ def cluster_records(data: ReportData) -> list[Record]:
     profiles, silhouettes, radii = data.profiles, data.silhouettes, data.radii
     scores = [] if silhouettes is None else silhouettes.by_cluster.tolist()
     shares, records = profiles.mass / (profiles.mass.sum() or 1.0), []
-    for index in np.flatnonzero(profiles.rows).tolist():
+    for index in np.flatnonzero(profiles.n_rows).tolist():
         radius = float(radii[index]) if index < len(radii) else None
         records.append(
             {
                 "cluster": index if radius is not None else -1,
-                "size": int(profiles.rows[index]),
+                "size": int(profiles.n_rows[index]),
                 **({"weight": float(profiles.mass[index])} if data.encoding.weight else {}),
                 "share": float(shares[index]),
                 "radius": radius,
                 "density": float(profiles.mass[index] / radius) if radius else None,
                 "silhouette": scores[index] if index < len(scores) and not np.isnan(scores[index]) else None,
-                "imputed_share": float(profiles.imputed_rows[index] / profiles.rows[index]),
+                "imputed_share": float(profiles.n_imputed_rows[index] / profiles.n_rows[index]),
             }
         )
     return records
@@ -67,13 +67,13 @@ def with_traits(records: list[Record], data: ReportData) -> list[Record]:
 
 def overall_scores(data: ReportData) -> tuple[dict[str, Any], list[str]]:
     """Return the summary's scores, and a sentence for each statistic that is estimated from a sample."""
-    scores: dict[str, Any] = data.dispersion.scores(int(data.profiles.rows[:-1].sum()))
+    scores: dict[str, Any] = data.dispersion.scores(int(data.profiles.n_rows[:-1].sum()))
     if mass := data.dispersion.mass.sum():
         scores["radius"] = float(data.radii @ data.dispersion.mass / mass)
         scores["density"] = float(mass / scores["radius"]) if scores["radius"] else None
     notes, silhouettes = [], data.silhouettes
     scores["silhouette"] = silhouettes and silhouettes.mean
-    if silhouettes and len(data.silhouette_indices) < data.profiles.rows[:-1].sum():
+    if silhouettes and len(data.silhouette_indices) < data.profiles.n_rows[:-1].sum():
         scores["silhouette_interval"] = [silhouettes.mean - silhouettes.margin, silhouettes.mean + silhouettes.margin]
         among = f", in the {MAX_SAMPLED_CLUSTERS:,} largest clusters" * (
             len(data.dispersion.mass) > MAX_SAMPLED_CLUSTERS

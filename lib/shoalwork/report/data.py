@@ -9,9 +9,9 @@ import numpy as np
 from shoalwork.algorithms.metrics.dispersion import ClusterDispersion
 from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.metrics.silhouette import Silhouettes, estimate_silhouettes
-from shoalwork.algorithms.preprocessing.asinh import AsinhTransform, asinh_among
+from shoalwork.algorithms.preprocessing.asinh import AsinhTransform, find_asinh
 from shoalwork.algorithms.sampling.stratified import MAX_SAMPLED_CLUSTERS, StratifiedSample
-from shoalwork.algorithms.stats.cluster_profiles import ClusterProfiles, profiles_of
+from shoalwork.algorithms.stats.cluster_profiles import ClusterProfiles, profile_clusters
 from shoalwork.algorithms.stats.column_stats import ColumnStats, block_stats, divide_or_zero
 from shoalwork.engine.block import Block, Step
 from shoalwork.kernels.arrays import Array
@@ -61,7 +61,7 @@ class ReportData:
     @cached_property
     def asinh(self) -> AsinhTransform:
         """The transform that compressed the heavy-tailed columns. It has no columns if none were compressed."""
-        return asinh_among(self.steps)
+        return find_asinh(self.steps)
 
     @cached_property
     def radii(self) -> Array:
@@ -110,7 +110,7 @@ class ReportData:
         if len(self.asinh.columns):
             compressed = Block(self.compressed_sample[:, self.asinh.columns], weights=self.sample.importance_weights)
             stats, all_columns = block_stats(compressed), np.arange(compressed.stored.shape[1])
-            means = profiles_of(compressed, self.sample.labels, len(self.dispersion.mass), all_columns).means
+            means = profile_clusters(compressed, self.sample.labels, len(self.dispersion.mass), all_columns).means
             deviations[:, self.asinh.columns] = divide_or_zero(means - stats.mean, np.sqrt(stats.variance))
         if self.circular:
             deviations[:, self.circular.columns] = self.circular.deviations
@@ -128,7 +128,7 @@ class ReportData:
         indices = (
             np.arange(n_sampled)
             if uses_all
-            else self.sample.thinned(int(max(_SAMPLED_SILHOUETTES * budget_factor, 1000)))
+            else self.sample.thinned_indices(int(max(_SAMPLED_SILHOUETTES * budget_factor, 1000)))
         )
         labels = self.sample.labels[indices]
         return np.asarray(indices[(labels >= 0) & (labels < MAX_SAMPLED_CLUSTERS)])
@@ -145,7 +145,7 @@ class ReportData:
             weights
             * divide_or_zero(self.dispersion.mass[:n_clusters], np.bincount(labels, weights, n_clusters))[labels]
         )
-        unsampled = 1 - divide_or_zero(np.bincount(labels, minlength=n_clusters), self.profiles.rows[:n_clusters])
+        unsampled = 1 - divide_or_zero(np.bincount(labels, minlength=n_clusters), self.profiles.n_rows[:n_clusters])
         return estimate_silhouettes(self.points(self.silhouette_indices), labels, weights, unsampled, self.metric)
 
     def medians(self, cluster: int) -> Array:

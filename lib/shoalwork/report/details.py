@@ -39,7 +39,7 @@ def loading_details(loadings: Array, names: list[str]) -> Details:
 
 def _heat_map_details(data: ReportData) -> Details:
     """Return the deviations of the largest clusters, in the columns where those are greatest on average."""
-    clusters = np.flatnonzero(data.profiles.rows[:-1])[:MAX_DRAWN_CLUSTERS]
+    clusters = np.flatnonzero(data.profiles.n_rows[:-1])[:MAX_DRAWN_CLUSTERS]
     if not len(clusters):
         return {}
     deviations = data.deviations[clusters]

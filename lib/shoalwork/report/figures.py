@@ -12,7 +12,7 @@ from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.canvas import ACCENT, INK, MUTED, Picture, label_inches, new_axes, shorten, styled
 from shoalwork.report.details import Details
-from shoalwork.report.text import COLOURS, NOISE_COLOUR, colour_of, format_in_full, number
+from shoalwork.report.text import COLOURS, NOISE_COLOUR, colour_of, format_in_full, format_number
 
 Summary = dict[str, Any]
 
@@ -153,7 +153,7 @@ def _draw_elbow(summary: Summary, details: Details) -> Any:
         axes.plot(details["k_counts"], curve, "o-", color=ACCENT, markersize=3.5, linewidth=1.2)
         axes.axvline(summary["settings"]["clusters"], color=INK, linestyle="--", linewidth=1)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.yaxis.set_major_formatter(lambda value, _: number(value))
+        axes.yaxis.set_major_formatter(lambda value, _: format_number(value))
         axes.set(xlabel="number of clusters", ylabel=key.removeprefix("k_").removesuffix("s"))
         if key == "k_inertias":  # the elbow is the point farthest below this chord
             axes.plot(details["k_counts"][[0, -1]], curve[[0, -1]], color=NOISE_COLOUR, linewidth=1, zorder=0)

@@ -78,12 +78,16 @@ def cautions(summary: dict[str, Any], data: ReportData, advice: Advice) -> Itera
     if any(record["imputed_share"] for record in summary["clusters"]):
         worst = max(summary["clusters"], key=lambda record: record["imputed_share"])
         is_concentrated = worst["imputed_share"] > max(0.5, 2 * max(summary["missing"].values()) / n_rows)
-        where = f" In cluster {worst['cluster']}, {worst['imputed_share']:.0%} of the rows have one." * is_concentrated
-        yield f"Gaps were filled with the mean in {missing_text}.{where}", "Leave such rows out with --missing skip."
+        place = "the noise" if worst["cluster"] < 0 else f"cluster {worst['cluster']}"
+        where = f" In {place}, {worst['imputed_share']:.0%} of the rows have one." * is_concentrated
+        yield (
+            f"Missing values were filled with the mean in {missing_text}.{where}",
+            "Leave such rows out with --missing skip.",
+        )
     if n_unlabelled := n_rows - summary["rows_labelled"]:
         yield (
-            f"{n_unlabelled:,} rows have no label, because of gaps in {missing_text}.",
-            "Leave a gappy column out with --exclude.",
+            f"{n_unlabelled:,} rows have no label, because of missing values in {missing_text}.",
+            "Leave a column with many of them out with --exclude.",
         )
     unused = [
         f"{name} ({reason.split(':')[0]})"

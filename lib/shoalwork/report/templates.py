@@ -6,14 +6,14 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from shoalwork.report.text import colour_of, format_value, number, printable, traits_text
+from shoalwork.report.text import colour_of, format_number, format_value, printable, traits_text
 
 
 def render(package: str, name: str, **values: Any) -> str:
     """Fill in the Jinja template `name` of `package` with `values`, and with the report's CSS as `style`."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {
-        "number": number,
+        "number": format_number,
         "shown": format_value,
         "colour": colour_of,
         "text": printable,

@@ -28,7 +28,7 @@ def escape_formula(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
-def number(value: float) -> str:
+def format_number(value: float) -> str:
     """Format a number for reading: to three significant digits, or rounded to an integer from 1,000 to 1e15."""
     return format_in_full(round(value)) if 999.5 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"
 
@@ -49,7 +49,7 @@ def format_value(value: float, kind: str) -> str:
         return _CYCLE_NAMES[kind][round(value) % len(_CYCLE_NAMES[kind])]
     if kind == "date" and abs(value) < 6e10:
         return (datetime(1970, 1, 1) + timedelta(seconds=round(value))).isoformat(" ", "minutes")
-    return f"{value:.0%}" if kind == "share" else number(value)
+    return f"{value:.0%}" if kind == "share" else format_number(value)
 
 
 def colour_of(cluster: int) -> str:

@@ -26,7 +26,7 @@ from shoalwork.job.runtime.folder import refuse_overlap, staged
 from shoalwork.job.runtime.logs import verbose_logging
 from shoalwork.job.runtime.publishing import SUMMARY
 from shoalwork.kernels.arrays import Array
-from shoalwork.report.text import format_table, number
+from shoalwork.report.text import format_number, format_table
 from shoalwork.tables.sources.inputs import Inputs
 from shoalwork.tools.examples import Examples, read_examples
 from shoalwork.tools.settings import EvaluateSettings
@@ -92,7 +92,7 @@ class Evaluation:
         for row in self.table.itertuples():
             scores = ("" if np.isnan(value) else f"{value:.4f}" for value in (row.test, row.test_sd, row.train))
             text_rows.append(
-                [*self._pipeline_name(row), *scores, *(number(getattr(row, name)) for name in extra_columns)]
+                [*self._pipeline_name(row), *scores, *(format_number(getattr(row, name)) for name in extra_columns)]
             )
         return f"{format_table(text_rows, right=range(2, len(text_rows[0])))}\n\n{self.method}"
 

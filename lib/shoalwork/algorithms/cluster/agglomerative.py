@@ -65,7 +65,7 @@ class Hierarchy:
             len(self.leaves), self.merges[: len(self.leaves) - min(n_clusters, self.max_clusters), :2]
         )
 
-    def clusters_below(self, height: float) -> int:
+    def n_clusters_below(self, height: float) -> int:
         """Return the number of clusters that remain after every merge lower than `height`."""
         return len(self.leaves) - int(np.searchsorted(self.merges[:, 2], height))
 

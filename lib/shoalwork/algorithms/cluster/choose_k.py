@@ -12,7 +12,7 @@ from shoalwork.algorithms.cluster.kmeans.init import batched_k_means_plus_plus, 
 from shoalwork.algorithms.cluster.kmeans.lloyd import LloydStats, lloyd_pass, overrelaxed_lloyd
 from shoalwork.algorithms.cluster.kmeans.relocation import relocate_centres, split_best_clusters
 from shoalwork.algorithms.metrics.distance import EUCLIDEAN, Metric
-from shoalwork.algorithms.metrics.silhouette import add_sums, silhouettes_from
+from shoalwork.algorithms.metrics.silhouette import add_group_distance_sums, silhouettes_from_sums
 from shoalwork.algorithms.sampling.coreset import Coreset, CoresetReference, run_on_coreset
 from shoalwork.algorithms.stats.column_stats import divide_or_zero
 from shoalwork.engine.block import Block
@@ -160,11 +160,13 @@ def _mean_silhouettes(rows: Array, weights: Array, labellings: Sequence[Array], 
     # Rows on which all the labellings agree can be summed together.
     combinations, inverse = np.unique(np.array(labellings).T, axis=0, return_inverse=True)
     order, sums = np.argsort(inverse, kind="stable"), np.zeros((len(rows), len(combinations)))
-    add_sums(rows, rows[order], weights[order], inverse[order], metric, sums)
+    add_group_distance_sums(rows, rows[order], weights[order], inverse[order], metric, sums)
     means = []
     for labels, combination_labels in zip(labellings, combinations.T, strict=True):
         mass = np.bincount(labels, weights)
-        values = silhouettes_from(sums @ (combination_labels[:, None] == np.arange(len(mass))), labels, weights, mass)
+        values = silhouettes_from_sums(
+            sums @ (combination_labels[:, None] == np.arange(len(mass))), labels, weights, mass
+        )
         means.append(np.average(values, weights=weights))
     return np.array(means)
 

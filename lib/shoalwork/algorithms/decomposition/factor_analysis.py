@@ -91,7 +91,7 @@ def fit_factor_analysis(
             return FactorAnalysisResult(stats.mean, flip_signs(loadings), noise_variance, log_likelihoods, converged)
 
 
-def rotated(loadings: Array, varimax: bool) -> Array:
+def rotate_loadings(loadings: Array, varimax: bool) -> Array:
     """Rotate `loadings` so that each factor loads on few columns, by the varimax or else the quartimax criterion."""
     rotation, criterion = np.eye(len(loadings)), 0.0
     for _ in range(_MAX_ROTATION_ITER):

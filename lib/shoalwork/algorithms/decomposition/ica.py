@@ -61,7 +61,7 @@ class IcaRotation:
     converged: bool
 
 
-def whitening(pca: PcaResult) -> Projection:
+def whitening_projection(pca: PcaResult) -> Projection:
     """Make the projection that whitens rows as scikit-learn's FastICA does.
 
     Its outputs have unit variance with the divisor `n`, and each component is signed by its first entry.

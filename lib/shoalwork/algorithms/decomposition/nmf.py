@@ -108,7 +108,7 @@ class NmfResult:
     transform: NmfTransform
     n_iter: int
     converged: bool
-    lost_share: float
+    relative_loss: float
     """The loss, with any penalties, divided by the rows' sum of squares."""
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shoalwork.algorithms.preprocessing.scaling import Scaling, shifting
+from shoalwork.algorithms.preprocessing.scaling import Scaling, shift_scaling
 from shoalwork.engine.block import Step
 from shoalwork.kernels.arrays import Array, empty_in_layout, float_type
 from shoalwork.kernels.products import project
@@ -31,7 +31,7 @@ class Projection(Step):
 
     @cached_property
     def _product(self) -> _ScaledProduct:
-        return _ScaledProduct(shifting(self.mean), self.matrix)
+        return _ScaledProduct(shift_scaling(self.mean), self.matrix)
 
     def apply(self, rows: Array) -> Array:
         return self._product.apply(rows)

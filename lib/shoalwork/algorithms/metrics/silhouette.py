@@ -16,7 +16,7 @@ from shoalwork.kernels import pairwise_sums
 from shoalwork.kernels.arrays import Array
 
 _KERNEL_KINDS = {"cosine": pairwise_sums.COSINE, "haversine": pairwise_sums.GREAT_CIRCLE}
-_MOST_SUMS = 2**19
+_MAX_SUMS = 2**19
 _MAX_QUERY_VALUES = 2**21
 # The sample is also what each row is compared with, which at most doubles the error of a plain mean.
 _MARGIN_STANDARD_ERRORS = 1.96 * 2
@@ -49,7 +49,7 @@ class Silhouettes:
     """Half the width of a 95% confidence interval for `mean`."""
 
 
-def silhouettes_in_parts(
+def iter_silhouettes(
     points: Blocks[Block], labels: Blocks[Array], n_features: int, n_clusters: int, metric: Metric
 ) -> Iterator[tuple[Array, Array]]:
     """Yield the exact silhouettes in batches, as `(positions, silhouettes)`. Each batch takes one pass.
@@ -58,17 +58,17 @@ def silhouettes_in_parts(
     """
     members = points.zip(labels).map(_sort_by_cluster).persist_if_fits(8 * n_features + 20)
     mass = members.map(_cluster_mass, n_clusters).reduce(np.add)
-    batch_size = max(64, min(_MOST_SUMS // n_clusters, _MAX_QUERY_VALUES // n_features))
+    batch_size = max(64, min(_MAX_SUMS // n_clusters, _MAX_QUERY_VALUES // n_features))
     for first in range(0, points.n_rows, batch_size):
         parts = members.zip(members.from_values(points.starts)).map(_slice_members, first, first + batch_size).collect()
         queries = _Members(*map(np.concatenate, zip(*parts, strict=True)))
         with serial_blas():
             sums = members.zip(members.broadcast(queries.points)).map(_distance_sums, n_clusters, metric).reduce(np.add)
         sums[np.arange(len(sums)), queries.clusters] -= queries.weights * metric.self_distances(queries.points)
-        yield queries.positions, silhouettes_from(sums, queries.clusters, queries.weights, mass)
+        yield queries.positions, silhouettes_from_sums(sums, queries.clusters, queries.weights, mass)
 
 
-def silhouettes_from(sums: Array, clusters: Array, weights: Array, mass: Array) -> Array:
+def silhouettes_from_sums(sums: Array, clusters: Array, weights: Array, mass: Array) -> Array:
     """Compute silhouettes from sums of distances. A row that is alone in its cluster scores 0.
 
     Parameters
@@ -119,7 +119,7 @@ def estimate_silhouettes(
         return None
     blocks, values = from_numpy(points, weights, n_blocks=min(8, len(points) // 256)), np.empty(len(points))
     label_blocks = blocks.from_values(np.split(labels, blocks.starts[1:]))
-    for positions, batch_values in silhouettes_in_parts(blocks, label_blocks, points.shape[1], n_clusters, metric):
+    for positions, batch_values in iter_silhouettes(blocks, label_blocks, points.shape[1], n_clusters, metric):
         values[positions] = batch_values
     means = divide_or_zero(np.bincount(labels, weights * values, n_clusters), mass)
     cluster_variances = divide_or_zero(np.bincount(labels, weights * (values - means[labels]) ** 2, n_clusters), mass)
@@ -130,7 +130,9 @@ def estimate_silhouettes(
     )
 
 
-def add_sums(queries: Array, targets: Array, weights: Array, groups: Array, metric: Metric, sums: Array) -> None:
+def add_group_distance_sums(
+    queries: Array, targets: Array, weights: Array, groups: Array, metric: Metric, sums: Array
+) -> None:
     """Add to `sums[query, group]` the weighted sum of the query's distances, by `metric`, to that group's targets.
 
     The shapes are as for `pairwise_sums.add_distance_sums`, and `groups` must be in rising order.
@@ -159,5 +161,5 @@ def _distance_sums(pair: tuple[_Members, Array], n_clusters: int, metric: Metric
     members, queries = pair
     sums = np.zeros((len(queries), n_clusters))
     if len(members.points):
-        add_sums(queries, members.points, members.weights, members.clusters, metric, sums)
+        add_group_distance_sums(queries, members.points, members.weights, members.clusters, metric, sums)
     return sums

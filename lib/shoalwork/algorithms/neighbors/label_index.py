@@ -20,7 +20,7 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.kdtree.nearest import Nearest, empty_nearest, update_nearest
 from shoalwork.kernels.kdtree.tree import KDTree
 
-_MOST_GATHERED_VALUES = 2**21
+_MAX_GATHERED_VALUES = 2**21
 
 
 class Shard(NamedTuple):
@@ -75,7 +75,7 @@ class NearestLabelIndex(Labeller):
 
     @property
     def is_large(self) -> bool:
-        return bool(self.counts.sum() * self.boxes.shape[2] > _MOST_GATHERED_VALUES)
+        return bool(self.counts.sum() * self.boxes.shape[2] > _MAX_GATHERED_VALUES)
 
     @cached_property
     def local_index(self) -> LocalLabelIndex | None:

@@ -14,7 +14,7 @@ from shoalwork.kernels.kdtree.minkowski import Minkowski, boxes_within, minkowsk
 from shoalwork.kernels.kdtree.regions import Cuts, assign_regions, fit_cuts
 from shoalwork.kernels.kdtree.tree import LEFT, START, STOP, KDTree, build_tree
 
-_MOST_REGION_VALUES = 2**22
+_MAX_REGION_VALUES = 2**22
 _MIN_REGION_VALUES = 2**14
 _PREFERRED_REGIONS = 8
 _SAMPLE_ROWS_PER_REGION = 512
@@ -82,7 +82,7 @@ def partition_into_regions(
     The number of regions is a power of two that follows from the table's shape, or one with `single_region`.
     """
     n_values = points.n_rows * (n_features + 2)
-    min_regions = max(n_values / _MOST_REGION_VALUES, min(n_values / _MIN_REGION_VALUES / 2, _PREFERRED_REGIONS), 1)
+    min_regions = max(n_values / _MAX_REGION_VALUES, min(n_values / _MIN_REGION_VALUES / 2, _PREFERRED_REGIONS), 1)
     n_regions = 1 if single_region else 2 ** int(np.ceil(np.log2(min_regions)))
     sample = (
         uniform_sample(points.map(_unweighted), _SAMPLE_ROWS_PER_REGION * n_regions, 0).rows

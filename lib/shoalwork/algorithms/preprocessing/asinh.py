@@ -38,7 +38,7 @@ class AsinhTransform(Step):
         return result
 
 
-def asinh_among(steps: Sequence[Step]) -> AsinhTransform:
+def find_asinh(steps: Sequence[Step]) -> AsinhTransform:
     """Return the asinh transform among a model's steps, or else one that transforms no column."""
     identity = AsinhTransform(np.empty(0, np.intp), np.empty(0), np.empty(0))
     return next((step for step in steps if isinstance(step, AsinhTransform)), identity)

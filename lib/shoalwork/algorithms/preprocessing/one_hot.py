@@ -48,21 +48,22 @@ class Dummies:
         """The index of each category's dummy, or NO_DUMMY. The keys come from `category_key`."""
         dummies = dict(zip(self.kept_slots, range(len(self.labels)), strict=False))
         return {
-            key_of(value): dummies.get(slot, NO_DUMMY) for value, slot in zip(self.categories, self.slots, strict=True)
+            category_key(value): dummies.get(slot, NO_DUMMY)
+            for value, slot in zip(self.categories, self.slots, strict=True)
         }
 
     @property
-    def pooled_dummy(self) -> int:
+    def infrequent_dummy(self) -> int:
         """The index of the dummy that the infrequent categories share, or NO_DUMMY."""
-        return self.dummy_of[key_of(self.categories[self.infrequent][0])] if self.infrequent.any() else NO_DUMMY
+        return self.dummy_of[category_key(self.categories[self.infrequent][0])] if self.infrequent.any() else NO_DUMMY
 
 
-def key_of(value: Any) -> Any:
+def category_key(value: Any) -> Any:
     """Return a dictionary key for `value`. Every missing value but None becomes the one object `np.nan`."""
     return np.nan if value is not None and pd.isna(value) is True else value
 
 
-def factorized(column: Any) -> tuple[Array, list[Any]]:
+def factorize(column: Any) -> tuple[Array, list[Any]]:
     """Encode a column as integer codes, `(n_rows,)`, and the list of distinct values that they index.
 
     None and NaN are separate values, as in scikit-learn.
@@ -85,18 +86,18 @@ def factorized(column: Any) -> tuple[Array, list[Any]]:
     return codes, values
 
 
-def count_cells(column: Any) -> Counter[Any]:
+def count_values(column: Any) -> Counter[Any]:
     """Count how often each distinct value occurs in a column."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":  # sorting numbers beats hashing them
         distinct, counts = np.unique(np.asarray(column), return_counts=True)
         return Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
-    codes, values = factorized(column)
+    codes, values = factorize(column)
     return Counter(dict(zip(values, np.bincount(codes).tolist(), strict=True)))
 
 
-def in_order(values: Any, dtype: Any) -> Array:
+def sorted_categories(values: Any, dtype: Any) -> Array:
     """Return the distinct `values` as a sorted array, with None and then NaN last."""
-    keys = {key_of(value) for value in values}
+    keys = {category_key(value) for value in values}
     missing_keys = [missing_key for missing_key in (None, np.nan) if missing_key in keys]
     try:
         ordered = sorted(keys - set(missing_keys)) + missing_keys
@@ -106,7 +107,7 @@ def in_order(values: Any, dtype: Any) -> Array:
     return np.array(ordered, object if dtype.kind in "biu" and missing_keys else dtype)
 
 
-def infrequent_among(counts: Array, min_frequency: float, max_categories: int | None) -> Array:
+def infrequent_mask(counts: Array, min_frequency: float, max_categories: int | None) -> Array:
     """Mark the categories whose count is under `min_frequency`, and the rarest others beyond `max_categories`.
 
     As in scikit-learn, the infrequent categories together count as one towards `max_categories`.

@@ -35,11 +35,11 @@ class Scaling(Step):
         """Make a scaling that leaves NaN as it is."""
         return cls(np.asarray(origin, np.float64), np.asarray(factor, np.float64), np.full(len(origin), np.nan))
 
-    def imputing(self, means: Array) -> Scaling:
+    def with_imputation(self, means: Array) -> Scaling:
         """Return this scaling, with missing values taken to be the unscaled `means`."""
         return Scaling(self.origin, self.factor, (means - self.origin) * self.factor)
 
-    def stretched(self, factors: Array) -> Scaling:
+    def then_multiply(self, factors: Array) -> Scaling:
         """Return this scaling, followed by a multiplication by `factors`."""
         return Scaling(self.origin, self.factor * factors, self.fill * factors)
 
@@ -76,7 +76,7 @@ class Scaling(Step):
             super().write(rows, result)
 
 
-def shifting(origin: Array) -> Scaling:
+def shift_scaling(origin: Array) -> Scaling:
     """Make the scaling that only subtracts `origin`."""
     return Scaling.keeping_missing(origin, np.ones(len(origin)))
 

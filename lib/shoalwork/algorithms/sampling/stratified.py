@@ -41,7 +41,7 @@ class StratifiedSample(SizedByFields):
         """Concatenate two samples."""
         return merge_fields(self, other, lambda *pair: np.concatenate(pair))
 
-    def thinned(self, target_rows: int) -> Array:
+    def thinned_indices(self, target_rows: int) -> Array:
         """Return the indices of a smaller stratified sample, of about `target_rows` rows."""
         groups, importance_weights = self.labels + 1, self.importance_weights
         sizes = np.bincount(groups)

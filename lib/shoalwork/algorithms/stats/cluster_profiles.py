@@ -15,11 +15,11 @@ from shoalwork.kernels.groups import group_sums
 class ClusterProfiles(SizedByFields):
     """Mergeable sums over each cluster's raw rows. Every array has an entry for each cluster and a last for noise."""
 
-    rows: Array
+    n_rows: Array
     """`(n_clusters + 1,)`: the number of rows."""
     mass: Array
     """`(n_clusters + 1,)`: the sum of their weights."""
-    imputed_rows: Array
+    n_imputed_rows: Array
     """`(n_clusters + 1,)`: the number of rows with at least one missing value."""
     sums: Array
     """`(n_clusters + 1, n_features)`: the weighted sums of the values that are present."""
@@ -38,7 +38,7 @@ class ClusterProfiles(SizedByFields):
         return merge_fields(self, other)
 
 
-def profiles_of(raw: Block, labels: Array, n_clusters: int, columns_with_missing: Array) -> ClusterProfiles:
+def profile_clusters(raw: Block, labels: Array, n_clusters: int, columns_with_missing: Array) -> ClusterProfiles:
     """Sum one block's rows by cluster. Rows that are not valid are left out.
 
     Parameters

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoalwork.algorithms.preprocessing.scaling import Scaling, shifting
+from shoalwork.algorithms.preprocessing.scaling import Scaling, shift_scaling
 from shoalwork.algorithms.stats.column_stats import typical_row
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
@@ -71,7 +71,7 @@ def _block_moments(block: Block, dtype: Any) -> Moments:
     if block.steps and isinstance(last_step := block.steps[-1], Scaling):
         block, scaling = replace(block, steps=block.steps[:-1]), last_step.then_subtract(origin)
     else:
-        scaling = shifting(origin)
+        scaling = shift_scaling(origin)
     augmented = cross_products(block.weighted_chunks(), scaling.packed, dtype)
     products, sums = augmented[:-1, :-1], augmented[-1, :-1]
     mass = float(len(block) if block.weights is None else block.weights.sum())

@@ -17,7 +17,7 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.columns import column_major
 from shoalwork.kernels.quantile_select import Brackets, BracketSamples, weigh_brackets
 
-_MOST_GATHERED = 2**23
+_MAX_GATHERED_VALUES = 2**23
 _SAMPLE_VALUES = 2**15
 _MIN_SAMPLED_VALUES = 2**7
 _MARGIN_SIGMAS = 4.0
@@ -116,7 +116,7 @@ def values_at_ranks(blocks: Blocks[Block], mass: Array, ranks: Array) -> Array:
 
 
 def _values_per_bracket(brackets: list[_Bracket]) -> int:
-    return max(_MOST_GATHERED // max(len(brackets), 1), 2**10)
+    return max(_MAX_GATHERED_VALUES // max(len(brackets), 1), 2**10)
 
 
 def _every_nth_row(block: Block, stride: int) -> Block:

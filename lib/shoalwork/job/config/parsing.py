@@ -34,7 +34,7 @@ class OptionInfo(msgspec.Struct):
     is_mapping: bool
 
 
-def options_of(settings_type: type[msgspec.Struct]) -> list[OptionInfo]:
+def describe_options(settings_type: type[msgspec.Struct]) -> list[OptionInfo]:
     """Describe each option of a settings class, from the annotations of its fields."""
     options = []
     for field in msgspec.structs.fields(settings_type):
@@ -55,7 +55,7 @@ def parse_options[Options: msgspec.Struct](settings_type: type[Options], given: 
 
     A value of None counts as not given. An unknown name or a bad value raises `InputError`.
     """
-    known = {option.name: option for option in options_of(settings_type)}
+    known = {option.name: option for option in describe_options(settings_type)}
     values = {}
     for name, value in _with_canonical_names(given).items():
         if name not in known:
@@ -151,7 +151,7 @@ def _to_builtin(value: Any) -> Any:
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, range):
-        return f"{value.start}..{value.stop - 1}"
+        return f"{value.start}..{value.stop - 1}" if value.step == 1 else list(value)
     if isinstance(value, Decimal):
         return float(value)
     return _to_builtin(value.tolist()) if hasattr(value, "tolist") else value

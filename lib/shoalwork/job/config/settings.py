@@ -74,9 +74,9 @@ class Common(Reading, kw_only=True):
     """The options that `run` and `predict` share."""
 
     keep: Annotated[Names, described("columns copied beside the labels, all or none (default: identifiers)")] = None
-    missing: Annotated[Literal["impute", "skip", "error"] | None, described("what to do with gaps and infinities")] = (
-        None
-    )
+    missing: Annotated[
+        Literal["impute", "skip", "error"] | None, described("what to do with missing and infinite values")
+    ] = None
     sql: Annotated[str | None, described("a DuckDB query over the table `input`, run first", "QUERY")] = None
     param: Annotated[
         dict[str, str | bool | int | float] | None,
@@ -139,13 +139,14 @@ def _method_fields() -> list[tuple[str, Any, Any]]:
 
 
 def _defaults_text(option: Option, methods: list[Method]) -> str:
-    """The methods that take `option`, with their defaults, as in "kmeans, nmf: 300; minibatch: 100"."""
+    """The methods that take `option`, with their defaults, as in "for kmeans, nmf: default 300; for minibatch: default 100"."""
     names_by_default: dict[str, list[str]] = {}
     for method in methods:
         default = method.defaults[option]
         shown = ",".join(f"{end:g}" for end in default) if isinstance(default, tuple) else default
-        names_by_default.setdefault("" if default is None or default is False else f": {shown}", []).append(method.name)
-    return "; ".join(", ".join(names) + default for default, names in names_by_default.items())
+        text = "" if default is None or default is False else f": default {shown}"
+        names_by_default.setdefault(text, []).append(method.name)
+    return "; ".join(f"for {', '.join(names)}{default}" for default, names in names_by_default.items())
 
 
 if TYPE_CHECKING:

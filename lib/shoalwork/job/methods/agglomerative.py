@@ -50,7 +50,7 @@ def _fit(job: ClusterInput) -> ClusterResult:
     tree = fit_hierarchy(points, stats, metric, options["linkage"], n_clusters, n_sampled, job.seed)
     chosen = {"sample": options["sample"] or "all"}
     if height := parse_distance(DISTANCE_THRESHOLD, options["distance_threshold"], metric):
-        n_clusters = tree.clusters_below(height)
+        n_clusters = tree.n_clusters_below(height)
     elif k_range:
         choice = choose_k_for_hierarchy(tree, metric, *k_range, job.seed)
         job.progress.note(f"k is {choice.k}, because {choice.reason}.")

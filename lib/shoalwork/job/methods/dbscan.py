@@ -44,9 +44,9 @@ def _fit(job: ClusterInput) -> ClusterResult:
     shown_eps = f"{metric.in_unit(np.array(plan.eps)):.12g}{metric.unit}" if metric.unit else plan.eps
     meaning, origin = job.describe_distance(plan.eps), ", chosen from the data" * (eps is None)
     job.progress.note(f"eps is {shown_eps}{origin}: {meaning}. min_samples is {plan.min_samples:,}.")
-    if plan.sample < stats.n_rows and options["sample"] is None:
+    if plan.sample_size < stats.n_rows and options["sample"] is None:
         job.progress.warn(
-            f"Exact DBSCAN would take long, so it is fitted on {plan.sample:,} rows. --sample all insists."
+            f"Exact DBSCAN would take long, so it is fitted on {plan.sample_size:,} rows. --sample all insists."
         )
     fit = fit_dbscan(points, stats, job.n_features, params, plan, by_size=True)
     return ClusterResult.measuring(
@@ -54,7 +54,11 @@ def _fit(job: ClusterInput) -> ClusterResult:
         points,
         fit.labels_and_cores.map(itemgetter(0)).persist(),
         fit.n_clusters,
-        chosen={"eps": shown_eps, "min_samples": plan.min_samples, "sample": shown_sample(plan.sample, stats.n_rows)},
+        chosen={
+            "eps": shown_eps,
+            "min_samples": plan.min_samples,
+            "sample": shown_sample(plan.sample_size, stats.n_rows),
+        },
         facts={"eps_in_own_units": meaning},
         approximations=fit.approximations,
         details={"k_distances": plan.choice.k_distances, "eps": np.array(plan.eps)} if plan.choice else {},

@@ -52,7 +52,7 @@ def _fit_nmf(job: ReduceInput) -> Reduction:
     n_components = job.options["components"]
     params = NmfParams(n_components, job.options["max_iter"], job.options["tol"], job.seed)
     fit = fit_nmf(job.scaled, column_stats(job.scaled), params)
-    note = f"NMF keeps {n_components} components with {1 - fit.lost_share:.1%} of the sum of squares."
+    note = f"NMF keeps {n_components} components with {1 - fit.relative_loss:.1%} of the sum of squares."
     return Reduction(fit.transform, n_components, note, fit.transform.components, fit.converged)
 
 
@@ -70,14 +70,17 @@ def _fit_factor_analysis(job: ReduceInput) -> Reduction:
 def _fit_ica(job: ReduceInput) -> Reduction:
     import numpy as np
 
-    from shoalwork.algorithms.decomposition.ica import IcaParams, fit_ica_rotation, whitening
+    from shoalwork.algorithms.decomposition.ica import IcaParams, fit_ica_rotation, whitening_projection
     from shoalwork.algorithms.decomposition.pca.fit import fit_pca
     from shoalwork.algorithms.decomposition.projection import Projection
     from shoalwork.job.stages.reduce import Reduction
 
     n_components = job.options["components"]
     pca = fit_pca(job.scaled, job.n_features, n_components)
-    whiten, w_init = whitening(pca), np.random.default_rng(job.seed).standard_normal((n_components, n_components))
+    whiten, w_init = (
+        whitening_projection(pca),
+        np.random.default_rng(job.seed).standard_normal((n_components, n_components)),
+    )
     params = IcaParams(w_init, job.options["max_iter"], job.options["tol"])
     rotation = fit_ica_rotation(job.scaled, whiten, pca.n_rows, params)
     note = f"ICA keeps {n_components} components with {pca.explained_variance_ratio.sum():.1%} of the variance."

@@ -20,7 +20,7 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.tables.sources.inputs import Inputs
 
 
-def fingerprint_of(sources: Inputs, settings: Settings) -> str | None:
+def job_fingerprint(sources: Inputs, settings: Settings) -> str | None:
     """Return a hash of all that determines a job's result: the version, the input files and the options.
 
     A job resumes only from checkpoints with the same fingerprint. It is None if an input is a frame, since nothing

@@ -9,7 +9,7 @@ import numpy as np
 from shoalwork.algorithms.cluster.labels import LabelColumns, Labeller, as_columns
 from shoalwork.algorithms.metrics.dispersion import ClusterDispersion, cluster_dispersion
 from shoalwork.algorithms.metrics.distance import Metric
-from shoalwork.algorithms.preprocessing.asinh import asinh_among
+from shoalwork.algorithms.preprocessing.asinh import find_asinh
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.algorithms.stats.column_stats import ColumnStats
 from shoalwork.engine.block import Block, Step
@@ -25,7 +25,7 @@ from shoalwork.job.stages.context import Job
 from shoalwork.job.stages.preprocessing import Preprocessing
 from shoalwork.job.stages.read import FeatureTable
 from shoalwork.kernels.arrays import Array
-from shoalwork.report.text import number
+from shoalwork.report.text import format_number
 from shoalwork.tables.arrow.types import Kind
 from shoalwork.tables.features.encoding import Encoding
 
@@ -91,13 +91,13 @@ class ClusterInput:
     def describe_distance(self, distance: float) -> str:
         """Put a distance between preprocessed rows into words: how far a typical row can move along each column."""
         if intuitive := self.metric.intuitive_distance(distance):
-            return intuitive[0].format(number(intuitive[1]))
+            return intuitive[0].format(format_number(intuitive[1]))
         encoding, stats, steps = self.features.encoding, self.features.stats, self.preprocessing.steps
         is_numeric = encoding.per_column(feature.kind != "category" for feature in encoding.features)
         columns, typical, asinh = (
             np.flatnonzero(is_numeric)[:_MAX_DESCRIBED_COLUMNS],
             stats.mean.copy(),
-            asinh_among(steps),
+            find_asinh(steps),
         )
         typical[asinh.columns] = asinh.centre
         # Finite differences, as the steps need not be linear.
@@ -107,7 +107,7 @@ class ClusterInput:
         points = Block(nudged).then(*steps).values
         moves, names = np.linalg.norm(points[1:] - points[0], self.metric.power, axis=1), encoding.column_names
         amounts = [
-            f"{number(distance * nudge / move)} in {names[column]}"
+            f"{format_number(distance * nudge / move)} in {names[column]}"
             for column, nudge, move in zip(columns, nudges, moves, strict=True)
             if move
         ]

@@ -10,7 +10,7 @@ from shoalwork.algorithms.cluster.labels import CLUSTER, LabelColumns
 from shoalwork.algorithms.preprocessing.cyclic import CyclicEncoding, cyclic_encoding_of
 from shoalwork.algorithms.sampling.stratified import StratifiedSample, draw_stratified, sampling_rates
 from shoalwork.algorithms.sampling.uniform import random_key
-from shoalwork.algorithms.stats.cluster_profiles import ClusterProfiles, profiles_of
+from shoalwork.algorithms.stats.cluster_profiles import ClusterProfiles, profile_clusters
 from shoalwork.engine.block import Block
 from shoalwork.engine.retrying import retried
 from shoalwork.engine.sizes import SizedByFields
@@ -128,8 +128,8 @@ def _write_block(
     if cyclic:
         has_missing = np.tile(np.isin(cyclic.columns, columns_with_missing), 2)
         points = replace(raw, stored=cyclic.coordinates(raw.stored))
-        circular = profiles_of(points, labels, n_clusters, np.flatnonzero(has_missing))
-    profiles = profiles_of(raw, labels, n_clusters, columns_with_missing)
+        circular = profile_clusters(points, labels, n_clusters, np.flatnonzero(has_missing))
+    profiles = profile_clusters(raw, labels, n_clusters, columns_with_missing)
     return _PassSummary(profiles, sample, read_context(spec, context, sampled_indices), circular)
 
 

@@ -13,7 +13,7 @@ from shoalwork.tables.sql.query_text import QueryText
 from shoalwork.tables.table import Table
 
 
-def query_of(sql: str | None, options: Common) -> QueryText | None:
+def parse_query(sql: str | None, options: Common) -> QueryText | None:
     """Parse `sql`, if there is any, and check its `--param` values before any work is done."""
     if sql is None:
         if options.param:
@@ -56,7 +56,7 @@ def query_for_new_rows(
     looks like that query's output: it has the `needed` feature columns, and the query cannot run on it.
     """
     if options.sql or not saved_sql:
-        return query_of(None if options.sql == "none" else options.sql, options)
+        return parse_query(None if options.sql == "none" else options.sql, options)
     query = QueryText(saved_sql)
     if set(needed) <= set(table.columns) and not can_run_on(
         query, query_schema(table, query.columns_among(table.columns))

@@ -172,7 +172,7 @@ def _uninformative_features(features: FeatureTable) -> dict[str, str]:
     if not stats.n_rows:
         missing_text = join_names(f"{name} ({count:,})" for name, count in features.missing_counts.items())
         cause = (
-            f"Gaps: {missing_text}. Leave such columns out with --exclude." if missing_text else "Every weight is 0."
+            f"Missing: {missing_text}. Leave such columns out with --exclude." if missing_text else "Every weight is 0."
         )
         raise InputError(f"0 of {features.table.n_rows:,} rows can be clustered. {cause}")
     return {

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shoalwork.algorithms.preprocessing.asinh import fit_asinh
 from shoalwork.algorithms.preprocessing.cyclic import cyclic_encoding_of
-from shoalwork.algorithms.preprocessing.scaling import Scaling, handle_zeros_in_scale, shifting
+from shoalwork.algorithms.preprocessing.scaling import Scaling, handle_zeros_in_scale, shift_scaling
 from shoalwork.algorithms.stats.column_stats import ColumnStats, column_stats
 from shoalwork.algorithms.stats.ranges import Ranges, column_ranges
 from shoalwork.engine.block import Block, Step
@@ -59,10 +59,10 @@ def _fit(features: FeatureTable, settings: Settings, progress: Progress) -> Prep
     scaling = _share_scale_within_features(scaling, scaler, options, encoded_features, feature_of_column, stats)
     factors = np.sqrt(_importances(encoded_features, settings))[feature_of_column]
     if scaler.after:
-        steps += [scaling.imputing(stats.mean), scaler.after()]
-        steps += [shifting(np.zeros(len(factors))).stretched(factors)] if settings.importance else []
+        steps += [scaling.with_imputation(stats.mean), scaler.after()]
+        steps += [shift_scaling(np.zeros(len(factors))).then_multiply(factors)] if settings.importance else []
     else:
-        steps.append(scaling.stretched(factors).imputing(stats.mean))
+        steps.append(scaling.then_multiply(factors).with_imputation(stats.mean))
     return Preprocessing(tuple(steps), encoding.n_scaled_columns, facts)
 
 
@@ -79,7 +79,7 @@ def _column_scaling(scaler: Scaler, options: Options, blocks: Blocks[Block], sta
     """Fit the scaler to each column separately. One that fits neither a range nor a spread gives the identity."""
     if scaler.fit_range:
         return scaler.fit_range(column_ranges(blocks), options)
-    return scaler.fit_spread(blocks, stats) if scaler.fit_spread else shifting(np.zeros(len(stats.mean)))
+    return scaler.fit_spread(blocks, stats) if scaler.fit_spread else shift_scaling(np.zeros(len(stats.mean)))
 
 
 def _share_scale_within_features(

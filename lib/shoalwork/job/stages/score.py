@@ -78,7 +78,7 @@ def _summary(
         "format": FORMAT,
         "written_by": f"shoalwork {__version__}",
         "rows": features.table.n_rows,
-        "rows_labelled": int(data.profiles.rows.sum()),
+        "rows_labelled": int(data.profiles.n_rows.sum()),
         "features": features.encoding.feature_names,
         "taken_as": special_uses(features),
         "left_out": features.selection.left_out,
@@ -86,8 +86,8 @@ def _summary(
         "missing_values": {
             name: format_.missing for name, format_ in _column_formats(features).items() if format_.missing
         },
-        "n_clusters": int((data.profiles.rows[:-1] > 0).sum()),
-        "noise_rows": int(data.profiles.rows[-1]),
+        "n_clusters": int((data.profiles.n_rows[:-1] > 0).sum()),
+        "noise_rows": int(data.profiles.n_rows[-1]),
         **progress.facts,
         **clusters.facts,
         **scores,

@@ -71,8 +71,7 @@ class TextFile:
                 raise InputError(
                     f"There are more cells in {describe_file_row(self.origin, first_row + min(overlong_rows))} than "
                     f"in its header. Put quotes around text that holds {self.dialect.delimiter!r}, or give "
-                    "--delimiter or "
-                    "--header."
+                    "--delimiter or --header."
                 )
             if len(cells[0]):
                 yield cells[:n_columns]

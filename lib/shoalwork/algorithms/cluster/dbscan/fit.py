@@ -41,7 +41,7 @@ class DbscanPlan:
 
     eps: float
     min_samples: float
-    sample: int
+    sample_size: int
     """How many rows to fit on. If that is all of them, DBSCAN is exact."""
     choice: EpsChoice | None
     """How `eps` was chosen, or None if it was given."""
@@ -89,8 +89,8 @@ def fit_dbscan(
         Radius(metric.power, metric.to_embedded(plan.eps), metric.zero_is_noise),
         metric.n_coordinates(n_features),
     )
-    if plan.sample == stats.n_rows:
+    if plan.sample_size == stats.n_rows:
         return exact_dbscan(points, n_coordinates, radius, plan.min_samples, by_size)
     points = points.persist_if_fits(8 * n_coordinates + 9)
-    sample = uniform_sample(points, plan.sample, params.seed, stats.n_rows)
+    sample = uniform_sample(points, plan.sample_size, params.seed, stats.n_rows)
     return sampled_dbscan(points, sample, stats.total_weight, radius, plan.min_samples)

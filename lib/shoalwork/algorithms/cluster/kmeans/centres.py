@@ -36,7 +36,7 @@ class NearestCentre(Labeller):
         return pack_centres(self.centres)
 
     @property
-    def in_cluster_order(self) -> Array:
+    def centres_in_cluster_order(self) -> Array:
         """The centres, sorted by cluster id."""
         return self.centres[np.argsort(self.cluster_ids)]
 

@@ -24,6 +24,7 @@ from shoalwork.algorithms.sampling.coreset import Coreset, CoresetReference, row
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
+from shoalwork.kernels.nearest import INERTIA
 
 # Centres from r rows each miss the best inertia by a few times 1/r. Larger tables, whose passes cost more, get more.
 _ROWS_PER_CENTRE_RANGE = (2048, 8192)
@@ -38,6 +39,7 @@ _EXPLORING_ROWS, _EXPLORING_ROWS_PER_CENTRE = 4096, 256
 _EXPLORING_PASSES = 80
 _EXPLORING_NANOSECONDS = 0.1e9
 _ROWS_PER_PASS = 80  # on a tiny table a pass is all overhead
+_GROSS_ERROR = 0.8
 _ROWS_PER_RESTART = 10_000
 _RESTART_CENTRES = 48
 
@@ -157,6 +159,8 @@ def search_coreset(
     stats = _explore(subsample, centres, n_clusters, metric, n_restarts, rng)
     if subsample is not coreset and len(stats.centres) < n_clusters:
         subsample, stats = coreset, _explore(coreset, stats.means, n_clusters, metric, 1, rng)
+    if coreset.n_rows < _ROWS_PER_PASS * _EXPLORING_PASSES // 4:
+        stats = _mend_gross_error(coreset, stats)
     if subsample is coreset or stats.next_inertia == 0:
         return stats.means, stats.next_inertia
     centres, _ = _anneal(coreset, stats.means, metric, min_epochs=3)
@@ -183,6 +187,15 @@ def _explore(
         stats = relocate_centres(blocks, stats, pass_budget // n_restarts, rng, min_moves=max(2, n_clusters // 4))
         runs.append(overrelaxed_lloyd(blocks, stats, 20, min_gain)[0])
     return min(runs, key=lambda stats: stats.next_inertia)
+
+
+def _mend_gross_error(coreset: Coreset, stats: LloydStats) -> LloydStats:
+    """A tiny table gets so few passes that two clear groups can be left sharing a centre. Move one there, if so."""
+    if stats.totals[:, INERTIA].max() - stats.utility.min() / 2 < (1 - _GROSS_ERROR) * stats.inertia:
+        return stats  # no one move could gain that much
+    blocks = coreset.as_blocks(len(stats.centres))
+    mended = relocate_centres(blocks, stats, pass_budget=1, rng=np.random.default_rng(0), min_moves=0)
+    return mended if mended.next_inertia < _GROSS_ERROR * stats.next_inertia else stats
 
 
 def _anneal(coreset: Coreset, centres: Array, metric: Metric, min_epochs: int) -> tuple[Array, float]:

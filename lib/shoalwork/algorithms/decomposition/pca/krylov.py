@@ -15,7 +15,7 @@ from shoalwork.algorithms.decomposition.pca.covariance import (
     make_pca_result,
     resolve_n_components,
 )
-from shoalwork.algorithms.preprocessing.scaling import shifting
+from shoalwork.algorithms.preprocessing.scaling import shift_scaling
 from shoalwork.algorithms.stats.column_stats import column_stats
 from shoalwork.algorithms.stats.magnitudes import as_float64_if_needed
 from shoalwork.engine.block import Block
@@ -48,7 +48,9 @@ def krylov_pca(blocks: Blocks[Block], n_components: int | float, max_directions:
     total_variance = float(column_variances.sum())
     # Centring first saves digits only if a column lies far from zero. Otherwise the products are corrected afterwards.
     needs_centring = bool(np.any(stats.mean**2 > 4 * column_variances))
-    blocks, offset = (blocks.then(shifting(stats.mean)), 0 * stats.mean) if needs_centring else (blocks, stats.mean)
+    blocks, offset = (
+        (blocks.then(shift_scaling(stats.mean)), 0 * stats.mean) if needs_centring else (blocks, stats.mean)
+    )
     basis = images = np.empty((n_features, 0))
     directions, previous_variance = np.random.default_rng(0).standard_normal((n_features, block_size)), 0.0
     while True:

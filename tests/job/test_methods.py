@@ -1,0 +1,67 @@
+"""The records of the methods, and the tags under which models are saved."""
+
+import dataclasses
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+import shoalwork as sw
+from shoalwork.algorithms.cluster.kmeans.centres import NearestCentre
+from shoalwork.algorithms.stats.magnitudes import ToFloat64
+from shoalwork.engine.memory_backend import from_numpy
+from shoalwork.job.config.parsing import parse_options
+from shoalwork.job.config.settings import Settings
+from shoalwork.job.model import records, tags
+from shoalwork.tables.features.cycles import Cycle
+from shoalwork.tables.features.feature import Feature
+from shoalwork.tables.options import ColumnFormat, TableFormat
+from shoalwork.tools.settings import EvaluateSettings
+from support import blobs
+
+
+def field_names(class_):
+    return {field.name for field in dataclasses.fields(class_)}
+
+
+@pytest.mark.parametrize("name", sorted(records.TAGS.keys() - {"OnSphere"}))
+def test_a_tag_saves_every_field_of_its_class(name):
+    """If this fails after a rename, change the attribute in the tag and leave its key, which is the file format."""
+    tag = records.TAGS[name]
+    assert set(tag.fields.values()) == field_names(records.class_of(tag)) - {"shards"}
+
+
+def test_every_field_of_the_input_format_is_saved():
+    assert set(tags.FEATURE_FIELDS.values()) == field_names(Feature)
+    assert set(tags.CYCLE_FIELDS.values()) == field_names(Cycle)
+    assert set(tags.COLUMN_FORMAT_FIELDS.values()) == field_names(ColumnFormat)
+    assert set(tags.TABLE_FORMAT_FIELDS.values()) == field_names(TableFormat)
+
+
+def test_a_step_without_a_tag_is_not_saved_as_something_else():
+    with pytest.raises(TypeError, match="ToFloat64 has no tag"):
+        records.step_record(ToFloat64(), 0, {})
+
+
+def test_the_records_load_no_heavy_library():
+    code = "import sys, shoalwork.cli.arguments; print(*{'numpy', 'numba', 'dask', 'sklearn'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_a_labeller_gives_the_columns_that_are_asked_for():
+    rows, centres, ids = blobs(500)[0], blobs(4, seed=1)[0], np.array([2, 0, 3, 1], np.int32)
+    labeller, distances = NearestCentre(centres, ids), cdist(rows, centres)
+    (plain,) = labeller.label_blocks(from_numpy(rows)).collect()
+    (full,) = labeller.label_blocks(from_numpy(rows), ["cluster_distance"]).collect()
+    assert list(plain) == ["cluster"] and list(full) == ["cluster", "cluster_distance"]
+    assert_array_equal(full["cluster"], ids[distances.argmin(axis=1)])
+    assert_allclose(full["cluster_distance"], distances.min(axis=1))
+
+
+def test_the_step_of_a_range_is_not_dropped():
+    assert parse_options(EvaluateSettings, {"components": range(2, 9, 3)}).components == [2, 5, 8]
+    with pytest.raises(sw.InputError, match="--clusters cannot be"):
+        parse_options(Settings, {"clusters": range(2, 9, 3)})
