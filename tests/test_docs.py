@@ -1,10 +1,11 @@
-"""The examples in the README and the docs run, and the docs name every option."""
+"""The examples in the README and the docs run, and the docs name every option and public name."""
 
 import re
 import shlex
 
 import pytest
 
+import shoalwork
 from shoalwork.cli.main import main
 from shoalwork.job.config.parsing import describe_options, flag
 from shoalwork.job.config.settings import Settings
@@ -24,7 +25,7 @@ def test_examples_run(client, tmp_path, monkeypatch, page):
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         if language == "python":
             exec(code, names)
-        for line in re.findall(r"^(?:\.venv/bin/)?shoalwork (.*)", code, re.MULTILINE):
+        for line in re.findall(r"^(?:\.venv/bin/)?shoalwork (.*)", code.replace("\\\n", ""), re.MULTILINE):
             assert main(shlex.split(line)) == 0, line
     assert list(tmp_path.glob("results/*/summary.json"))
 
@@ -40,3 +41,19 @@ def test_links_lead_somewhere(page):
     assert [
         link for link in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")) if not (page.parent / link).exists()
     ] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_anchors_lead_to_headings(page):
+    links = re.findall(r"\]\(([^)#]*)#([^)]+)\)", page.read_text("utf-8"))
+    assert [(path, name) for path, name in links if name not in anchors_of(page.parent / (path or page.name))] == []
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_public_name_is_documented():
+    text = (ROOT / "docs" / "python.md").read_text("utf-8")
+    assert [name for name in shoalwork.__all__ if not re.search(rf"`(sw\.)?{name}\b", text)] == []
