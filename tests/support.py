@@ -58,6 +58,14 @@ def blobs(rows, width=3, groups=4, seed=0, spread=10.0):
     return rng.normal(0, spread, (groups, width))[truth] + rng.standard_normal((rows, width)), truth
 
 
+def skewed_blobs(rows, width=3, groups=4, seed=0, spread=6.0):
+    """Gaussian groups that each have a covariance of their own."""
+    rng = np.random.default_rng(seed)
+    truth, shapes = rng.integers(groups, size=rows), rng.normal(0, 0.5, (groups, width, width)) + np.eye(width)
+    noise = np.einsum("ni,nij->nj", rng.standard_normal((rows, width)), shapes[truth])
+    return rng.normal(0, spread, (groups, width))[truth] + noise, truth
+
+
 def run(*inputs, **options):
     return sw.run(*inputs, **{"quiet": True, "no_report": True} | options)
 

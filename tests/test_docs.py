@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 
 import pytest
 
@@ -10,7 +11,7 @@ from shoalwork.cli.main import main
 from shoalwork.job.config.parsing import describe_options, flag
 from shoalwork.job.config.settings import Settings
 from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
-from support import ROOT
+from support import ROOT, blobs, command, labels, same_grouping, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -57,3 +58,16 @@ def anchors_of(page):
 def test_every_public_name_is_documented():
     text = (ROOT / "docs" / "python.md").read_text("utf-8")
     assert [name for name in shoalwork.__all__ if not re.search(rf"`(sw\.)?{name}\b", text)] == []
+
+
+def test_the_example_of_a_new_method_works(tmp_path):
+    methods = shutil.copytree(ROOT / "lib/shoalwork", tmp_path / "shoalwork") / "job/methods"
+    page = (ROOT / "docs/adding-a-method.md").read_text("utf-8")
+    (methods / "kcenter.py").write_text(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1])
+    listed = (methods / "__init__.py").read_text().replace("import agglomerative,", "import kcenter, agglomerative,")
+    (methods / "__init__.py").write_text(listed.replace("kmeans.KMEANS,", "kmeans.KMEANS, kcenter.KCENTER,"))
+    rows, truth = blobs(300, 3, 3, seed=1, spread=40)
+    table, out = write(tmp_path / "a.parquet", rows), tmp_path / "out"
+    done = command("run", table, "--out", out, "--algorithm", "kcenter", "--n-centres", 3, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert same_grouping(labels(shoalwork.load(out)), truth)

@@ -64,7 +64,7 @@ def every_algorithm():
     """A table of 4 GB on one worker of 1 GB."""
     with tempfile.TemporaryDirectory() as scratch:
         write_table(Path(scratch, "in"), 16_000_000, 32, 10, files=160, dtype="float64", separation=4.0)
-        for name in ("kmeans", "minibatch", "agglomerative", "hdbscan", "dbscan", "dask-ml"):
+        for name in ("kmeans", "minibatch", "gmm", "agglomerative", "hdbscan", "dbscan", "dask-ml"):
             own = {"hdbscan": ["--sample", 100_000], "dbscan": ["--sample", "all", "--eps", 0.05, "--min-samples", 50]}
             words = own.get(name, ["-k", 10, *["--max-iter", 2] * (name == "dask-ml")])
             limits = "--workers", 1, "--threads-per-worker", 1, "--memory-limit", "1GB"

@@ -3,7 +3,7 @@
 import inspect
 
 import pytest
-from sklearn import cluster, decomposition, manifold, preprocessing
+from sklearn import cluster, decomposition, manifold, mixture, preprocessing
 from sklearn.utils import estimator_checks as checks
 
 import shoalwork as sw
@@ -28,6 +28,7 @@ ESTIMATORS = [
     sw.KMeans(2),
     sw.KMeans(2, init="k-means++"),
     sw.MiniBatchKMeans(2),
+    sw.GaussianMixture(),
 ]
 
 
@@ -59,6 +60,8 @@ def test_feature_names_and_set_output(estimator):
 def test_takes_every_parameter_of_its_namesake(estimator):
     name = type(estimator).__name__
     theirs = next(
-        getattr(module, name) for module in (cluster, decomposition, manifold, preprocessing) if hasattr(module, name)
+        getattr(module, name)
+        for module in (cluster, decomposition, manifold, mixture, preprocessing)
+        if hasattr(module, name)
     )
     assert set(inspect.signature(theirs).parameters) <= set(estimator.get_params())

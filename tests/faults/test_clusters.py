@@ -85,6 +85,7 @@ def test_a_scheduler_that_vanishes(real_cluster, start, table, tmp_path):
     [
         {"clusters": 5},
         {"algorithm": "minibatch", "clusters": 5},
+        {"algorithm": "gmm", "clusters": 5},
         {"algorithm": "dbscan"},
         {"algorithm": "agglomerative", "clusters": 5},
     ],

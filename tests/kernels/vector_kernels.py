@@ -4,10 +4,12 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
+from scipy.stats import multivariate_normal
 
 import shoalwork as sw
 from shoalwork.kernels.distances import write_distances
 from shoalwork.kernels.groups import group_sums
+from shoalwork.kernels.mixture import MixtureSums, add_to_mixture_sums, pack_mixture
 from shoalwork.kernels.nearest import assign, pack_centres
 from shoalwork.kernels.products import cross_products, project
 from shoalwork.kernels.simd.tiles import panels_of
@@ -40,6 +42,19 @@ def check_tiles(rng, rows):
     assert_allclose(products / count, wider.T * weights @ wider / count, **close)
 
 
+def check_mixture(rng, rows):
+    factors = np.triu(rng.normal(size=(3, 9, 9)), 1) / 4 + np.eye(9)
+    weights, means = rng.dirichlet([5] * 3), rng.normal(size=(3, 9)) / 4
+    parts = zip(weights, means, np.linalg.inv(factors @ factors.mT), strict=True)
+    joint = np.array([weight * multivariate_normal(mean, cov).pdf(rows) for weight, mean, cov in parts])
+    sums = MixtureSums.zeros(packed := pack_mixture(weights, means, factors), 3)
+    add_to_mixture_sums(rows, None, packed, sums, 0.0)
+    diffs = rows - means[:, None]
+    assert_allclose(sums.totals[0], np.log(joint.sum(axis=0)).sum())
+    scatter = diffs.mT * (joint / joint.sum(axis=0))[:, None] @ diffs
+    assert_allclose(np.tril(sums.scatter[:, :9, :9]), np.tril(scatter), atol=1e-9)
+
+
 def check_tree(rows, eps, min_samples):
     near = cdist(rows, rows) <= eps
     core = near.sum(axis=1) >= min_samples
@@ -57,6 +72,7 @@ if __name__ == "__main__":
         for shape in ((count, width) for count in (1, 7, 8, 17, 65, 2100) for width in (1, 3, 8, 9, 27)):
             for order in "CF":
                 check_tiles(rng, np.asarray(rng.normal(size=shape), dtype, order=order))
+    check_mixture(rng, rng.normal(size=(601, 9)))
     check_tree(rng.normal(size=(1500, 3)), 0.25, 5)
     check_tree(rng.integers(50, size=(1500, 2)) / 4, 0.25, 4)  # many pairs are exactly eps apart
     print(VECTOR_BYTES)

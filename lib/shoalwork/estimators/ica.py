@@ -127,7 +127,7 @@ class FastICA(Reducer, InvertibleTransformer):
         blocks, n_components = blocks_of(rows).then(FiniteCheck()), rows.shape[1]
         mean, matrix, whitener = np.zeros(n_components), np.eye(n_components), None
         for stale in ("mean_", "whitening_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if whiten:
             n_components = min(
                 blocks.n_rows, n_components, check_count("n_components", self.n_components or n_components)

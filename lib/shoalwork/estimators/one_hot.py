@@ -144,7 +144,7 @@ class OneHotEncoder(LazyOnDask):
             for dummies in self._dummies
         ]
         self.drop_idx_ = None if self.drop is None else np.array(dropped, object)
-        vars(self).pop("infrequent_categories_", None)
+        self.__dict__.pop("infrequent_categories_", None)
         if self.min_frequency is not None or self.max_categories is not None:
             infrequent_values = (dummies.categories[dummies.infrequent] for dummies in self._dummies)
             self.infrequent_categories_ = [values if len(values) else None for values in infrequent_values]

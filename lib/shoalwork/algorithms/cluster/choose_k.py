@@ -79,7 +79,7 @@ def choose_k_for_kmeans(
 ) -> KChoice:
     """Choose a number of clusters from `min_k` to `max_k`, inclusive, by running k-means on one coreset."""
     check_cluster_count(min_k, reference.n_rows)
-    counts = _counts_to_try(min_k, min(max_k, max(min_k, reference.n_rows - 1)))
+    counts = counts_to_try(min_k, min(max_k, max(min_k, reference.n_rows - 1)))
     check_cluster_count(counts[-1], reference.n_rows)
     n_draws = max(int(np.clip(_SWEEP_VALUES // reference.centres.shape[1], *_SWEEP_ROWS)), 16 * counts[-1])
     rng = np.random.default_rng([seed, 1])
@@ -94,7 +94,7 @@ def choose_k_for_hierarchy(hierarchy: Hierarchy, metric: Metric, min_k: int, max
     scored = weighted_sample_indices(sizes, _SCORED_ROWS, rng)
     candidates = []
     min_k = min(min_k, hierarchy.max_clusters)
-    for n_clusters in _counts_to_try(min_k, min(max_k, hierarchy.max_clusters, max(min_k, len(leaves) - 1))):
+    for n_clusters in counts_to_try(min_k, min(max_k, hierarchy.max_clusters, max(min_k, len(leaves) - 1))):
         labels = hierarchy.cut(n_clusters)
         mass = np.bincount(labels, sizes)
         residuals = leaves - divide_or_zero(group_sums(leaves, sizes, labels, len(mass)), mass[:, None])[labels]
@@ -105,7 +105,7 @@ def choose_k_for_hierarchy(hierarchy: Hierarchy, metric: Metric, min_k: int, max
     return _choose_among(candidates, hierarchy.leaves[scored], scored_weights, metric, rng)
 
 
-def _counts_to_try(low: int, high: int) -> list[int]:
+def counts_to_try(low: int, high: int) -> list[int]:
     if high - low < _MAX_COUNTS:
         return list(range(low, high + 1))
     return np.unique(np.geomspace(low, high, _MAX_COUNTS).round().astype(int)).tolist()  # type: ignore[no-any-return]

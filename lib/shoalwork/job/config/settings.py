@@ -139,7 +139,7 @@ def _method_fields() -> list[tuple[str, Any, Any]]:
 
 
 def _defaults_text(option: Option, methods: list[Method]) -> str:
-    """The methods that take `option`, with their defaults, as in "for kmeans, nmf: default 300; for minibatch: default 100"."""
+    """The methods that take `option`, with their defaults, as in "for kmeans: default 300; for nmf: default 9"."""
     names_by_default: dict[str, list[str]] = {}
     for method in methods:
         default = method.defaults[option]
