@@ -22,7 +22,7 @@ def test_the_stages_equal_scikit_learns(tmp_path):
 
     scaled = np.nan_to_num(preprocessing.StandardScaler().fit_transform(rows))
     pca = decomposition.PCA(4, whiten=True, svd_solver="full")
-    squares = cdist(pca.fit_transform(scaled), result.model.labeller.in_cluster_order, "sqeuclidean")
+    squares = cdist(pca.fit_transform(scaled), result.model.labeller.centres_in_cluster_order, "sqeuclidean")
     assert_array_equal(labels(result), squares.argmin(axis=1))
     assert_allclose(result.summary["inertia"], squares.min(axis=1).sum())
     assert_allclose(result.summary["explained_variance_ratio"], pca.explained_variance_ratio_)
