@@ -77,7 +77,7 @@ def _errors(job, files, columns, scratch, peers):
         rows /= np.sqrt(np.einsum("ij,ij->j", rows, rows) / len(rows))
     model = sw.load(scratch / "shoalwork").model
     centres = {
-        "shoalwork": model.labeller.points @ model.steps[-1].matrix.T if job.components else model.labeller.points
+        "shoalwork": model.labeller.centres @ model.steps[-1].matrix.T if job.components else model.labeller.centres
     }
     centres |= {peer: np.load(path) for peer in peers if (path := scratch / peer / "centres.npy").exists()}
     if job.components:

@@ -17,6 +17,7 @@ from synthetic import write_table
 
 import shoalwork as sw
 from shoalwork.algorithms.cluster.kmeans.lloyd import lloyd_pass
+from shoalwork.algorithms.metrics.distance import EUCLIDEAN
 from shoalwork.deploy.cluster import job_client
 from shoalwork.deploy.profiles import Local
 from shoalwork.engine.block import Block
@@ -90,8 +91,8 @@ def many_blocks(count=5000):
     """A Lloyd pass with 50 centres over blocks so small that only Dask's own costs are left."""
     centres = np.random.default_rng(0).normal(size=(50, 12))
     with job_client(Local(2, 1), Progress()) as client:
-        blocks = from_recipes(range(count), [8] * count).map(tiny_block).hold()
-        lloyd_pass(blocks, centres, False)
+        blocks = from_recipes(range(count), [8] * count).map(tiny_block).persist()
+        lloyd_pass(blocks, centres, EUCLIDEAN)
 
         def counters():
             tasks = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
@@ -107,7 +108,7 @@ def many_blocks(count=5000):
             )
 
         before = counters()
-        lloyd_pass(blocks, centres, False)
+        lloyd_pass(blocks, centres, EUCLIDEAN)
         tasks, between, sent, driver, wall = counters() - before
     print(
         f"{count:,} blocks: {tasks:,.0f} tasks, {sent / 1e6:.0f} MB sent ({between / 1e6:.0f} MB between workers), ",
