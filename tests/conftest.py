@@ -56,8 +56,8 @@ def start(tmp_path):
     yield start_one
     for process in started:
         if process.poll() is None:
-            for own in (*process.children(recursive=True), process):
-                own.kill()
+            for member in (*process.children(recursive=True), process):
+                member.kill()
 
 
 @pytest.fixture

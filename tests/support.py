@@ -99,7 +99,7 @@ def peak_bytes(*words):
     process, peak = psutil.Popen([*COMMAND, *map(str, words)], stdout=subprocess.DEVNULL), 0
     while process.poll() is None:
         with suppress(psutil.Error):
-            peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
+            peak = max(peak, sum(member.memory_info().rss for member in [process, *process.children(recursive=True)]))
         time.sleep(0.02)
     assert process.returncode == 0
     return peak

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 
+import pandas as pd
 import pytest
 
 import shoalwork
@@ -11,7 +12,7 @@ from shoalwork.cli.main import main
 from shoalwork.job.config.parsing import describe_options, flag
 from shoalwork.job.config.settings import Settings
 from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
-from support import ROOT, blobs, command, labels, same_grouping, write
+from support import ROOT, blobs, command, same_grouping, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -61,13 +62,17 @@ def test_every_public_name_is_documented():
 
 
 def test_the_example_of_a_new_method_works(tmp_path):
-    methods = shutil.copytree(ROOT / "lib/shoalwork", tmp_path / "shoalwork") / "job/methods"
+    package = shutil.copytree(ROOT / "lib/shoalwork", tmp_path / "shoalwork")
     page = (ROOT / "docs/adding-a-method.md").read_text("utf-8")
-    (methods / "kcenter.py").write_text(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1])
-    listed = (methods / "__init__.py").read_text().replace("import agglomerative,", "import kcenter, agglomerative,")
-    (methods / "__init__.py").write_text(listed.replace("kmeans.KMEANS,", "kmeans.KMEANS, kcenter.KCENTER,"))
-    rows, truth = blobs(300, 3, 3, seed=1, spread=40)
-    table, out = write(tmp_path / "a.parquet", rows), tmp_path / "out"
-    done = command("run", table, "--out", out, "--algorithm", "kcenter", "--n-centres", 3, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert same_grouping(labels(shoalwork.load(out)), truth)
+    for path, code in re.findall(r"`lib/shoalwork/(\S+)`:\n\n```py\n(.*?)```", page, re.DOTALL):
+        (package / path).write_text(code)
+    listed = (
+        (methods := package / "job/methods/__init__.py").read_text().replace("import agglom", "import bands, agglom")
+    )
+    methods.write_text(listed.replace("kmeans.KMEANS,", "kmeans.KMEANS, bands.BANDS,"))
+    table = write(tmp_path / "a.parquet", rows := blobs(300)[0])
+    for words in (["run", table, "--algorithm", "bands", "--n-bands", 3, "--no-report"], ["predict", "run", table]):
+        done = command(*words, "--out", words[0], cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        labels = pd.read_parquet(tmp_path / words[0] / "labels")
+        assert same_grouping(labels.cluster, rows[:, 0].argsort().argsort() // 100) and labels.cluster_margin.all()

@@ -1,4 +1,8 @@
-"""Cluster tables too big for scikit-learn. Names load on first use, so that the command starts quickly."""
+"""Cluster tables too big for scikit-learn.
+
+`run` clusters files or frames and returns a `Result`. `load` opens an earlier result, and `predict` labels new rows
+with its model. The estimators, such as `KMeans` and `PCA`, work as scikit-learn's do, and take Dask collections too.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -33,6 +37,7 @@ if TYPE_CHECKING:
     from shoalwork.job.api import predict as predict
     from shoalwork.job.api import read_parquet as read_parquet
     from shoalwork.job.api import run as run
+    from shoalwork.job.result import Result as Result
     from shoalwork.job.result import load as load
     from shoalwork.tools.colours import quantize as quantize
     from shoalwork.tools.evaluate import evaluate as evaluate
@@ -55,7 +60,7 @@ _NAMES_BY_MODULE = {
     "estimators.gmm": ["GaussianMixture"],
     "estimators.scores": ["silhouette_score", "choose_k"],
     "job.api": ["run", "predict", "read_parquet"],
-    "job.result": ["load"],
+    "job.result": ["load", "Result"],
     "tools.colours": ["quantize"],
     "tools.evaluate": ["evaluate"],
 }
@@ -64,6 +69,7 @@ __all__ = sorted(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
+    # Names load on first use, so that the command starts quickly.
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'shoalwork' has no attribute {name!r}")
     return getattr(import_module(f"shoalwork.{_MODULE_OF[name]}"), name)

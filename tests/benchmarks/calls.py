@@ -10,7 +10,7 @@ import judges
 import numpy as np
 from cells import Cell
 from harness import time_calls
-from limits import least_seconds
+from limits import min_seconds
 from peers import DbscanPackage, Faiss, Fastcluster
 from sklearn.metrics import silhouette_score
 from sklearn.neighbors import NearestNeighbors
@@ -128,16 +128,16 @@ def _limit(subject, call, rows, result):
     count, width = rows.shape
     dtype, k = np.float32 if rows.dtype == np.float32 else np.float64, subject.parameters.get("n_clusters")
     if call == "predict":
-        return least_seconds(rows.nbytes, 4 * count, count * width * k)
+        return min_seconds(rows.nbytes, 4 * count, count * width * k)
     if call == "transform" and subject.name != "OneHotEncoder":
         columns = result.shape[1]
         products = count * width * columns * bool(k or "n_components" in subject.parameters)
-        return least_seconds(rows.nbytes, count * columns * np.dtype(dtype).itemsize, products, dtype)
+        return min_seconds(rows.nbytes, count * columns * np.dtype(dtype).itemsize, products, dtype)
     products = (
         count * width * (width / 2 if subject.name.endswith("PCA") else k if subject.name.endswith("KMeans") else 0)
     )
     passes = result.n_iter_ if "init" in subject.parameters else 1  # plain Lloyd iteration has no choice
-    return passes * least_seconds(rows.nbytes, 0, products, np.float32 if k else dtype)
+    return passes * min_seconds(rows.nbytes, 0, products, np.float32 if k else dtype)
 
 
 def _cells_of(subject, given, table, size):

@@ -52,7 +52,7 @@ def places():
     show(
         "geonames, 25 km",
         seconds,
-        f"same core points: {np.array_equal(*(own.core_sample_indices_ for own in results.values()))}",
+        f"same core points: {np.array_equal(*(model.core_sample_indices_ for model in results.values()))}",
     )
 
 

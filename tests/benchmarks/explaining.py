@@ -58,12 +58,12 @@ def faces():
         "holdout": 0.25,
         "quiet": True,
     }
-    for own in (
+    for variant in (
         {"scale": "maxabs"},
         {"scale": "maxabs", "components": 0.9, "whiten": True},
         {"scale": "maxabs", "reduce": "nmf", "components": 40},
     ):
-        print(sw.evaluate(DATA / "orl_faces", **options, **own))
+        print(sw.evaluate(DATA / "orl_faces", **options, **variant))
 
 
 if __name__ == "__main__":

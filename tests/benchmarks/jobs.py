@@ -19,7 +19,7 @@ import shoalwork as sw
 from shoalwork.job.config.parsing import flag
 
 _FAISS = ("faiss", "e-means-256", "e-means-4096")
-_SLOW_SECONDS, _MOST_SECONDS = 12, 100
+_SLOW_SECONDS, _MAX_SECONDS = 12, 100
 
 
 @dataclass
@@ -82,8 +82,8 @@ def _errors(job, files, columns, scratch, peers):
     centres |= {peer: np.load(path) for peer in peers if (path := scratch / peer / "centres.npy").exists()}
     if job.components:
         basis = np.linalg.eigh(rows.T @ rows)[1][:, -job.components :]
-        rows, centres = rows @ basis, {who: own @ basis for who, own in centres.items()}
-    return {who: inertia(rows, own) for who, own in centres.items()}
+        rows, centres = rows @ basis, {who: theirs @ basis for who, theirs in centres.items()}
+    return {who: inertia(rows, theirs) for who, theirs in centres.items()}
 
 
 def _timings(commands):
@@ -92,8 +92,8 @@ def _timings(commands):
     for _ in range(3):
         for who, command in commands.items():
             if not any(timing.seconds > _SLOW_SECONDS for timing in timings[who]):
-                timings[who].append(time_process(command, _MOST_SECONDS))
-    return {who: median_timing(own) for who, own in timings.items()}
+                timings[who].append(time_process(command, _MAX_SECONDS))
+    return {who: median_timing(theirs) for who, theirs in timings.items()}
 
 
 def _pipeline(peer, work, out):

@@ -30,7 +30,7 @@ def _seconds_per_product(dtype):
     return _best_seconds(lambda: square @ square) / 2000**3
 
 
-def least_seconds(read=0, written=0, products=0, dtype=np.float32):
+def min_seconds(read=0, written=0, products=0, dtype=np.float32):
     """For so many bytes and multiply-adds. Arithmetic and memory traffic may overlap, so the greater counts."""
     reading, writing = _seconds_per_byte()
     return max(read * reading + written * writing, products * _seconds_per_product(np.dtype(dtype)))

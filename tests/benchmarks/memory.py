@@ -11,7 +11,7 @@ from harness import COMMAND, print_machine, time_process
 from synthetic import write_table
 from text_tables import SHAPES, write_text_table
 
-TEXT_ROWS, MOST_TEXT_BYTES = 250_000, 1e9
+TEXT_ROWS, MAX_TEXT_BYTES = 250_000, 1e9
 DRIVER_BYTES, WORKER_BYTES, THREAD_BYTES = 450e6, 300e6, 300e6
 # PyArrow's default row groups make the largest blocks that there are.
 ROWS_A_FILE = 1_000_000
@@ -40,7 +40,7 @@ def beside_text(folder):
             "inspect": ["inspect", path],
         }
         for title, command in commands.items():
-            show(f"{name}, {title}", command, MOST_TEXT_BYTES)
+            show(f"{name}, {title}", command, MAX_TEXT_BYTES)
         path.unlink()
 
 

@@ -19,9 +19,11 @@ def write_tables(folder, rows):
         columns = {f"x{at}": column for at, column in enumerate(np.ascontiguousarray(values.T))}
         messy = {}
         for at, (name, column) in enumerate(list(columns.items())[:16]):
-            gaps = rng.random(len(column)) < 0.05 if at % 2 else None
-            words = WORDS.take(pa.array(np.clip(column + 2.5, 0, 4).astype(int), mask=gaps))
-            messy[name] = words if at >= 14 else pa.array((100 * column).astype(int) if at < 7 else column, mask=gaps)
+            missing = rng.random(len(column)) < 0.05 if at % 2 else None
+            words = WORDS.take(pa.array(np.clip(column + 2.5, 0, 4).astype(int), mask=missing))
+            messy[name] = (
+                words if at >= 14 else pa.array((100 * column).astype(int) if at < 7 else column, mask=missing)
+            )
         for kind, table in (("clean", columns), ("messy", messy), ("csv", messy)):
             (folder / kind).mkdir(exist_ok=True)
             write, suffix = (pa.csv.write_csv, "csv") if kind == "csv" else (pq.write_table, "parquet")

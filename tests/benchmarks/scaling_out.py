@@ -66,8 +66,11 @@ def every_algorithm():
     with tempfile.TemporaryDirectory() as scratch:
         write_table(Path(scratch, "in"), 16_000_000, 32, 10, files=160, dtype="float64", separation=4.0)
         for name in ("kmeans", "minibatch", "gmm", "agglomerative", "hdbscan", "dbscan", "dask-ml"):
-            own = {"hdbscan": ["--sample", 100_000], "dbscan": ["--sample", "all", "--eps", 0.05, "--min-samples", 50]}
-            words = own.get(name, ["-k", 10, *["--max-iter", 2] * (name == "dask-ml")])
+            special = {
+                "hdbscan": ["--sample", 100_000],
+                "dbscan": ["--sample", "all", "--eps", 0.05, "--min-samples", 50],
+            }
+            words = special.get(name, ["-k", 10, *["--max-iter", 2] * (name == "dask-ml")])
             limits = "--workers", 1, "--threads-per-worker", 1, "--memory-limit", "1GB"
             print(
                 f"{name:14}{watched(job(scratch, '--algorithm', name, '--components', 3, *words, *limits))}", flush=True
@@ -79,7 +82,9 @@ def two_cores():
         write_table(Path(scratch, "in"), 30_000_000, 32, 50, files=60)
         cores, command = sorted(os.sched_getaffinity(0)), job(scratch, "-k", 50, "--components", 12)
         commands = [["taskset", "-c", ",".join(map(str, cores[:count])), *command] for count in (1, 2)]
-        one, two = map(median_timing, zip(*[[time_process(own) for own in commands] for _ in range(3)], strict=True))
+        one, two = map(
+            median_timing, zip(*[[time_process(pinned) for pinned in commands] for _ in range(3)], strict=True)
+        )
         print(f"30M x 32: one core {one}; two cores {two}; {one.seconds / two.seconds:.2f}x")
 
 

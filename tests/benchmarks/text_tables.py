@@ -86,8 +86,8 @@ def write_text_table(path, rows):
     cells, write = SHAPES[path.name]
     rng, (values,) = np.random.default_rng(0), parts(rows, 4, 5, 1, 4.0, 0)
     batches = (
-        pa.record_batch({f"x{at}": values[own, at] for at in range(4)} | {"body": cells(rng, own)})
-        for own in np.split(np.arange(rows), range(_ROWS_A_BATCH, rows, _ROWS_A_BATCH))
+        pa.record_batch({f"x{at}": values[indices, at] for at in range(4)} | {"body": cells(rng, indices)})
+        for indices in np.split(np.arange(rows), range(_ROWS_A_BATCH, rows, _ROWS_A_BATCH))
     )
     write(path, batches)
     return path

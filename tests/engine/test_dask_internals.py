@@ -26,7 +26,9 @@ def test_a_client_is_current_without_a_setting(_shared_client):
 
 
 def test_logs_are_silenced_and_restored():
-    (handler,) = [own for own in logging.getLogger("distributed").handlers if type(own) is logging.StreamHandler]
+    (handler,) = [
+        candidate for candidate in logging.getLogger("distributed").handlers if type(candidate) is logging.StreamHandler
+    ]
     before = handler.level
     with dask_internals.silenced_logs():
         assert handler.level == logging.CRITICAL
@@ -38,7 +40,9 @@ def test_our_cluster_has_no_proxy_and_its_worker_never_pauses():
         (worker,) = ours.cluster.workers.values()
         assert dask_internals.threads_of(worker) == 3 and not dask_internals.may_scale_up(ours)
         assert not dask_internals.is_leaving(worker)
-        monitors = [own for own in worker.periodic_callbacks.values() if "memory_monitor" in repr(own.callback)]
+        monitors = [
+            callback for callback in worker.periodic_callbacks.values() if "memory_monitor" in repr(callback.callback)
+        ]
         assert hasattr(worker.memory_manager, "memory_monitor") and not monitors
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         root = ours.dashboard_link.removesuffix("/status")
@@ -83,14 +87,14 @@ def test_a_name_that_has_moved_gets_a_true_message(monkeypatch):
 def test_no_other_module_reaches_into_another_librarys_private_names():
     paths = sorted((ROOT / "lib" / "shoalwork").rglob("*.py"))
     nodes = {path: list(ast.walk(ast.parse(path.read_text("utf-8")))) for path in paths}
-    everything = [node for own in nodes.values() for node in own]
+    everything = [node for file_nodes in nodes.values() for node in file_nodes]
     ours = {node.name for node in everything if isinstance(node, ast.FunctionDef)}
     ours |= {"_replace", "_exit", "_strip_protocol", "_info"}  # documented by Python and by fsspec
     found = {
         f"{path.name}: {node.attr}"
-        for path, own in nodes.items()
+        for path, file_nodes in nodes.items()
         if path.name not in ("dask_internals.py", "numba_internals.py")
-        for node in own
+        for node in file_nodes
         if isinstance(node, ast.Attribute) and node.attr[0] == "_" != node.attr[-1] and node.attr not in ours
         if not (isinstance(node.value, ast.Name) and node.value.id in ("self", "cls"))
     }

@@ -45,7 +45,7 @@ class _Weighing(WorkerPlugin):
 
     def transition(self, key, start, finish, **_):
         for value in _own_objects(self.worker.data.get(key)) if finish == "memory" else ():
-            if held := sum(own.nbytes for own in vars(value).values() if isinstance(own, np.ndarray)):
+            if held := sum(field.nbytes for field in vars(value).values() if isinstance(field, np.ndarray)):
                 (self.checked if sizeof(value) >= held else self.wrong).add(type(value).__name__)
 
 

@@ -81,7 +81,7 @@ def _through_joblib(model):
 
 
 def test_copies_outlive_the_cluster():
-    with Client(processes=False, n_workers=1, host="127.0.0.1", protocol="tcp", dashboard_address=None) as own:
+    with Client(processes=False, n_workers=1, host="127.0.0.1", protocol="tcp", dashboard_address=None) as tcp_client:
         rows = da.from_array(ROWS, (500, -1)).persist()
         models = [clone(model).fit(rows) for model in (*BY_CENTRES, *BY_NEIGHBOURS)]
         expected = [model.labels_.compute() for model in models]
@@ -90,8 +90,8 @@ def test_copies_outlive_the_cluster():
         for model, labels in zip(models, expected, strict=True):
             for predict in (model.predict, lambda part, model=model: model.predict(part)):
                 assert_array_equal(rows.map_blocks(predict, drop_axis=1, dtype=np.int32), labels)
-            assert_array_equal(own.scatter(model).result().predict(ROWS), labels)
-        assert_array_equal(own.scatter(models[0]).result().labels_, expected[0])
+            assert_array_equal(tcp_client.scatter(model).result().predict(ROWS), labels)
+        assert_array_equal(tcp_client.scatter(models[0]).result().labels_, expected[0])
     for labels, restored in zip(expected, copies, strict=True):
         for model in restored:
             assert not any(map(inputs.is_dask, vars(model).values()))

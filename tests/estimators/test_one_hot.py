@@ -17,7 +17,7 @@ def frame(seed):
             "text": rng.choice(["b", "a", "rare", None], 300, p=[0.5, 0.4, 0.02, 0.08]),
             "code": rng.geometric(0.4, 300),
             "flag": rng.random(300) < 0.5,
-            "gappy": rng.choice([0.5, 2, np.nan], 300),
+            "with_nan": rng.choice([0.5, 2, np.nan], 300),
         }
     )
 

@@ -40,7 +40,8 @@ def test_nmf_with_penalties_minimizes_scikit_learns_objective():
         model = kind(4, alpha_W=0.05, l1_ratio=0.4, random_state=0, max_iter=2000)
         factors = model.fit_transform(rows), model.components_
         penalty = sum(
-            size * 0.05 * (0.4 * own.sum() + 0.3 * np.sum(own**2)) for size, own in zip((12, 400), factors, strict=True)
+            size * 0.05 * (0.4 * factor.sum() + 0.3 * np.sum(factor**2))
+            for size, factor in zip((12, 400), factors, strict=True)
         )
         losses.append(0.5 * np.sum((rows - factors[0] @ factors[1]) ** 2) + penalty)
     assert losses[0] <= 1.001 * losses[1]

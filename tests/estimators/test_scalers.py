@@ -18,7 +18,7 @@ def test_textbook_standardization():
     )
 
 
-def test_a_gap_alone_in_its_block(client):
+def test_a_missing_value_alone_in_its_block(client):
     scaler = sw.StandardScaler().fit(da.from_array(np.array([[1], [np.nan], [3]]), 1))
     assert (scaler.mean_.item(), scaler.var_.item()) == (2, 1)
 

@@ -89,7 +89,7 @@ def test_an_interrupt_ends_at_once_and_leaves_nothing(start, table, tmp_path, nu
     family = [driver, *driver.children(recursive=True)]
     driver.send_signal(number)
     assert driver.wait(3) == 1 and driver.stderr.read().endswith("shoalwork: Interrupted.\n")
-    wait_for(lambda: all(not own.is_running() or own.status() == psutil.STATUS_ZOMBIE for own in family), 3)
+    wait_for(lambda: all(not member.is_running() or member.status() == psutil.STATUS_ZOMBIE for member in family), 3)
     assert [path.name for path in tmp_path.rglob("*")] == ["tmp"]
 
 

@@ -31,7 +31,9 @@ def frame():
 @pytest.mark.parametrize("scale", ["auto", "minmax", "robust", "l2", "none"])
 def test_importance_multiplies_a_columns_squared_distance(frame, scale):
     options = {"columns": "a,b,town", "cyclic": "hour:24", "scale": scale, "reduce": "none", "clusters": 2}
-    plain, weighted = (prepared(run(frame, importance=own, **options), frame) for own in (None, "a=4,town=0.5,h*=9"))
+    plain, weighted = (
+        prepared(run(frame, importance=given, **options), frame) for given in (None, "a=4,town=0.5,h*=9")
+    )
     assert_allclose(pdist(weighted, "sqeuclidean"), pdist(plain, "sqeuclidean", w=[4, 1, 0.5, 0.5, 0.5, 9, 9]))
 
 
@@ -45,11 +47,11 @@ def test_importance_decides_which_groups_are_found():
 @pytest.mark.parametrize(
     ("cycle", "position", "period"),
     [
-        ("when:hour", lambda own: own.hour, 24),
-        ("hour:hour", lambda own: own.hour, 24),
-        ("when:weekday", lambda own: own.when.dt.day_of_week, 7),
-        ("when:month", lambda own: own.when.dt.month, 12),
-        ("a:7.5", lambda own: own.a, 7.5),
+        ("when:hour", lambda df: df.hour, 24),
+        ("hour:hour", lambda df: df.hour, 24),
+        ("when:weekday", lambda df: df.when.dt.day_of_week, 7),
+        ("when:month", lambda df: df.when.dt.month, 12),
+        ("a:7.5", lambda df: df.a, 7.5),
     ],
 )
 def test_a_cycle_is_a_circle_that_counts_as_one_column(frame, cycle, position, period):
@@ -67,9 +69,9 @@ def test_midnight_is_one_cluster_and_is_described_by_the_clock(frame, algorithm)
     result = run(frame[["when"]], cyclic="when:hour", algorithm=algorithm, no_report=False, **options)
     assert agreement(np.arange(300) % 2, result) > 0.98
     for cluster in (0, 1):
-        mean, own = circmean(frame.hour[labels(result) == cluster], 24), result.clusters.loc[cluster]
-        assert own.mean_when == pytest.approx(mean, abs=1e-3)
-        assert abs((own.median_when - mean + 12) % 24 - 12) < 0.5
+        mean, record = circmean(frame.hour[labels(result) == cluster], 24), result.clusters.loc[cluster]
+        assert record.mean_when == pytest.approx(mean, abs=1e-3)
+        assert abs((record.median_when - mean + 12) % 24 - 12) < 0.5
     assert any(f"when {hour}:" in repr(result) for hour in ("23", "00"))
 
 

@@ -13,8 +13,11 @@ import shoalwork as sw
 from shoalwork.algorithms.cluster.kmeans.centres import NearestCentre
 from shoalwork.algorithms.stats.magnitudes import ToFloat64
 from shoalwork.engine.memory_backend import from_numpy
+from shoalwork.job.config import settings
 from shoalwork.job.config.parsing import parse_options
 from shoalwork.job.config.settings import Settings
+from shoalwork.job.methods import METHODS
+from shoalwork.job.methods.record import Method, Option
 from shoalwork.job.model import records, tags
 from shoalwork.tables.features.cycles import Cycle
 from shoalwork.tables.features.feature import Feature
@@ -27,11 +30,11 @@ def field_names(class_):
     return {field.name for field in dataclasses.fields(class_)}
 
 
-@pytest.mark.parametrize("name", sorted(records.TAGS.keys() - {"OnSphere"}))
+@pytest.mark.parametrize("name", records.TAGS)
 def test_a_tag_saves_every_field_of_its_class(name):
     """If this fails after a rename, change the attribute in the tag and leave its key, which is the file format."""
     tag = records.TAGS[name]
-    assert set(tag.fields.values()) == field_names(records.class_of(tag)) - {"shards"}
+    assert {*tag.fields.values(), *tag.unsaved} == field_names(records.class_of(tag))
 
 
 def test_every_field_of_the_input_format_is_saved():
@@ -44,6 +47,25 @@ def test_every_field_of_the_input_format_is_saved():
 def test_a_step_without_a_tag_is_not_saved_as_something_else():
     with pytest.raises(TypeError, match="ToFloat64 has no tag"):
         records.step_record(ToFloat64(), 0, {})
+
+
+def test_a_new_record_cannot_take_a_name_that_is_in_use(monkeypatch):
+    clashing = Method(name="new", defaults={Option("seed", int, ""): 1}, tags=(tags.Tag("Centres", "", {}),))
+    monkeypatch.setitem(METHODS, "new", {"new": clashing})
+    with pytest.raises(TypeError, match="Two options are named 'seed'"):
+        settings._method_fields()
+    with pytest.raises(TypeError, match="Two tags are named 'Centres'"):
+        records._tags_by_name()
+
+
+def test_a_tag_that_would_lose_a_field_is_refused(monkeypatch):
+    monkeypatch.setitem(records.TAGS, "Centres", dataclasses.replace(records.TAGS["Centres"], fields={}))
+    with pytest.raises(TypeError, match="no key for the field 'centres'"):
+        records.step_record(NearestCentre(np.zeros((1, 1)), np.zeros(1)), 0, {})
+
+
+def test_the_help_of_run_names_every_method():
+    assert [name for methods in METHODS.values() for name in methods if f'"{name}"' not in sw.run.__doc__] == []
 
 
 def test_the_records_load_no_heavy_library():

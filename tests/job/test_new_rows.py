@@ -105,7 +105,7 @@ def test_a_feature_that_is_wholly_missing_is_refused_unless_asked_for(tmp_path):
 
 
 def test_a_feature_that_was_mostly_missing_may_be_missing_from_a_small_batch():
-    frame = pd.DataFrame(blobs(200)[0], columns=list("abc")).assign(b=lambda own: own.b.where(own.index >= 180))
+    frame = pd.DataFrame(blobs(200)[0], columns=list("abc")).assign(b=lambda df: df.b.where(df.index >= 180))
     assert_array_equal((result := run(frame, clusters=4)).predict(frame[:20]), labels(result)[:20])
 
 

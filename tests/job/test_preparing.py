@@ -113,7 +113,7 @@ def test_a_named_timestamp_is_a_number():
     )
 
 
-def test_the_three_ways_with_gaps():
+def test_the_three_ways_with_missing():
     frame = pd.DataFrame({"a": [0, 1, np.inf, 10, None, 11], "b": [0, 1, 1, 10, None, 11], "c": [0, 1, 1, 10, 5, 11]})
     imputed = run(frame, clusters=2)
     assert labels(imputed).tolist() == [0, 0, 0, 1, -9, 1] and imputed.summary["missing"] == {"a": 2, "b": 1}

@@ -81,7 +81,7 @@ def test_more_clusters_than_distinct_rows():
     ],
     ids=str,
 )
-def test_predict_repeats_the_run_on_ties_gaps_and_weights_of_zero(options):
+def test_predict_repeats_the_run_on_ties_missing_values_and_weights_of_zero(options):
     rng = np.random.default_rng(0)
     rows = rng.integers(4, size=(400, 3)).astype(np.float32)
     rows[rng.random(rows.shape) < 0.05] = np.nan

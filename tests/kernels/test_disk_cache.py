@@ -21,8 +21,8 @@ from shoalwork.kernels.columns import column_sums
 
 rows = np.arange(60.0).reshape(20, 3)
 with install_recorder("numba:compile") as compilations:
-    for own in (rows, np.asfortranarray(rows)):
-        np.testing.assert_array_equal(column_sums(own, None, np.zeros(3))[1], rows.sum(axis=0))
+    for layout in (rows, np.asfortranarray(rows)):
+        np.testing.assert_array_equal(column_sums(layout, None, np.zeros(3))[1], rows.sum(axis=0))
 print("compiled" if compilations.buffer else "loaded")
 """
 STALLING = """

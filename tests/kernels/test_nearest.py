@@ -26,7 +26,7 @@ def test_every_label_is_the_float64_nearest_centre(seed, shape, dtype, order, of
     found = assign(rows, packed, weights, sums := packed.zero_sums())
 
     assert_allclose(squares[np.arange(count), found.labels], squares.min(axis=1), rtol=1e-13)
-    assert_allclose(found.distances, squares.min(axis=1), rtol=1e-13)
+    assert_allclose(found.squared_distances, squares.min(axis=1), rtol=1e-13)
     assert_array_equal(nearest_labels(rows, packed), found.labels)
     assert_allclose(sums[:, MASS], np.bincount(found.labels, weights, clusters))
     assert_allclose(sums[:, INERTIA].sum(), squares.min(axis=1) @ weights)

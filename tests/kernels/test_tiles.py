@@ -39,7 +39,7 @@ def tables(draw):
     return rng, LAYOUTS[draw(st.sampled_from(list(LAYOUTS)))](rows), 100 * np.finfo(rows.dtype).eps
 
 
-def with_gaps(rng, rows):
+def with_missing(rng, rows):
     rows[rng.random(rows.shape) < 0.1] = np.nan
     scaling = Scaling(*rng.uniform(0.5, 2, (3, rows.shape[1])))
     return scaling, np.where(np.isnan(rows), scaling.fill, (rows - scaling.origin) * scaling.factor)
@@ -49,7 +49,7 @@ def with_gaps(rng, rows):
 @given(tables(), st.integers(1, 15), st.sampled_from("CF"))
 def test_scaling_and_projecting_at_once_equal_one_after_the_other(table, count, order):
     rng, rows, tolerance = table
-    scaling, scaled = with_gaps(rng, rows)
+    scaling, scaled = with_missing(rng, rows)
     projection = Projection(rng.normal(size=rows.shape[1]), rng.normal(size=(rows.shape[1], count)))
     block, expected = Block(rows).then(scaling, projection), (scaled - projection.mean) @ projection.matrix
     fenced = np.full((len(rows) + 2, count), 7, rows.dtype, order=order)
@@ -67,7 +67,7 @@ def test_scaling_and_projecting_at_once_equal_one_after_the_other(table, count, 
 @given(tables(), st.booleans())
 def test_cross_products(table, weighted):
     rng, rows, tolerance = table
-    scaling, scaled = with_gaps(rng, rows)
+    scaling, scaled = with_missing(rng, rows)
     weights, wider = rng.uniform(0, 3, len(rows)), np.column_stack((scaled, np.ones(len(rows))))
     found = cross_products([(rows, weights if weighted else None)], scaling.packed, rows.dtype)
     assert_allclose(found, (wider.T * (weights if weighted else 1)) @ wider, atol=10 * tolerance * len(rows))
@@ -86,12 +86,12 @@ def test_distances(table, count, scale):
 
 @many
 @given(tables())
-def test_group_sums_pass_over_gaps(table):
+def test_group_sums_pass_over_missing_values(table):
     rng, rows, _ = table
-    with_gaps(rng, rows)
-    own, weights = rng.integers(5, size=len(rows), dtype=np.int32), rng.random(len(rows))
-    expected = (np.arange(5)[:, None] == own) * weights @ np.nan_to_num(rows)
-    assert_allclose(groups.group_sums(rows, weights, own, 5), expected, atol=1e-10)
+    with_missing(rng, rows)
+    labels, weights = rng.integers(5, size=len(rows), dtype=np.int32), rng.random(len(rows))
+    expected = (np.arange(5)[:, None] == labels) * weights @ np.nan_to_num(rows)
+    assert_allclose(groups.group_sums(rows, weights, labels, 5), expected, atol=1e-10)
 
 
 @many

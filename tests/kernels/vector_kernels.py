@@ -23,7 +23,7 @@ def check_tiles(rng, rows):
 
     found = assign(rows, pack_centres(points.astype(float)))
     assert_array_equal(found.labels, distances.argmin(axis=1))
-    assert_allclose(found.distances, distances.min(axis=1) ** 2, rtol=1e-13)
+    assert_allclose(found.squared_distances, distances.min(axis=1) ** 2, rtol=1e-13)
 
     write_distances(rows, points, result)
     assert_allclose(result, distances, **close)

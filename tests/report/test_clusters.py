@@ -24,12 +24,14 @@ def test_every_figure_equals_its_reference(options):
             assert_allclose(result.summary[name], getattr(metrics, f"{name}_score")(points, found), rtol=1e-6)
         by_cluster = pd.DataFrame(points).groupby(found)
         distances = cdist(points, by_cluster.mean())
-        own = distances[np.arange(len(found)), found]
+        to_centre = distances[np.arange(len(found)), found]
         other = np.where(np.arange(len(table)) == found[:, None], np.inf, distances).min(axis=1)
         assert_allclose(
-            result.summary["centroid_silhouette"], np.mean((other - own) / np.maximum(own, other)), atol=1e-5
+            result.summary["centroid_silhouette"],
+            np.mean((other - to_centre) / np.maximum(to_centre, other)),
+            atol=1e-5,
         )
-        assert_allclose(table.radius, pd.Series(own).groupby(found).mean())
+        assert_allclose(table.radius, pd.Series(to_centre).groupby(found).mean())
         assert_allclose(table.density, table["size"] / table.radius)
         assert_allclose(table.silhouette, pd.Series(metrics.silhouette_samples(points, found)).groupby(found).mean())
         assert_allclose(table.filter(like="median_"), by_cluster.median())

@@ -25,7 +25,7 @@ def path(tmp_path, monkeypatch, client):
     monkeypatch.setattr(table, "_MAX_UNSPLIT_GROUP_BYTES", ROWS.nbytes // 6)
     monkeypatch.setattr(table, "_MIN_BLOCK_BYTES", 1)
     monkeypatch.setattr(column_chunks, "_BAND_BYTES", 2**19)
-    return write(tmp_path / "a.parquet", {f"x{at}": own for at, own in enumerate(ROWS.T)} | {"name": NAMES})
+    return write(tmp_path / "a.parquet", {f"x{at}": column for at, column in enumerate(ROWS.T)} | {"name": NAMES})
 
 
 @pytest.fixture

@@ -66,13 +66,15 @@ def test_long_cells_are_decoded_a_few_at_a_time_and_kept_whole(tmp_path, monkeyp
     st.integers(1, 40),
     st.sampled_from([pa.string(), pa.string_view(), pa.dictionary(pa.int32(), pa.string())]),
 )
-def test_runs_keep_the_rows_within_both_bounds(lengths, most_rows, type_):
-    texts = [[None if length is None else "x" * length for length in own] for own in lengths]
-    batches = [pa.record_batch({"text": pa.array(own, type_)}) for own in texts]
-    runs = [pa.Table.from_batches(own)["text"].to_pylist() for own in batch_bytes.group_batches(batches, most_rows, 50)]
-    assert [text for own in runs for text in own] == [text for own in texts for text in own]
-    assert all(len(own) == 1 or sum(map(len, filter(None, own))) <= 50 for own in runs)
-    assert set(range(most_rows, sum(map(len, texts)), most_rows)) <= set(np.cumsum(list(map(len, runs))))
+def test_runs_keep_the_rows_within_both_bounds(lengths, max_rows, type_):
+    texts = [[None if length is None else "x" * length for length in part] for part in lengths]
+    batches = [pa.record_batch({"text": pa.array(part, type_)}) for part in texts]
+    runs = [
+        pa.Table.from_batches(part)["text"].to_pylist() for part in batch_bytes.group_batches(batches, max_rows, 50)
+    ]
+    assert [text for part in runs for text in part] == [text for part in texts for text in part]
+    assert all(len(part) == 1 or sum(map(len, filter(None, part))) <= 50 for part in runs)
+    assert set(range(max_rows, sum(map(len, texts)), max_rows)) <= set(np.cumsum(list(map(len, runs))))
 
 
 @pytest.mark.parametrize("form", ["frame", "csv", "jsonl"])
@@ -95,9 +97,9 @@ def test_blocks_do_not_depend_on_an_unused_column(tmp_path, monkeypatch, small_b
 def test_long_cells_do_not_shorten_the_first_values_of_other_columns(tmp_path, monkeypatch, small_batches):
     monkeypatch.setattr(heads, "_MAX_COLUMN_BYTES", 1)
     path = write(tmp_path / "a.parquet", {"n": np.arange(ROWS), "body": DISTINCT})
-    own = table.Table([staged_file(path, "a")])
-    beside = own.head(["n", "body"])
-    assert beside["n"] == own.head(["n"])["n"] and 0 < sum(batch.n_rows for batch in beside["body"]) < 500
+    opened = table.Table([staged_file(path, "a")])
+    beside = opened.head(["n", "body"])
+    assert beside["n"] == opened.head(["n"])["n"] and 0 < sum(batch.n_rows for batch in beside["body"]) < 500
 
 
 def test_bands_of_columns_make_the_same_block(tmp_path, monkeypatch):

@@ -82,7 +82,7 @@ def test_measurements_are_left_alone(tmp_path, name, values):
 @given(st.integers(0, 2**32), st.sampled_from([3, 30, 300, 3000]), st.sampled_from([2, 5, 40]))
 def test_heavy_tails_hold_no_code(tmp_path_factory, seed, scale, freedom):
     values = (scale * np.random.default_rng(seed).standard_t(freedom, (500, 12))).round()
-    assert codes_in(tmp_path_factory.mktemp("tails"), **{f"x{at}": own for at, own in enumerate(values.T)}) == {}
+    assert codes_in(tmp_path_factory.mktemp("tails"), **{f"x{at}": column for at, column in enumerate(values.T)}) == {}
 
 
 def test_one_columns_code_may_be_anothers_value(tmp_path):

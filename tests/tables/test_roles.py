@@ -75,7 +75,9 @@ def test_a_column_is_judged_by_its_name_and_its_values(tmp_path, name, values, e
     selection = select_columns(
         Inputs([pd.DataFrame({name: VALUES[values], "x": VALUES["fractions"]})]).open(tmp_path), ColumnRequest()
     )
-    found = ["kept"] * (name in selection.kept) + [own.kind for own in selection.features if own.name == name]
+    found = ["kept"] * (name in selection.kept) + [
+        feature.kind for feature in selection.features if feature.name == name
+    ]
     assert (" ".join(found) or "left out") == expected
 
 
@@ -125,5 +127,7 @@ def test_measurements_in_public_data_are_left_alone(tmp_path, pattern):
         selection = select_columns(table, ColumnRequest())
         numbers = {name for name, column in table.columns.items() if column.format.type == "number"}
         numbers -= {name for name, reason in selection.left_out.items() if reason in ("constant", "empty")}
-        assert {own.name for own in selection.features if own.kind == "number"} == numbers - NOT_MEASURED[pattern], path
+        assert {feature.name for feature in selection.features if feature.kind == "number"} == numbers - NOT_MEASURED[
+            pattern
+        ], path
         assert not any(feature.format.missing for feature in selection.features), path

@@ -113,7 +113,7 @@ def test_periods_are_as_dates(tmp_path):
 
 def test_numbers_stored_as_text():
     frame = pd.DataFrame({"kg": VECTORS[:, 0], "age": np.arange(60) * 7 % 50 + 18, "grade": np.arange(60) % 3})
-    texts = frame.astype(str).assign(kg=lambda own: own.kg.mask(own.index == 5, "n/a"), zip="02134")
+    texts = frame.astype(str).assign(kg=lambda df: df.kg.mask(df.index == 5, "n/a"), zip="02134")
     result = run(texts, clusters=3)
     assert result.summary["features"] == ["kg", "age"] and "--numeric" in result.summary["warnings"][0]
     assert_array_equal(read(texts, numeric="grade"), frame.assign(kg=frame.kg.mask(frame.index == 5)))

@@ -58,7 +58,7 @@ def run(*inputs: Any, **options: Any) -> Result:
         Columns to copy beside the labels. By default these are the keys and known classes.
     missing : {"impute", "skip", "error"}, optional
         What to do with a row that has a missing or infinite value: fill in the column's mean, leave the row
-        unlabelled, or raise. The default is "skip" for the density methods, and otherwise "impute".
+        unlabelled, or raise. The default is "skip" for mixtures and the density methods, and otherwise "impute".
     sql : str, optional
         A DuckDB query over the table `input`, which is run first.
     scale : str, optional
@@ -67,7 +67,7 @@ def run(*inputs: Any, **options: Any) -> Result:
     reduce : {"pca", "nmf", "factor", "ica", "lle", "none"}, optional
         By default, PCA is used if `components` is given, or if the metric is Euclidean and there are over 10
         feature columns.
-    algorithm : {"kmeans", "minibatch", "dask-ml", "dbscan", "hdbscan", "agglomerative"}, default "kmeans"
+    algorithm : {"kmeans", "minibatch", "dask-ml", "gmm", "dbscan", "hdbscan", "agglomerative"}, default "kmeans"
         The clustering method.
     clusters : int, range or str, optional
         The number of clusters, or the numbers to choose among, as in `range(2, 31)` or "2..30". The default is

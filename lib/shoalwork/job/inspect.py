@@ -35,7 +35,7 @@ def inspect_inputs(inputs: list[Any], settings: Settings, progress: Progress) ->
         uninformative = (name for name in unnamed if name in counts.constant or not counts.n_present[name])
         selection = selection.without({name: CONSTANT if counts.n_present[name] else EMPTY for name in uninformative})
     features = {feature.name: feature for feature in selection.features}
-    rows = [["column", "type", "gaps", "use"]]
+    rows = [["column", "type", "missing", "use"]]
     for name, column in table.columns.items():
         use = _use_text(features.get(name), table, selection, name) + "; kept beside the labels" * (
             name in selection.kept

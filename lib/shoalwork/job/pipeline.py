@@ -26,6 +26,7 @@ def run_job(inputs: list[Any], given: Settings, progress: Progress, submission: 
         # The later stages load Numba, which is slow. Importing them only now lets that overlap with the reading.
         from shoalwork.job.stages import cluster, label, reduce, report, scale, score
 
+        # The default of --reduce depends on the number of columns, which is known only now.
         job = replace(job, settings=resolve_settings(given, features.encoding.n_columns))
         preprocessing = scale.scale(job, features)
         preprocessing = reduce.reduce(job, features, preprocessing)

@@ -7,7 +7,7 @@ import numpy as np
 from shoalwork.kernels.arrays import Array, weights_or_empty
 from shoalwork.kernels.jit import kernel
 
-WEIGHT, SQUARED_DISTANCE, DISTANCE, CENTROID_SILHOUETTE = range(4)
+MASS, SQUARED_DISTANCE, DISTANCE, CENTROID_SILHOUETTE = range(4)
 
 
 def add_dispersion_sums(
@@ -27,7 +27,7 @@ def add_dispersion_sums(
     margins : (n_rows,) float
         `b ** 2 - a ** 2`, which is negative where another centre is nearer.
     sums : (n_clusters, 4) float64
-        Weighted sums, in the columns WEIGHT, SQUARED_DISTANCE, DISTANCE and CENTROID_SILHOUETTE. Updated in place.
+        Weighted sums, in the columns MASS, SQUARED_DISTANCE, DISTANCE and CENTROID_SILHOUETTE. Updated in place.
     """
     _add_dispersion_sums(labels, weights_or_empty(weights), squared_distances, margins, sums, np.empty((2, 512)))
     return sums
@@ -51,7 +51,7 @@ def _add_dispersion_sums(
         for lane in range(n_rows):
             row = np.uint64(start + lane)
             label, weight = np.uint64(labels[row]), weights[row] if len(weights) else 1.0
-            sums[label, WEIGHT] += weight
+            sums[label, MASS] += weight
             sums[label, SQUARED_DISTANCE] += weight * squared_distances[row]
             sums[label, DISTANCE] += weight * scratch[0, lane]
             sums[label, CENTROID_SILHOUETTE] += weight * scratch[1, lane]

@@ -53,7 +53,7 @@ class Assignment(NamedTuple):
 
     labels: Array
     """`(n_rows,)` int32: the index of the nearest centre."""
-    distances: Array
+    squared_distances: Array
     """`(n_rows,)` float64: the squared distance to it."""
     margins: Array
     """`(n_rows,)` float64: the squared distance to the second nearest centre minus that, to float32 precision."""
@@ -287,7 +287,7 @@ def _add_tile(
     Column-major rows are transposed eight at a time into `row_buffer`, which is `(8, n_padded)` float64.
     """
     n_features, is_column_major = rows.shape[1], rows.strides[0] == rows.itemsize
-    mass_column = np.uint64(sums.shape[1] - 3)
+    end = sums.shape[1]  # the columns are made unsigned, so that Numba adds no test for negative indices
     for lane in range(n_rows):
         if is_column_major and not lane & 7:
             for column in range(0, n_features, 8):
@@ -302,9 +302,9 @@ def _add_tile(
             distance = _add_row(rows, row, n_features, weight, label, centres, sums)
         if len(distances):
             distances[row] = distance
-        sums[label, mass_column] += weight
-        sums[label, mass_column + np.uint64(1)] += weight * distance
-        sums[label, mass_column + np.uint64(2)] += weight * margins[lane]
+        sums[label, np.uint64(end + MASS)] += weight
+        sums[label, np.uint64(end + INERTIA)] += weight * distance
+        sums[label, np.uint64(end + UTILITY)] += weight * margins[lane]
 
 
 @bare_helper

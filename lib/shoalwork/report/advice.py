@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Advice:
     """Remedies for a poor result, in terms of the method's own options."""
 
-    tiny_clusters: str = "Lower -k, or filter such rows out with --sql."
+    tiny_clusters: str = "Ask for fewer clusters, or filter such rows out with --sql."
     """The remedy for clusters so small that they may be only outliers."""
     mostly_noise: str | None = None
     """The remedy when nearly all rows are noise, or None to give no warning."""

@@ -37,7 +37,7 @@ class LabelWriter:
     """Kept columns of pandas periods, which are copied as they are stored."""
     schema: Any
     digits: int
-    """Those of the row number in a file's name, which is padded so that the names sort in row order."""
+    """The number of digits to which the row number in a file's name is padded, so that the names sort in order."""
 
     @classmethod
     def create(

@@ -97,9 +97,7 @@ class Table:
         if not self.n_rows:
             raise InputError(f"The input has 0 rows in {len(self.footers):,} file(s). There is nothing to cluster.")
 
-    def block_specs(
-        self, names: Sequence[str], row_bytes: int, n_columns: int, max_rows: int | None
-    ) -> list[BlockSpec]:
+    def block_specs(self, names: Sequence[str], row_bytes: int, n_inputs: int, max_rows: int | None) -> list[BlockSpec]:
         """Divide the table's rows into consecutive blocks, for reading the columns `names`.
 
         Small row groups are joined, and only very large ones are split. The boundaries do not depend on `names`, so
@@ -109,7 +107,7 @@ class Table:
         ----------
         row_bytes
             The size of one row of the matrix that will be made from a block.
-        n_columns
+        n_inputs
             The number of input columns that the matrix is made from.
         max_rows
             The most rows in a block. None is for a pass that streams batches and holds no block: it splits no
@@ -118,7 +116,7 @@ class Table:
         preferred_bytes = self.n_rows * row_bytes // _PREFERRED_BLOCK_COUNT
         target_rows = max(1, min(max(preferred_bytes, _MIN_BLOCK_BYTES), _MAX_BLOCK_BYTES) // row_bytes)
         target_rows = min(target_rows, max_rows or target_rows)
-        scratch_rows = group_rows(max(n_columns, row_bytes // 8) if max_rows else n_columns)
+        scratch_rows = group_rows(max(n_inputs, row_bytes // 8) if max_rows else n_inputs)
         max_part_rows = max_rows and max(1, min(max_rows, _MAX_UNSPLIT_GROUP_BYTES // row_bytes))
         specs: list[BlockSpec] = []
         slices: list[FileSlice] = []
@@ -129,12 +127,7 @@ class Table:
                 slices, start, n_rows = [], start + n_rows, 0
             n_rows += file_slice.n_rows
             if slices and slices[-1].file is file_slice.file and not (file_slice.is_part or slices[-1].is_part):
-                # Extend the previous slice of this file. The two may share a row group, which is listed once.
-                last = slices.pop()
-                groups = last.groups + file_slice.groups[file_slice.groups[0] == last.groups[-1] :]
-                file_slice = FileSlice(
-                    last.file, last.paths, groups, last.skip, last.n_rows + file_slice.n_rows, last.first_row
-                )
+                file_slice = _joined(slices.pop(), file_slice)
             slices.append(file_slice)
         return [*specs, BlockSpec(tuple(slices), start)]
 
@@ -228,3 +221,9 @@ def _make_slice(footer: Footer, paths: dict[str, FieldPath], first: int, stop: i
     starts = footer.group_starts
     groups = range(bisect_right(starts, first) - 1, bisect_left(starts, stop))
     return FileSlice(footer.file, paths, tuple(groups), first - starts[groups[0]], stop - first, first, is_part)
+
+
+def _joined(first: FileSlice, second: FileSlice) -> FileSlice:
+    """One slice in place of two that follow each other in a file. They may share a row group, which is listed once."""
+    groups = first.groups + (second.groups[1:] if second.groups[0] == first.groups[-1] else second.groups)
+    return FileSlice(first.file, first.paths, groups, first.skip, first.n_rows + second.n_rows, first.first_row)

@@ -106,6 +106,7 @@ def choose_k_for_hierarchy(hierarchy: Hierarchy, metric: Metric, min_k: int, max
 
 
 def counts_to_try(low: int, high: int) -> list[int]:
+    """Every count from `low` to `high` or, if those are too many, some that are spaced geometrically."""
     if high - low < _MAX_COUNTS:
         return list(range(low, high + 1))
     return np.unique(np.geomspace(low, high, _MAX_COUNTS).round().astype(int)).tolist()  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.dispersion import CENTROID_SILHOUETTE, DISTANCE, SQUARED_DISTANCE, WEIGHT, add_dispersion_sums
+from shoalwork.kernels.dispersion import CENTROID_SILHOUETTE, DISTANCE, MASS, SQUARED_DISTANCE, add_dispersion_sums
 from shoalwork.kernels.distances import squared_distances
 from shoalwork.kernels.groups import group_sums
 from shoalwork.kernels.nearest import PackedCentres, assign, pack_centres
@@ -26,11 +26,11 @@ class ClusterDispersion(SizedByFields):
     means: Array
     """`(n_clusters, n_features)`: the same as `centres`, unless the clustering method chose those."""
     sums: Array
-    """`(n_clusters, 4)`: weighted sums, in the columns WEIGHT, SQUARED_DISTANCE, DISTANCE and CENTROID_SILHOUETTE."""
+    """`(n_clusters, 4)`: weighted sums, in the columns MASS, SQUARED_DISTANCE, DISTANCE and CENTROID_SILHOUETTE."""
 
     @property
     def mass(self) -> Array:
-        return self.sums[:, WEIGHT]
+        return self.sums[:, MASS]
 
     @property
     def radii(self) -> Array:
@@ -97,5 +97,7 @@ def _dispersion_sums(
     own_distances, margins = np.einsum("ij,ij->i", offsets, offsets), np.zeros(len(rows))
     if packed_means:
         nearest = assign(rows, packed_means)
-        margins = np.where(occupied.take(nearest.labels) == labels, nearest.margins, nearest.distances - own_distances)
+        margins = np.where(
+            occupied.take(nearest.labels) == labels, nearest.margins, nearest.squared_distances - own_distances
+        )
     return add_dispersion_sums(labels, weights, own_distances, margins, np.zeros((len(means), 4)))

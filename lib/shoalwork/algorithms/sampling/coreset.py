@@ -199,7 +199,9 @@ def _draw_from_block(block: Block, reference: CoresetReference, n_draws: float, 
     centres = pack_centres(reference.centres) if len(reference.centres) > 1 else None
     per_distance, drawn = 0.5 / reference.inertia if reference.inertia > 0 else 0.0, []
     for row_slice, chunk in block.chunks():
-        distances = assign(chunk, centres).distances if centres else squared_distances(chunk, reference.centres)[0]
+        distances = (
+            assign(chunk, centres).squared_distances if centres else squared_distances(chunk, reference.centres)[0]
+        )
         weights = block.weights_in(row_slice)
         indices, *rest = draw_rows(
             distances, weights, 0.5 / reference.mass, per_distance, n_draws, key, block.start + row_slice.start

@@ -51,5 +51,5 @@ def column_request(settings: Settings, reading: ReadOptions, query: QueryText | 
         keep=settings.keep,
         missing_values=missing_values,
         exempt_codes=query.numbers if query else (),
-        is_latlon=settings.distance.is_geographic,
+        is_latlon=settings.resolved_metric.is_geographic,
     )

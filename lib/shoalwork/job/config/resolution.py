@@ -37,7 +37,7 @@ def resolve_settings(given: Settings, n_features: int | None = None) -> Settings
 def _default_scale(given: Settings) -> str:
     if given.reduce in REDUCERS and REDUCERS[given.reduce].needs_nonnegative:
         return "maxabs"
-    return "auto" if given.distance.suits_scaling else "none"
+    return "auto" if given.resolved_metric.suits_scaling else "none"
 
 
 def _default_reduce(given: Settings, n_features: int | None) -> str:
@@ -61,7 +61,11 @@ def _refuse_inapplicable_options(settings: Settings, chosen: list[Method]) -> No
 
 def _check_combination(settings: Settings) -> None:
     """Raise `InputError` if options that are each valid conflict with one another."""
-    clusterer, reducer, metric = CLUSTERERS[settings.algorithm], REDUCERS.get(str(settings.reduce)), settings.distance
+    clusterer, reducer, metric = (
+        CLUSTERERS[settings.algorithm],
+        REDUCERS.get(str(settings.reduce)),
+        settings.resolved_metric,
+    )
     if clusterer.metrics and metric.name not in clusterer.metrics:
         raise InputError(
             f"--metric {metric.name} does not apply to {clusterer.name}, which takes {' or '.join(clusterer.metrics)}."

@@ -37,6 +37,7 @@ MACHINE_OPTIONS = (
 
 
 def described(text: str, placeholder: str = "") -> Meta:
+    """An option's help, and what stands for its value there."""
     return Meta(description=text, title=placeholder)
 
 
@@ -117,7 +118,7 @@ class _RunOptions(Common, kw_only=True):
     no_report: Annotated[bool, described("write no report.html")] = False
 
     @property
-    def distance(self) -> Metric:
+    def resolved_metric(self) -> Metric:
         """The metric that `metric` and `p` name."""
         from shoalwork.algorithms.metrics.distance import Metric  # it loads NumPy, which --help does without
 
@@ -130,6 +131,9 @@ def _method_fields() -> list[tuple[str, Any, Any]]:
     for method in (method for methods in METHODS.values() for method in methods.values()):
         for option in method.defaults:
             takers.setdefault(option, []).append(method)
+    names = [*_RunOptions.__struct_fields__, *(option.name for option in takers)]
+    for name in (name for name in names if names.count(name) > 1):
+        raise TypeError(f"Two options are named {name!r}. Rename the new one, or share the `Option` that exists.")
     fields = []
     for option, methods in takers.items():
         type_, unset = (bool, False) if option.type is bool else (option.type | None, None)

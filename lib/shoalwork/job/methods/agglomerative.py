@@ -17,7 +17,7 @@ from shoalwork.job.methods.record import Clusterer, Option, Options
 
 if TYPE_CHECKING:
     from shoalwork.job.config.settings import Settings
-    from shoalwork.job.stages.cluster import ClusterInput, ClusterResult
+    from shoalwork.job.methods.interface import ClusterInput, ClusterResult
 
 LINKAGE = Option("linkage", Literal["ward", "single", "complete", "average"], "the distance between two clusters")
 DISTANCE_THRESHOLD = Option("distance_threshold", float | str, "cut the hierarchy here, instead of at -k", "X")
@@ -30,7 +30,7 @@ def _validate(options: Options, settings: Settings) -> Options:
         )
     if options["clusters"] is not None and options["distance_threshold"] is not None:
         raise InputError("-k and --distance-threshold are two ways to cut the hierarchy. Drop one.")
-    threshold = standard_distance(DISTANCE_THRESHOLD, options["distance_threshold"], settings.distance)
+    threshold = standard_distance(DISTANCE_THRESHOLD, options["distance_threshold"], settings.resolved_metric)
     return {
         "clusters": None if threshold else standard_clusters(options["clusters"]),
         "distance_threshold": threshold,
@@ -38,30 +38,32 @@ def _validate(options: Options, settings: Settings) -> Options:
     }
 
 
-def _fit(job: ClusterInput) -> ClusterResult:
+def _fit(inputs: ClusterInput) -> ClusterResult:
     from shoalwork.algorithms.cluster.agglomerative import cut_hierarchy, fit_hierarchy
     from shoalwork.algorithms.cluster.choose_k import choose_k_for_hierarchy
-    from shoalwork.job.stages.cluster import ClusterResult
+    from shoalwork.job.methods.interface import ClusterResult
 
-    options, metric, (points, stats) = job.options, job.metric, job.points()
+    options, metric, (points, stats) = inputs.options, inputs.metric, inputs.points()
     k_range, choice = cluster_range(options["clusters"]), None
     n_clusters = k_range[0] if k_range else int(options["clusters"] or 1)
     n_sampled = sample_size(options["sample"])
-    tree = fit_hierarchy(points, stats, metric, options["linkage"], n_clusters, n_sampled, job.seed)
+    tree = fit_hierarchy(points, stats, metric, options["linkage"], n_clusters, n_sampled, inputs.seed)
     chosen = {"sample": options["sample"] or "all"}
     if height := parse_distance(DISTANCE_THRESHOLD, options["distance_threshold"], metric):
         n_clusters = tree.n_clusters_below(height)
     elif k_range:
-        choice = choose_k_for_hierarchy(tree, metric, *k_range, job.seed)
-        job.progress.note(f"k is {choice.k}, because {choice.reason}.")
+        choice = choose_k_for_hierarchy(tree, metric, *k_range, inputs.seed)
+        inputs.progress.note(f"k is {choice.k}, because {choice.reason}.")
         chosen["clusters"] = n_clusters = choice.k
-    if stats.n_rows < job.features.stats.n_rows:  # degenerate rows get a label too, so they count in sizes and scores
-        points = job.features.raw.then(*job.preprocessing.steps, metric)
+    if (
+        stats.n_rows < inputs.features.stats.n_rows
+    ):  # degenerate rows get a label too, so they count in sizes and scores
+        points = inputs.features.raw.then(*inputs.preprocessing.steps, metric)
     flat = cut_hierarchy(tree, points, n_clusters)
     if not height:
-        job.warn_if_fewer(flat.n_clusters, n_clusters)
+        inputs.warn_if_fewer(flat.n_clusters, n_clusters)
     leaves = {"leaf_clusters": flat.leaf_clusters} if tree.merges[:, 2].any() else {}
-    result = ClusterResult.measuring(
+    result = ClusterResult.of_labels(
         flat.labeller,
         points,
         flat.labels,

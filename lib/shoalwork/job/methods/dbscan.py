@@ -18,38 +18,39 @@ from shoalwork.report.advice import Advice
 
 if TYPE_CHECKING:
     from shoalwork.job.config.settings import Settings
-    from shoalwork.job.stages.cluster import ClusterInput, ClusterResult
+    from shoalwork.job.methods.interface import ClusterInput, ClusterResult
 
 EPS = Option("eps", float | str, "the radius, such as 0.3 or 25km; chosen from the data by default", "X")
 
 
 def _validate(options: Options, settings: Settings) -> Options:
     check_min_samples(options["min_samples"], bool(settings.weight))
-    eps = standard_distance(EPS, options["eps"], settings.distance)
+    eps = standard_distance(EPS, options["eps"], settings.resolved_metric)
     return {"eps": eps, "sample": standard_sample(options["sample"])}
 
 
-def _fit(job: ClusterInput) -> ClusterResult:
+def _fit(inputs: ClusterInput) -> ClusterResult:
     import numpy as np
 
     from shoalwork.algorithms.cluster.dbscan.fit import DbscanParams, fit_dbscan, plan_dbscan
-    from shoalwork.job.stages.cluster import ClusterResult
+    from shoalwork.job.methods.distance_text import describe_distance
+    from shoalwork.job.methods.interface import ClusterResult
 
-    options, metric = job.options, job.metric
+    options, metric = inputs.options, inputs.metric
     eps = parse_distance(EPS, options["eps"], metric)
     # Exact DBSCAN shuffles the rows at once, and needs the memory that persisting them would take.
-    points, stats = job.points(persist=eps is None)
-    params = DbscanParams(metric, eps, options["min_samples"], sample_size(options["sample"]), job.seed)
-    plan = plan_dbscan(points, stats, job.n_features, params)
+    points, stats = inputs.points(persist=eps is None)
+    params = DbscanParams(metric, eps, options["min_samples"], sample_size(options["sample"]), inputs.seed)
+    plan = plan_dbscan(points, stats, inputs.n_features, params)
     shown_eps = f"{metric.in_unit(np.array(plan.eps)):.12g}{metric.unit}" if metric.unit else plan.eps
-    meaning, origin = job.describe_distance(plan.eps), ", chosen from the data" * (eps is None)
-    job.progress.note(f"eps is {shown_eps}{origin}: {meaning}. min_samples is {plan.min_samples:,}.")
+    meaning, origin = describe_distance(inputs, plan.eps), ", chosen from the data" * (eps is None)
+    inputs.progress.note(f"eps is {shown_eps}{origin}: {meaning}. min_samples is {plan.min_samples:,}.")
     if plan.sample_size < stats.n_rows and options["sample"] is None:
-        job.progress.warn(
+        inputs.progress.warn(
             f"Exact DBSCAN would take long, so it is fitted on {plan.sample_size:,} rows. --sample all insists."
         )
-    fit = fit_dbscan(points, stats, job.n_features, params, plan, by_size=True)
-    return ClusterResult.measuring(
+    fit = fit_dbscan(points, stats, inputs.n_features, params, plan, by_size=True)
+    return ClusterResult.of_labels(
         fit.label_index,
         points,
         fit.labels_and_cores.map(itemgetter(0)).persist(),

@@ -9,7 +9,7 @@ from shoalwork.job.model.tags import Tag, unchanged
 from shoalwork.report.advice import Advice
 
 if TYPE_CHECKING:
-    from shoalwork.job.stages.cluster import ClusterInput, ClusterResult
+    from shoalwork.job.methods.interface import ClusterInput, ClusterResult
 
 COVARIANCE_TYPE = Option(
     "covariance_type", Literal["full", "tied", "diag", "spherical"], "the shapes that a mixture's clusters may have"
@@ -17,7 +17,7 @@ COVARIANCE_TYPE = Option(
 _RESOLUTION_ROWS = 2048
 
 
-def _fit(job: ClusterInput) -> ClusterResult:
+def _fit(inputs: ClusterInput) -> ClusterResult:
     from dataclasses import replace
 
     from shoalwork.algorithms.cluster.gmm.choose_k import choose_k_by_bic
@@ -28,32 +28,32 @@ def _fit(job: ClusterInput) -> ClusterResult:
     from shoalwork.algorithms.metrics.dispersion import cluster_dispersion
     from shoalwork.algorithms.sampling.uniform import uniform_sample
     from shoalwork.algorithms.stats.column_stats import column_stats
-    from shoalwork.job.stages.cluster import ClusterResult
+    from shoalwork.job.methods.interface import ClusterResult
 
-    options, blocks = job.options, job.rows(few_passes=True)
+    options, blocks = inputs.options, inputs.rows(few_passes=True)
     stats, k_range, choice = column_stats(blocks), cluster_range(options["clusters"]), None
-    raw_sample = uniform_sample(job.features.raw, _RESOLUTION_ROWS, job.seed, stats.n_rows).rows
+    raw_sample = uniform_sample(inputs.features.raw, _RESOLUTION_ROWS, inputs.seed, stats.n_rows).rows
     params = GmmParams(
         n_components=k_range[0] if k_range else options["clusters"],
-        reg_covar=variance_floors(raw_sample, job.preprocessing.steps, stats.variance),
-        seed=job.seed,
+        reg_covar=variance_floors(raw_sample, inputs.preprocessing.steps, stats.variance),
+        seed=inputs.seed,
         **{name: options[name] for name in ("covariance_type", "n_init", "max_iter", "tol")},
     )
     if k_range:
         choice = choose_k_by_bic(blocks, stats, *k_range, params)
-        job.progress.note(f"k is {choice.k}, because {choice.reason}.")
+        inputs.progress.note(f"k is {choice.k}, because {choice.reason}.")
         params = replace(params, n_components=choice.k)
     fit = fit_gmm(blocks, stats, params)
     labeller, columns, log_likelihood = label_by_size(blocks, fit.mixture)
     dispersion = cluster_dispersion(blocks, columns.map(itemgetter(CLUSTER)), len(fit.mixture))
-    job.warn_if_fewer(int((dispersion.mass > 0).sum()), params.n_components)
+    inputs.warn_if_fewer(int((dispersion.mass > 0).sum()), params.n_components)
     approximations = [
         "The mixture is a local optimum of the likelihood, found on a weighted sample and then refined on all rows; "
         "labels, probabilities and the log-likelihood are exact for this mixture."
     ]
     if not fit.converged:
         approximations.append("The mixture stopped at --max-iter before it had converged.")
-        job.progress.warn(f"{approximations[-1]} Raise that or --tol.")
+        inputs.progress.warn(f"{approximations[-1]} Raise that or --tol.")
     result = ClusterResult(
         labeller,
         columns,

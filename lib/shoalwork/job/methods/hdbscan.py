@@ -16,7 +16,7 @@ from shoalwork.report.advice import Advice
 
 if TYPE_CHECKING:
     from shoalwork.job.config.settings import Settings
-    from shoalwork.job.stages.cluster import ClusterInput, ClusterResult
+    from shoalwork.job.methods.interface import ClusterInput, ClusterResult
 
 MIN_CLUSTER_SIZE = Option("min_cluster_size", Count, "the smallest cluster; 1% of the rows by default", "N")
 
@@ -26,21 +26,23 @@ def _validate(options: Options, settings: Settings) -> Options:
     return {"sample": standard_sample(options["sample"])}
 
 
-def _fit(job: ClusterInput) -> ClusterResult:
+def _fit(inputs: ClusterInput) -> ClusterResult:
     from shoalwork.algorithms.cluster.hdbscan import HdbscanParams, fit_hdbscan
-    from shoalwork.job.stages.cluster import ClusterResult
+    from shoalwork.job.methods.interface import ClusterResult
 
-    options, (points, stats) = job.options, job.points()
+    options, (points, stats) = inputs.options, inputs.points()
     params = HdbscanParams(
-        options["min_cluster_size"], options["min_samples"], sample_size(options["sample"]), job.seed
+        options["min_cluster_size"], options["min_samples"], sample_size(options["sample"]), inputs.seed
     )
-    fit = fit_hdbscan(points, stats.n_rows, job.metric, job.n_features, params)
+    fit = fit_hdbscan(points, stats.n_rows, inputs.metric, inputs.n_features, params)
     chosen = fit.chosen | {"sample": shown_sample(fit.chosen["sample"], stats.n_rows)}
-    job.progress.note("min_cluster_size is {min_cluster_size:,} and min_samples is {min_samples:,}.".format(**chosen))
+    inputs.progress.note(
+        "min_cluster_size is {min_cluster_size:,} and min_samples is {min_samples:,}.".format(**chosen)
+    )
     if fit.on_lattice:
-        job.progress.note("The values lie on a lattice, so rows that are one step apart stay together.")
+        inputs.progress.note("The values lie on a lattice, so rows that are one step apart stay together.")
         del chosen["min_samples"]  # giving it turns the lattice check off, so it would not repeat this run
-    return ClusterResult.measuring(
+    return ClusterResult.of_labels(
         fit.label_index, points, fit.labels, fit.n_clusters, chosen=chosen, approximations=fit.approximations
     )
 

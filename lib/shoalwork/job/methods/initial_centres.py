@@ -4,7 +4,7 @@ import numpy as np
 
 from shoalwork.engine.block import Block
 from shoalwork.errors import InputError, join_names
-from shoalwork.job.stages.cluster import ClusterInput
+from shoalwork.job.methods.interface import ClusterInput
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.features.blocks import feature_blocks, require_encodable
 from shoalwork.tables.features.encoding import Encoding
@@ -14,11 +14,11 @@ from shoalwork.tables.sources.inputs import Inputs
 _MAX_CENTRES = 2**16
 
 
-def given_centres(init: str | list[list[float]], job: ClusterInput) -> Array:
+def given_centres(init: str | list[list[float]], inputs: ClusterInput) -> Array:
     """Read the centres from a file or a list, and preprocess them as the rows are: `(n_clusters, n_features)`."""
-    encoding = Encoding(job.features.encoding.features, "error")
+    encoding = Encoding(inputs.features.encoding.features, "error")
     if isinstance(init, str):
-        (scratch := job.scratch / "starts").mkdir(exist_ok=True)
+        (scratch := inputs.scratch / "starts").mkdir(exist_ok=True)
         table = Inputs([init], ReadOptions(learnt=TableFormat(encoding.formats))).open(scratch, encoding.inputs)
         require_encodable(table, encoding)
         if not 0 < table.n_rows <= _MAX_CENTRES:
@@ -31,4 +31,4 @@ def given_centres(init: str | list[list[float]], job: ClusterInput) -> Array:
         )
     else:
         centres = np.array(init, np.float64)
-    return Block(centres).then(*job.preprocessing.steps).values
+    return Block(centres).then(*inputs.preprocessing.steps).values

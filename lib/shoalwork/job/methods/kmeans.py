@@ -9,7 +9,7 @@ from shoalwork.job.methods.record import Clusterer, Option, Options
 
 if TYPE_CHECKING:
     from shoalwork.job.config.settings import Settings
-    from shoalwork.job.stages.cluster import ClusterInput, ClusterResult
+    from shoalwork.job.methods.interface import ClusterInput, ClusterResult
 
 INIT = Option(
     "init",
@@ -45,22 +45,22 @@ def _validate(inits: tuple[str, ...], options: Options, settings: Settings) -> O
     return {"clusters": clusters}
 
 
-def _fit(job: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
+def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
     from shoalwork.algorithms.cluster.choose_k import choose_k_for_kmeans
     from shoalwork.algorithms.cluster.kmeans.centres import KMeansResult, assign_to_centres
     from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, MiniBatchParams, check_cluster_count, fit_kmeans
     from shoalwork.algorithms.cluster.labels import as_columns
     from shoalwork.job.methods.initial_centres import given_centres
-    from shoalwork.job.stages.cluster import ClusterResult
+    from shoalwork.job.methods.interface import ClusterResult
 
-    options, batch_size = job.options, job.options.get("batch_size")
-    init = options["init"] if options["init"] in NAMED_INITS else given_centres(options["init"], job)
-    blocks = job.rows(few_passes=options["init"] == "search" and not batch_size)
-    fitted, reference = job.coreset_source(blocks)
+    options, batch_size = inputs.options, inputs.options.get("batch_size")
+    init = options["init"] if options["init"] in NAMED_INITS else given_centres(options["init"], inputs)
+    blocks = inputs.rows(few_passes=options["init"] == "search" and not batch_size)
+    fitted, reference = inputs.coreset_source(blocks)
     choice = None
     if k_range := cluster_range(options["clusters"]):
-        choice = choose_k_for_kmeans(fitted, reference, *k_range, job.metric, job.seed)
-        job.progress.note(f"k is {choice.k}, because {choice.reason}.")
+        choice = choose_k_for_kmeans(fitted, reference, *k_range, inputs.metric, inputs.seed)
+        inputs.progress.note(f"k is {choice.k}, because {choice.reason}.")
     n_clusters = choice.k if choice else int(options["clusters"] or len(init))
     if not isinstance(init, str) and len(init) != n_clusters:
         raise InputError(f"--init gives {len(init):,} centres but -k is {n_clusters:,}. Drop -k.")
@@ -69,12 +69,12 @@ def _fit(job: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
         from shoalwork.algorithms.cluster.kmeans.dask_ml_adapter import fit_dask_ml
 
         check_cluster_count(n_clusters, reference.n_rows)
-        fit = KMeansResult(*fit_dask_ml(blocks, job.n_features, n_clusters, init, max_iter, tol, job.seed))
+        fit = KMeansResult(*fit_dask_ml(blocks, inputs.n_features, n_clusters, init, max_iter, tol, inputs.seed))
     else:
-        params = KMeansParams(n_clusters, init, options["n_init"], max_iter, tol, job.metric, job.seed)
+        params = KMeansParams(n_clusters, init, options["n_init"], max_iter, tol, inputs.metric, inputs.seed)
         fit = fit_kmeans(fitted, reference, params, MiniBatchParams(batch_size) if batch_size else None)
     assignment = assign_to_centres(blocks, fit.centres)
-    job.warn_if_fewer(assignment.n_occupied, n_clusters)
+    inputs.warn_if_fewer(assignment.n_occupied, n_clusters)
     result = ClusterResult(
         assignment.labeller,
         assignment.labels.map(as_columns),

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from shoalwork.engine.block import Block, Step
     from shoalwork.engine.blocks import Blocks
     from shoalwork.job.config.settings import Settings
-    from shoalwork.job.stages.cluster import ClusterInput, ClusterResult
+    from shoalwork.job.methods.interface import ClusterInput, ClusterResult
     from shoalwork.job.stages.reduce import ReduceInput, Reduction
 
 type Options = Mapping[str, Any]
@@ -64,7 +64,7 @@ class Clusterer(Method):
 
     fit: Callable[[ClusterInput], ClusterResult]
     metrics: tuple[str, ...] | None = None
-    """The names of those that it takes. None means all."""
+    """The names of the metrics that it takes. None means all."""
     takes_weights: bool = True
     uses_trees: bool = False
     """Whether it searches for neighbours among the metric's float64 points, which takes smaller blocks."""

@@ -26,13 +26,13 @@ def _validate(options: Options, settings: Settings, takes_ratio: bool = False) -
     return {}
 
 
-def _fit_pca(job: ReduceInput) -> Reduction:
+def _fit_pca(inputs: ReduceInput) -> Reduction:
     from shoalwork.algorithms.decomposition.pca.fit import fit_pca
     from shoalwork.job.stages.reduce import Reduction
 
-    pca = fit_pca(job.scaled, job.n_features, job.options["components"])
+    pca = fit_pca(inputs.scaled, inputs.n_features, inputs.options["components"])
     n_components, ratios = len(pca.components), pca.explained_variance_ratio
-    step = pca.projection(job.options["whiten"])
+    step = pca.projection(inputs.options["whiten"])
     return Reduction(
         step,
         n_components,
@@ -44,30 +44,30 @@ def _fit_pca(job: ReduceInput) -> Reduction:
     )
 
 
-def _fit_nmf(job: ReduceInput) -> Reduction:
+def _fit_nmf(inputs: ReduceInput) -> Reduction:
     from shoalwork.algorithms.decomposition.nmf import NmfParams, fit_nmf
     from shoalwork.algorithms.stats.column_stats import column_stats
     from shoalwork.job.stages.reduce import Reduction
 
-    n_components = job.options["components"]
-    params = NmfParams(n_components, job.options["max_iter"], job.options["tol"], job.seed)
-    fit = fit_nmf(job.scaled, column_stats(job.scaled), params)
+    n_components = inputs.options["components"]
+    params = NmfParams(n_components, inputs.options["max_iter"], inputs.options["tol"], inputs.seed)
+    fit = fit_nmf(inputs.scaled, column_stats(inputs.scaled), params)
     note = f"NMF keeps {n_components} components with {1 - fit.relative_loss:.1%} of the sum of squares."
     return Reduction(fit.transform, n_components, note, fit.transform.components, fit.converged)
 
 
-def _fit_factor_analysis(job: ReduceInput) -> Reduction:
+def _fit_factor_analysis(inputs: ReduceInput) -> Reduction:
     from shoalwork.algorithms.decomposition.factor_analysis import fit_factor_analysis
     from shoalwork.algorithms.stats.column_stats import column_stats
     from shoalwork.job.stages.reduce import Reduction
 
-    n_factors, max_iter, tol = (job.options[name] for name in ("components", "max_iter", "tol"))
-    fit = fit_factor_analysis(job.scaled, column_stats(job.scaled), n_factors, max_iter, tol)
+    n_factors, max_iter, tol = (inputs.options[name] for name in ("components", "max_iter", "tol"))
+    fit = fit_factor_analysis(inputs.scaled, column_stats(inputs.scaled), n_factors, max_iter, tol)
     note = f"Factor analysis keeps {n_factors} factors."
     return Reduction(fit.projection, n_factors, note, fit.loadings, fit.converged)
 
 
-def _fit_ica(job: ReduceInput) -> Reduction:
+def _fit_ica(inputs: ReduceInput) -> Reduction:
     import numpy as np
 
     from shoalwork.algorithms.decomposition.ica import IcaParams, fit_ica_rotation, whitening_projection
@@ -75,29 +75,29 @@ def _fit_ica(job: ReduceInput) -> Reduction:
     from shoalwork.algorithms.decomposition.projection import Projection
     from shoalwork.job.stages.reduce import Reduction
 
-    n_components = job.options["components"]
-    pca = fit_pca(job.scaled, job.n_features, n_components)
+    n_components = inputs.options["components"]
+    pca = fit_pca(inputs.scaled, inputs.n_features, n_components)
     whiten, w_init = (
         whitening_projection(pca),
-        np.random.default_rng(job.seed).standard_normal((n_components, n_components)),
+        np.random.default_rng(inputs.seed).standard_normal((n_components, n_components)),
     )
-    params = IcaParams(w_init, job.options["max_iter"], job.options["tol"])
-    rotation = fit_ica_rotation(job.scaled, whiten, pca.n_rows, params)
+    params = IcaParams(w_init, inputs.options["max_iter"], inputs.options["tol"])
+    rotation = fit_ica_rotation(inputs.scaled, whiten, pca.n_rows, params)
     note = f"ICA keeps {n_components} components with {pca.explained_variance_ratio.sum():.1%} of the variance."
     step = Projection(whiten.mean, whiten.matrix @ rotation.matrix.T)
     return Reduction(step, n_components, note, step.matrix.T, rotation.converged, approximations=pca.approximations)
 
 
-def _fit_lle(job: ReduceInput) -> Reduction:
+def _fit_lle(inputs: ReduceInput) -> Reduction:
     from shoalwork.algorithms.decomposition.lle import MAX_FITTED_ROWS, fit_lle
     from shoalwork.algorithms.sampling.uniform import uniform_sample
     from shoalwork.job.stages.reduce import Reduction
 
-    n_components, n_neighbors = job.options["components"], job.options["n_neighbors"]
-    rows = uniform_sample(job.scaled, MAX_FITTED_ROWS, job.seed, job.n_rows).rows
-    step, *_ = fit_lle(rows, n_components=n_components, n_neighbors=n_neighbors, random_state=job.seed)
+    n_components, n_neighbors = inputs.options["components"], inputs.options["n_neighbors"]
+    rows = uniform_sample(inputs.scaled, MAX_FITTED_ROWS, inputs.seed, inputs.n_rows).rows
+    step, *_ = fit_lle(rows, n_components=n_components, n_neighbors=n_neighbors, random_state=inputs.seed)
     sampled = f"LLE was fitted on a sample of {len(rows):,} rows; every row is placed by its neighbours in it."
-    approximations = (sampled,) if len(rows) < job.n_rows else ()
+    approximations = (sampled,) if len(rows) < inputs.n_rows else ()
     return Reduction(step, n_components, f"LLE keeps {n_components} components.", None, approximations=approximations)
 
 

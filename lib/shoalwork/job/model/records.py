@@ -5,6 +5,7 @@ Reading a record runs no code from it.
 
 import io
 from collections.abc import Mapping
+from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,17 @@ from shoalwork.tables.options import TableFormat
 
 type Record = dict[str, Any]
 
-_METHOD_TAGS = [tag for methods in METHODS.values() for method in methods.values() for tag in method.tags]
-TAGS = {tag.name: tag for tag in (*SHARED_TAGS, *_METHOD_TAGS)}
+
+def _tags_by_name() -> dict[str, Tag]:
+    tags: dict[str, Tag] = {}
+    method_tags = (tag for methods in METHODS.values() for method in methods.values() for tag in method.tags)
+    for tag in (*SHARED_TAGS, *method_tags):
+        if tags.setdefault(tag.name, tag) is not tag:
+            raise TypeError(f"Two tags are named {tag.name!r}. Rename the new one.")
+    return tags
+
+
+TAGS = _tags_by_name()
 """The only classes that a file can name."""
 
 
@@ -39,6 +49,9 @@ def step_record(step: Any, index: int, arrays: dict[str, Array]) -> Record:
     An infinite float is stored as an array too, since JSON has no infinity.
     """
     tag = tag_of(step)
+    for field in fields(step):
+        if field.name not in (*tag.fields.values(), *tag.unsaved):
+            raise TypeError(f"The tag {tag.name!r} has no key for the field {field.name!r}, which would be lost.")
     record = {"step": tag.name}
     for key, value in _to_record(step, tag.fields).items():
         if isinstance(value, np.ndarray) or (isinstance(value, float) and np.isinf(value)):
@@ -78,7 +91,10 @@ def tag_of(step: Any) -> Tag:
     for class_ in type(step).__mro__:
         if (tag := by_target.get(f"{class_.__module__}:{class_.__name__}")) and (class_ is type(step) or tag.factory):
             return tag
-    raise TypeError(f"{type(step).__name__} has no tag, so it cannot be saved. Give it one in its method's record.")
+    raise TypeError(
+        f"{type(step).__name__} has no tag, so it cannot be saved. Give it one in its method's record, "
+        f"with the target {type(step).__module__.removeprefix('shoalwork.algorithms.')}:{type(step).__name__}."
+    )
 
 
 def feature_record(feature: Feature) -> Record:
@@ -123,11 +139,11 @@ def load_arrays(path: Path) -> dict[str, Array]:
         return dict(archive)
 
 
-def _to_record(value: Any, fields: Mapping[str, str]) -> Record:
+def _to_record(value: Any, keys: Mapping[str, str]) -> Record:
     """Read the attributes of `value` into a record. `fields` maps each key to its attribute's name."""
-    return {key: getattr(value, attribute) for key, attribute in fields.items()}
+    return {key: getattr(value, attribute) for key, attribute in keys.items()}
 
 
-def _to_attributes(record: Record, fields: Mapping[str, str]) -> dict[str, Any]:
+def _to_attributes(record: Record, keys: Mapping[str, str]) -> dict[str, Any]:
     """Rename a record's keys to attributes. One that an earlier format lacks is left to the attribute's default."""
-    return {attribute: record[key] for key, attribute in fields.items() if key in record}
+    return {attribute: record[key] for key, attribute in keys.items() if key in record}

@@ -18,6 +18,8 @@ class Tag:
     fields: Mapping[str, str]
     factory: str | None = None
     """A class method that chooses among the subclasses, which then share this tag."""
+    unsaved: tuple[str, ...] = ()
+    """Attributes that are constant, or are saved in files of their own."""
 
 
 def unchanged(*keys: str) -> dict[str, str]:
@@ -30,6 +32,7 @@ LABEL_INDEX = Tag(
     "neighbors.label_index:NearestLabelIndex",
     unchanged("boxes", "counts", "p")
     | {"length": "max_distance", "limits": "label_radii", "by_direction": "zero_is_noise"},
+    unsaved=("shards",),
 )
 
 SHARED_TAGS = (
@@ -46,7 +49,7 @@ SHARED_TAGS = (
         unchanged("points", "coordinates", "reg") | {"neighbours": "n_neighbors"},
     ),
     Tag("Space", "metrics.distance:Metric", {"metric": "name"} | unchanged("p", "degrees"), factory="named"),
-    Tag("OnSphere", "metrics.distance:NativePrecisionCosine", {}),
+    Tag("OnSphere", "metrics.distance:NativePrecisionCosine", {}, unsaved=("name", "p", "degrees")),
     Tag("Centres", "cluster.kmeans.centres:NearestCentre", {"points": "centres", "numbers": "cluster_ids"}),
     LABEL_INDEX,
     Tag(  # in checkpoints only

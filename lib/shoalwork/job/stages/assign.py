@@ -1,9 +1,9 @@
 """The assign stage, which `predict` runs in place of scale, reduce and cluster."""
 
 from shoalwork.job.config.settings import Common
+from shoalwork.job.methods.interface import ClusterResult
 from shoalwork.job.result import Result
 from shoalwork.job.runtime.publishing import SUMMARY
-from shoalwork.job.stages.cluster import ClusterResult
 from shoalwork.job.stages.context import Job
 from shoalwork.job.stages.hints import shift_hints
 from shoalwork.job.stages.read import FeatureTable

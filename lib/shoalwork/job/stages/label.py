@@ -15,9 +15,9 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.retrying import retried
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.job.config.settings import Common
+from shoalwork.job.methods.interface import ClusterResult
 from shoalwork.job.model.model import Model
 from shoalwork.job.runtime.folder import INDEX, Staging
-from shoalwork.job.stages.cluster import ClusterResult
 from shoalwork.job.stages.context import Job
 from shoalwork.job.stages.read import FeatureTable
 from shoalwork.kernels.arrays import Array

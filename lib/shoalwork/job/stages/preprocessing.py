@@ -49,7 +49,7 @@ class Preprocessing:
             return features.raw
         blocks = features.raw.then(*self.steps)
         # For a few passes, cheap steps cost less to repeat than a second copy of the table costs to hold.
-        if few_passes and features.raw.is_persisted and self._is_cheap(features.encoding.n_columns):
+        if few_passes and features.raw.is_persisted and self._is_worth_repeating(features.encoding.n_columns):
             return blocks
         materialized = blocks.map(Block.materialized).persist_if_fits(self.n_features * features.dtype.itemsize)
         # If each pass must repeat the steps anyway, it can run them chunk by chunk and hold no second block.
@@ -60,14 +60,15 @@ class Preprocessing:
         """The mean and inertia of the transformed rows. After scaling and PCA alone, this needs no pass."""
         (first, *later), stats = self.steps, features.stats
         moments = first.transform_moments(stats.mean, stats.sum_squares)
-        if moments is None or len(later) > (self.inertia_ratio is not None):
+        is_only_pca_later = len(later) == 1 and self.inertia_ratio is not None
+        if moments is None or (later and not is_only_pca_later):
             return CoresetReference.of(column_stats(transformed))
         mean, inertia = moments
         if self.inertia_ratio is not None:
             mean, inertia = np.zeros(self.n_features), inertia * self.inertia_ratio
         return CoresetReference(mean[None], inertia, stats.total_weight, stats.n_rows)
 
-    def _is_cheap(self, n_raw_columns: int) -> bool:
+    def _is_worth_repeating(self, n_raw_columns: int) -> bool:
         """Whether the steps are cheap enough to repeat in each pass. Linear steps are if the table is narrow."""
         if all(step.is_cheap for step in self.steps):
             return True

@@ -32,6 +32,8 @@ from shoalwork.tables.table import Table
 if TYPE_CHECKING:
     from shoalwork.algorithms.stats.column_stats import ColumnStats
 
+_WEIGHT_AND_MASK_BYTES = 9
+
 
 @dataclass(frozen=True)
 class FeatureTable:
@@ -62,14 +64,14 @@ class FeatureTable:
 def read(job: Job[Settings], sources: Inputs, query: QueryText | None) -> FeatureTable:
     """Read the features of `sources`, after the `--sql` query if there is one, and tell the user what they are."""
     settings, scratch, progress = job.settings, job.staging.scratch, job.progress
-    missing, for_trees = str(settings.missing), CLUSTERERS[settings.algorithm].uses_trees
+    missing, uses_trees = str(settings.missing), CLUSTERERS[settings.algorithm].uses_trees
     with progress.stage("read"):
         if saved := job.checkpoints.load("read"):
-            features = _resume_features(saved, sources, scratch, missing, for_trees)
+            features = _resume_features(saved, sources, scratch, missing, uses_trees)
         else:
             table = apply_query(sources.open(scratch), query, settings, sources.options, scratch, progress)
             selection = select_columns(table, column_request(settings, sources.options, query))
-            features = read_features(table, selection, missing, for_trees)
+            features = read_features(table, selection, missing, uses_trees)
             _checkpoint_features(features, job.checkpoints)
     describe_features(features, progress)
     for hint in feature_hints(features.selection, settings):
@@ -77,15 +79,15 @@ def read(job: Job[Settings], sources: Inputs, query: QueryText | None) -> Featur
     return features
 
 
-def read_features(table: Table, selection: Selection, missing: str, for_trees: bool = False) -> FeatureTable:
+def read_features(table: Table, selection: Selection, missing: str, uses_trees: bool = False) -> FeatureTable:
     """Read the selected features, leaving out any that turn out to be empty or constant.
 
-    `missing` is the value of `--missing`. `for_trees` asks for the smaller blocks that neighbour searches need.
+    `missing` is the value of `--missing`. `uses_trees` asks for the smaller blocks that neighbour searches need.
     """
     while True:
         selection.require_features()
         encoding = Encoding(selection.features, missing, selection.weight)
-        features = read_encoded(table, selection, encoding, matrix_dtype(table, encoding), for_trees)
+        features = read_encoded(table, selection, encoding, matrix_dtype(table, encoding), uses_trees)
         if not (uninformative := _uninformative_features(features)):
             return features
         # Footers usually show these beforehand. Which rows count depends on the features, so read again.
@@ -98,12 +100,12 @@ def read_encoded(
     selection: Selection,
     encoding: Encoding,
     dtype: np.dtype[Any],
-    for_trees: bool,
+    uses_trees: bool,
     stats: ColumnStats | None = None,
 ) -> FeatureTable:
     """Read the features exactly as `encoding` says, and compute their statistics unless `stats` gives them."""
-    raw = feature_blocks(table, encoding, dtype, max_block_rows := block_row_limit(encoding, for_trees))
-    row_bytes = encoding.n_columns * dtype.itemsize + 9
+    raw = feature_blocks(table, encoding, dtype, max_block_rows := block_row_limit(encoding, uses_trees))
+    row_bytes = encoding.n_columns * dtype.itemsize + _WEIGHT_AND_MASK_BYTES
     raw = raw.persist_if_fits(row_bytes, spare_row_bytes=row_bytes)
     # Imported only now, so that Numba loads while the workers decode.
     from shoalwork.algorithms.stats.column_stats import column_stats
@@ -127,7 +129,7 @@ def _checkpoint_features(features: FeatureTable, checkpoints: Checkpoints) -> No
     checkpoints.save("read", facts, {}, [features.stats])
 
 
-def _resume_features(saved: Checkpoint, sources: Inputs, scratch: Path, missing: str, for_trees: bool) -> FeatureTable:
+def _resume_features(saved: Checkpoint, sources: Inputs, scratch: Path, missing: str, uses_trees: bool) -> FeatureTable:
     files_by_name = {file.name: file for file in sources.files}
     files = [
         replace(
@@ -142,14 +144,14 @@ def _resume_features(saved: Checkpoint, sources: Inputs, scratch: Path, missing:
     table = Table(with_typed_keys(files), (), msgspec.convert(saved.facts["format"], TableFormat), scratch=scratch)
     selection = msgspec.convert(saved.facts["selection"], Selection)
     encoding = Encoding(selection.features, missing, selection.weight)
-    return read_encoded(table, selection, encoding, matrix_dtype(table, encoding), for_trees, saved.steps[0])
+    return read_encoded(table, selection, encoding, matrix_dtype(table, encoding), uses_trees, saved.steps[0])
 
 
 def _uninformative_features(features: FeatureTable) -> dict[str, str]:
     """Map the features to leave out to the reason: the empty ones or, if there are none, the constant ones.
 
     A feature that the user named may be constant, but raises `InputError` if it is empty. So does a table with no
-    row that can be clustered.
+    row that can be clustered, or with values so extreme that they would pass for constant.
     """
     from shoalwork.job.stages.magnitudes import require_workable_magnitudes  # it loads Numba
 

@@ -60,7 +60,7 @@ def _read(
     left_out = {name: "not in the model" for name in table.columns if name not in inputs}
     selection = Selection(encoding.features, left_out, inputs, None, tuple(kept))
     dtype = np.promote_types(matrix_dtype(table, encoding), model.dtype)
-    features = read_encoded(table, selection, encoding, dtype, for_trees=model.steps[-1].yields_float64)
+    features = read_encoded(table, selection, encoding, dtype, uses_trees=model.steps[-1].yields_float64)
     if options.missing != "impute":
         encoding.require_present(features.stats.n_missing == table.n_rows, table.n_rows)
     _warn_of_unseen_categories(features, progress)

@@ -12,10 +12,10 @@ from shoalwork.errors import without_credentials
 from shoalwork.job.config.parsing import absolute_path
 from shoalwork.job.config.settings import Common, Settings
 from shoalwork.job.methods import CLUSTERERS
+from shoalwork.job.methods.interface import ClusterResult
 from shoalwork.job.model.records import save_arrays
 from shoalwork.job.runtime.folder import DETAILS
 from shoalwork.job.runtime.publishing import SUMMARY
-from shoalwork.job.stages.cluster import ClusterResult
 from shoalwork.job.stages.context import Job
 from shoalwork.job.stages.describe import special_uses
 from shoalwork.job.stages.read import FeatureTable

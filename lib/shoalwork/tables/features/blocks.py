@@ -41,13 +41,15 @@ def require_encodable(table: Table, encoding: Encoding) -> None:
     encoding.require_inputs({name: column.types for name, column in table.columns.items()})
 
 
-def block_row_limit(encoding: Encoding, in_trees: bool) -> int:
+def block_row_limit(encoding: Encoding, uses_trees: bool) -> int:
     """Return the most rows that a block may have.
 
-    `in_trees` is for methods that search for neighbours. Their trees hold a block twice more, and in float64, so
+    `uses_trees` is for methods that search for neighbours. Their trees hold a block twice more, and in float64, so
     their blocks are smaller.
     """
-    return max(1, min(MAX_BLOCK_ROWS, _MAX_TREE_BYTES // (8 * encoding.n_columns + 32))) if in_trees else MAX_BLOCK_ROWS
+    return (
+        max(1, min(MAX_BLOCK_ROWS, _MAX_TREE_BYTES // (8 * encoding.n_columns + 32))) if uses_trees else MAX_BLOCK_ROWS
+    )
 
 
 def feature_block_specs(
@@ -129,7 +131,8 @@ def slice_batches(
     Parameters
     ----------
     row_width
-        The number of values that the caller makes of one row. The more, the fewer rows a batch has.
+        What one row costs the caller, counted in numbers. The more, the fewer rows a batch has. A caller that may meet
+        text counts each column as 8 or 16 numbers.
     as_stored
         Columns to leave in their stored Arrow type, rather than convert to a plain one.
     """

@@ -13,7 +13,7 @@ from shoalwork.algorithms.stats.column_stats import divide_or_zero
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.dispersion import WEIGHT, add_dispersion_sums
+from shoalwork.kernels.dispersion import MASS, add_dispersion_sums
 from shoalwork.kernels.nearest import PackedCentres, assign, nearest_labels, pack_centres
 
 DISTANCE = "cluster_distance"
@@ -103,11 +103,11 @@ def assign_to_centres(blocks: Blocks[Block], centres: Array, cluster_ids: Array 
     assigned = blocks.map(_labels_and_sums, pack_centres(centres)).persist_if_fits(row_bytes=4)
     sums = assigned.map(itemgetter(1)).reduce(np.add)
     residual_sums, dispersion_sums = np.split(sums, [centres.shape[1]], axis=1)
-    cluster_ids = ids_by_size(dispersion_sums[:, WEIGHT])[:-1] if cluster_ids is None else cluster_ids
+    cluster_ids = ids_by_size(dispersion_sums[:, MASS])[:-1] if cluster_ids is None else cluster_ids
     order = np.argsort(cluster_ids)
     dispersion = ClusterDispersion(
         centres[order],
-        (centres + divide_or_zero(residual_sums, dispersion_sums[:, WEIGHT, None]))[order],
+        (centres + divide_or_zero(residual_sums, dispersion_sums[:, MASS, None]))[order],
         dispersion_sums[order],
     )
     return CentreAssignment(

@@ -85,7 +85,7 @@ def batched_k_means_plus_plus(
 
 
 def _nearest_squared_distances(block: Block, packed: PackedCentres) -> Array:
-    return assign(block.values, packed).distances
+    return assign(block.values, packed).squared_distances
 
 
 def _seed_one_by_one(

@@ -144,7 +144,7 @@ def _farthest_rows(block: Block, packed: PackedCentres, n_rows: int) -> list[tup
     block = block.materialized()
     assignment = assign(block.values, packed)
     weights = block.weights_or_ones()
-    distances = assignment.distances * (weights > 0)
+    distances = assignment.squared_distances * (weights > 0)
     indices = np.argsort(-distances, kind="stable")[:n_rows]
     return [
         (distances[index], assignment.labels[index], weights[index], block.values[index].copy())

@@ -153,7 +153,7 @@ def _initial_axes(parts: Iterable[tuple[Block, _Assigned]], centres: Array, rng:
     offsets, max_keys = np.zeros_like(centres), np.zeros(len(centres))
     for block, (assignment, _) in parts:
         labels = assignment.labels.astype(np.intp)
-        keys = assignment.distances * block.weights_or_ones() / rng.standard_exponential(len(block))
+        keys = assignment.squared_distances * block.weights_or_ones() / rng.standard_exponential(len(block))
         np.maximum.at(max_keys, labels, keys)
         drawn = np.flatnonzero(keys == max_keys[labels])
         offsets[labels[drawn]] = block.values[drawn] - centres[labels[drawn]]

@@ -34,21 +34,24 @@ _CHEAP_SAMPLE_NANOSECONDS = 5e6
 _MIN_ROWS_PER_CENTRE = 64
 _MAX_CORESET_VALUES = 3 * 2**24
 
+# Exploring: relocation and restarts on a subsample, bounded in rows, in passes and in nominal time.
 _EXPLORING_PASS_NANOSECONDS = 0.6e6
 _EXPLORING_ROWS, _EXPLORING_ROWS_PER_CENTRE = 4096, 256
 _EXPLORING_PASSES = 80
 _EXPLORING_NANOSECONDS = 0.1e9
 _ROWS_PER_PASS = 80  # on a tiny table a pass is all overhead
-_GROSS_ERROR = 0.8
+_GROSS_ERROR = 0.8  # what one move must shrink the inertia to, to count as mending a gross error
 _ROWS_PER_RESTART = 10_000
 _RESTART_CENTRES = 48
 
+# Annealing: shrinking mini-batch steps on the whole coreset.
 _BATCH_ROWS_PER_CENTRE = 16
 _BATCH_NANOSECONDS = 0.5e6
 _ANNEALING_NANOSECONDS = 0.06e9
 _INITIAL_STEP_SIZE = 0.9
 _MOMENTUM = 0.85
 
+# Finishing on all rows. A new coreset is drawn if their inertia is over this ratio of what the last one expected.
 _MAX_CORESETS = 3
 _MAX_INERTIA_RATIO = 1.25
 _CHEAP_PASS_NANOSECONDS = 1e6

@@ -56,7 +56,7 @@ def _cheapest_merge(running: RunningCentres) -> tuple[float, int, int]:
 
 def _labels_and_distances(rows: Array, packed: PackedCentres) -> Array:
     assignment = assign(rows, packed)
-    return np.array([assignment.labels, assignment.distances])
+    return np.array([assignment.labels, assignment.squared_distances])
 
 
 def _add_or_move_centres(
