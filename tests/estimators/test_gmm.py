@@ -175,6 +175,15 @@ def test_other_starts_and_restarts(init):
     assert same_grouping(sw.GaussianMixture(3, init_params=init, n_init=10, random_state=0).fit_predict(rows), truth)
 
 
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("second", [4, 5])
+def test_a_given_mean_that_is_off_its_group_still_finds_it(kind, second):
+    rows = np.random.default_rng(0).normal(size=(600, 3)) + 2 * (np.arange(600) % 2)[:, None]
+    start = {"n_components": 2, "covariance_type": kind, "means_init": [[0] * 3, [second] * 3], "random_state": 0}
+    ours, theirs = sw.GaussianMixture(**start).fit(rows), mixture.GaussianMixture(**start).fit(rows)
+    assert ours.score(rows) > theirs.score(rows) - 2e-3
+
+
 def test_given_means_keep_their_order():
     rows, truth = blobs(600, 2, 3, seed=1)
     means = [rows[truth == group][0] for group in range(3)]

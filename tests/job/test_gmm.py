@@ -9,7 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 import shoalwork as sw
-from support import agreement, blobs, label_table, labels, predict, prepared, run, skewed_blobs
+from shoalwork.tables import table as table_module
+from support import agreement, blobs, label_table, labels, predict, prepared, run, skewed_blobs, write_parts
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -43,11 +44,65 @@ def test_bic_finds_the_number_of_groups(n_rows, groups):
     assert_array_equal(labels(run(frame_of(rows), algorithm="gmm", clusters=groups)), labels(result))
 
 
-def test_a_column_of_counts_does_not_draw_components_of_its_own():
-    rows, truth = blobs(6000, 2, 3, seed=1)
-    frame = frame_of(rows).assign(visits=np.random.default_rng(0).binomial(4, 0.5, len(rows)))
-    result = run(frame, algorithm="gmm", numeric=["visits"])
+def three_groups(rng):
+    truth = np.arange(3000) % 3
+    return frame_of(np.array([[0, 0, 0], [8, 0, 8], [0, 8, 8]])[truth] + rng.normal(size=(3000, 3))), truth
+
+
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (lambda rng: rng.binomial(4, 0.5, 3000), {}),
+        (lambda rng: np.where(rng.random(3000) < 0.6, 0, rng.lognormal(0, 0.5, 3000)), {"clusters": 3}),
+        (lambda rng: rng.random(3000) < 0.3, {"clusters": 3, "covariance_type": "diag"}),
+    ],
+    ids=["counts", "mostly zeros", "flag"],
+)
+def test_an_unrelated_column_of_repeated_values_draws_no_components(make, options):
+    frame, truth = three_groups(rng := np.random.default_rng(0))
+    result = run(frame.assign(other=make(rng)), algorithm="gmm", numeric=["other"], **options)
     assert result.summary["n_clusters"] == 3 and agreement(truth, result) > 0.99
+
+
+def test_two_columns_of_ratings_give_their_groups_however_the_files_are_split(tmp_path, monkeypatch):
+    monkeypatch.setattr(table_module, "_MIN_BLOCK_BYTES", 1)
+    truth = np.arange(2000) % 2
+    rows = np.random.default_rng(0).normal(2.0 + 4 * truth[:, None], 0.8, (2000, 2)).round().clip(1, 7)
+    whole, split = (run(write_parts(tmp_path / str(n), rows, n), algorithm="gmm", numeric="x*") for n in (1, 7))
+    assert whole.summary["n_clusters"] == 2 and agreement(truth, whole) > 0.99
+    assert_allclose(label_table(whole)["cluster_probability"], label_table(split)["cluster_probability"])
+
+
+@pytest.mark.parametrize("sigma", [1.0, 1.5])
+def test_a_few_heavy_rows_get_no_clusters_of_their_own(sigma):
+    frame, truth = three_groups(rng := np.random.default_rng(1))
+    result = run(frame.assign(w=rng.lognormal(0, sigma, 3000)), algorithm="gmm", weight="w")
+    assert result.summary["n_clusters"] == 3 and agreement(truth, result) > 0.99
+
+
+def test_too_few_rows_for_full_covariances_are_pointed_out():
+    result = run(frame_of(blobs(400, 30, spread=1)[0]), algorithm="gmm", clusters="2..5")
+    assert "--covariance-type diag" in result.summary["warnings"][0]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("algorithm", "name", "damage"),
+    [
+        ("kmeans", "1.numbers", lambda ids: ids + 7),
+        ("gmm", "1.cluster_ids", lambda ids: ids + 10**8),
+        ("gmm", "1.cluster_ids", lambda ids: ids[:2]),
+        ("gmm", "1.whitening", lambda whitening: whitening[:1, 0]),
+        ("gmm", "1.whitening", np.negative),
+        ("gmm", "1.weights", np.negative),
+    ],
+)
+def test_damaged_arrays_are_refused(algorithm, name, damage):
+    path = run(frame_of(blobs(200)[0]), algorithm=algorithm, clusters=3, scale="standard").path / "model/arrays.npz"
+    arrays = dict(np.load(path))
+    np.savez(path, **arrays | {name: damage(arrays[name])})
+    with pytest.raises(sw.InputError, match="is damaged"):
+        sw.load(path.parent)
 
 
 def test_unscaled_tiny_values_constant_columns_and_repeated_rows():
@@ -57,6 +112,11 @@ def test_unscaled_tiny_values_constant_columns_and_repeated_rows():
     assert agreement(np.tile(truth, 3), result) == 1
     result = run(frame_of(rows[np.arange(900) % 3]), algorithm="gmm", clusters=5)
     assert result.summary["n_clusters"] == 3 and "Found 3 clusters, not 5" in result.summary["warnings"][0]
+
+
+def test_forty_repeated_rows_are_forty_clusters():
+    truth = np.arange(4000) % 40
+    assert agreement(truth, run(frame_of(blobs(40, 4)[0][truth]), algorithm="gmm", clusters=40)) == 1
 
 
 def test_a_row_with_a_missing_value_has_neither_label_nor_probability():

@@ -51,6 +51,7 @@ def check_mixture(rng, rows):
     add_to_mixture_sums(rows, None, packed, sums, 0.0)
     diffs = rows - means[:, None]
     assert_allclose(sums.totals[0], np.log(joint.sum(axis=0)).sum())
+    assert not (sums.diffs[:, 9:].any() or sums.scatter[:, 9:].any())  # nothing was read past a row's end
     scatter = diffs.mT * (joint / joint.sum(axis=0))[:, None] @ diffs
     assert_allclose(np.tril(sums.scatter[:, :9, :9]), np.tril(scatter), atol=1e-9)
 

@@ -251,6 +251,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     def _build_params(self, n_features: int) -> GmmParams:
         n_components = check_count("n_components", self.n_components)
         is_count = isinstance(self.max_iter, Integral) and self.max_iter >= 0
+        require("reg_covar", self.reg_covar, self.reg_covar != np.inf, "finite")
         require("max_iter", self.max_iter, is_count, "an integer of 0 or more")
         return GmmParams(
             n_components,

@@ -90,6 +90,9 @@ def pack_mixture(weights: Array, means: Array, whitening: Array) -> PackedMixtur
         Upper-triangular matrices `U` such that `U @ U.T` is the precision, or the diagonals of diagonal ones.
     """
     n_components, n_features = means.shape
+    shapes = means.shape, (1, n_features, n_features), (n_components, n_features, n_features)
+    if weights.shape != (n_components,) or whitening.shape not in shapes:
+        raise ValueError("The mixture's weights, means and precisions do not agree in shape.")
     origin, n_outputs = np.sort(means, axis=0)[n_components // 2], -(-n_features // PANEL) * PANEL
     scaling = np.array((origin, np.ones(n_features), np.full(n_features, np.nan)))
     centred, offsets = np.zeros((n_components, -(-n_features // 8) * 8)), np.zeros((n_components, n_outputs))
@@ -104,6 +107,8 @@ def pack_mixture(weights: Array, means: Array, whitening: Array) -> PackedMixtur
         panels = np.ascontiguousarray(by_panel).reshape(-1, n_features, PANEL)
         scales = np.ones(means.shape) if len(whitening) < n_components else _NO_MATRIX
         offsets[:], diagonals = (means[:, None] @ padded)[:, 0], whitening.diagonal(0, 1, 2)
+    if not ((weights >= 0).all() and (diagonals > 0).all()):
+        raise ValueError("The mixture has a negative weight, or a precision that is not positive.")
     with np.errstate(divide="ignore"):
         log_norms = np.log(weights) + np.log(diagonals).sum(axis=1) - n_features / 2 * math.log(2 * math.pi)
     return PackedMixture(scaling, centred, panels, scales, offsets, log_norms)
@@ -209,7 +214,7 @@ def _e_step(
             if len(mass):
                 for component in range(n_components):
                     store(scores[tile], component, multiply(load(scores[tile], component), load(summary, _TOTAL)))
-                drain_tile(tiles[tile], n_filled, batch_rows[0], tile * n_lanes)
+                drain_tile(tiles[tile], n_filled, batch_rows[0, :, :n_features], tile * n_lanes)
         for component in range(len(mass)):
             n_members = _gather(scores, component, n_rows, row_weights, min_responsibility, members, member_weights)
             for member in range(n_members):

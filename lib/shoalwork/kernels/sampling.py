@@ -1,8 +1,8 @@
-"""Row sampling whose random numbers depend only on a key and a row's position, whatever the block boundaries."""
+"""Sampling and noise whose random numbers depend only on a key and a position, whatever the block boundaries."""
 
 import numpy as np
 
-from shoalwork.kernels.arrays import Array, weights_or_empty
+from shoalwork.kernels.arrays import Array, as_int, weights_or_empty
 from shoalwork.kernels.jit import helper, kernel
 
 
@@ -77,6 +77,33 @@ def _draw_rows(
             kept[n_kept], values[n_kept, 0], values[n_kept, 1] = row, probability, uniform / probability
             n_kept += 1
     return n_kept
+
+
+def add_noise_at(column: Array, values: Array, scales: Array, key: int, start: int, stride: int) -> None:
+    """In place, add nearly Gaussian noise to each cell of a contiguous `column` that equals one of `values`.
+
+    Parameters
+    ----------
+    values, scales : (n_values,) float64
+        The values in rising order, and the standard deviation of the noise for each.
+    start, stride : int
+        Cell `i` takes the random number of the position `start + i * stride`.
+    """
+    _add_noise_at(column, values, scales, np.uint64(key), start, stride)
+
+
+@kernel
+def _add_noise_at(column: Array, values: Array, scales: Array, key: np.uint64, start: int, stride: int) -> None:
+    for row in range(len(column)):
+        index, n_left = 0, len(values)
+        while n_left > 1:  # a binary search with no branch to mispredict
+            index += n_left // 2 * (values[np.uint64(index + n_left // 2)] <= column[row])
+            n_left -= n_left // 2
+        bits, total = splitmix64(key, np.uint64(start + row * stride)), 0
+        for part in range(4):  # the sum of four uniform numbers
+            total += as_int((bits >> np.uint64(16 * part)) & np.uint64(0xFFFF))
+        noise = (total / 0xFFFF - 2) * 3**0.5 * scales[np.uint64(index)]
+        column[row] += noise if values[np.uint64(index)] == column[row] else 0.0
 
 
 @helper

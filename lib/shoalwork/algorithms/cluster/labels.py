@@ -32,6 +32,10 @@ class Labeller(ABC):
         """Whether it is too large to gather in one process for the sake of a few rows."""
         return False
 
+    def check(self, n_clusters: int) -> None:
+        """Raise `ValueError` if, as read from a file, it could give a cluster that the model does not have."""
+        return
+
     @abstractmethod
     def label_blocks(self, blocks: Blocks[Block], extras: Sequence[str] = (), /) -> Blocks[LabelColumns]:
         """Lazily give each block's `CLUSTER` column, and the `extras`, which must be among `extra_columns`."""
@@ -47,6 +51,13 @@ class Labeller(ABC):
         blocks = blocks.map(Block.materialized).persist_if_fits(8 * n_features)
         columns = self.label_blocks(blocks, self.default_extras).persist()
         return columns, cluster_dispersion(blocks, columns.map(itemgetter(CLUSTER)), n_clusters)
+
+
+def check_cluster_ids(cluster_ids: Array, n_ids: int, n_clusters: int) -> None:
+    """Raise `ValueError` unless these are `n_ids` cluster numbers. Kernels index by them without a check."""
+    is_sound = cluster_ids.dtype == np.int32 and cluster_ids.shape == (n_ids,)
+    if not (is_sound and np.all((cluster_ids >= 0) & (cluster_ids < n_clusters))):
+        raise ValueError("The cluster numbers do not match the model's clusters.")
 
 
 def as_columns(labels: Array) -> LabelColumns:

@@ -105,5 +105,6 @@ def _build_model(description: dict[str, Any], folder: Path) -> Model:
     n_clusters, kept = int(description["clusters"]), tuple(description["kept"])
     format_ = table_format_from_record(description["input"])
     model = Model(encoding, dtype, tuple(steps[:-1]), steps[-1], n_clusters, kept, description["sql"], format_)
+    model.labeller.check(n_clusters)
     model.label(Block(np.zeros((2, encoding.n_columns), dtype, order="F")))  # shapes that disagree fail here
     return model

@@ -27,6 +27,7 @@ class EmRule:
     shrinks: bool = False
     """Whether the covariance of a component with few rows is drawn towards the pooled one. Such a component would
     otherwise close in on its rows of a sample, for a likelihood that the table's other rows do not share."""
+    moves_means: bool = True
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,7 @@ def _m_step(sums: MixtureSums, old_means: Array, n_rows: int, rule: EmRule) -> M
     n_features, total = old_means.shape[1], sums.totals[1]
     weights = sums.mass / total + 10 * _EPSILON / n_rows  # a component without rows keeps its mean
     shifts = sums.diffs[:, :n_features] / total / weights[:, None]
+    shifts *= rule.moves_means
     weighted_shifts = shifts * weights[:, None]
     if len(sums.scatter):
         lower = sums.scatter[:, :n_features, :n_features] / total

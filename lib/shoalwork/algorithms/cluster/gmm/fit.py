@@ -89,5 +89,9 @@ def _start(blocks: Blocks[Block], stats: ColumnStats, params: GmmParams, rng: np
     )
     centres = initial_centres(blocks, CoresetReference.of(stats), kmeans, None, rng)
     centres = centres[np.arange(params.n_components) % len(centres)]
-    mixture = mixture_from_centres(blocks, centres, float(stats.variance.mean()), em_rule(stats, params))
-    return replace(mixture, **params.given)  # type: ignore[arg-type]
+    has_means = "means" in params.given
+    rule = replace(em_rule(stats, params), shrinks=True, moves_means=not has_means)
+    mixture = mixture_from_centres(blocks, centres, float(stats.variance.mean()), rule)
+    # A given mean may be nearest to few rows or none, and still needs its chance.
+    weights = (mixture.weights + 1 / len(mixture)) / 2 if has_means else mixture.weights
+    return replace(mixture, **{"weights": weights} | params.given)  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from operator import itemgetter
 import numpy as np
 
 from shoalwork.algorithms.cluster.gmm.mixture import Mixture
-from shoalwork.algorithms.cluster.labels import CLUSTER, LabelColumns, Labeller, ids_by_size
+from shoalwork.algorithms.cluster.labels import CLUSTER, LabelColumns, Labeller, check_cluster_ids, ids_by_size
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
@@ -33,9 +33,10 @@ class MostProbableComponent(Labeller):
 
     @cached_property
     def packed(self) -> PackedMixture:
-        if not len(self.weights) == len(self.means) == len(self.cluster_ids):
-            raise ValueError("The mixture's arrays do not agree on the number of components.")
         return pack_mixture(self.weights, self.means, self.whitening)
+
+    def check(self, n_clusters: int) -> None:
+        check_cluster_ids(self.cluster_ids, len(self.means), n_clusters)
 
     def label_blocks(self, blocks: Blocks[Block], extras: Sequence[str] = ()) -> Blocks[LabelColumns]:
         posteriors = blocks.zip(blocks.broadcast(self.packed)).map(_block_posterior)

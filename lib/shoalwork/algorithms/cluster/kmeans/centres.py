@@ -7,7 +7,14 @@ from operator import itemgetter
 
 import numpy as np
 
-from shoalwork.algorithms.cluster.labels import LabelColumns, Labeller, as_columns, ids_by_size, relabel
+from shoalwork.algorithms.cluster.labels import (
+    LabelColumns,
+    Labeller,
+    as_columns,
+    check_cluster_ids,
+    ids_by_size,
+    relabel,
+)
 from shoalwork.algorithms.metrics.dispersion import ClusterDispersion
 from shoalwork.algorithms.stats.column_stats import divide_or_zero
 from shoalwork.engine.block import Block
@@ -44,6 +51,9 @@ class NearestCentre(Labeller):
         """Return the `(n_rows,)` cluster ids of `(n_rows, n_features)` rows."""
         labels: Array = self.cluster_ids.take(nearest_labels(rows, self._packed))
         return labels
+
+    def check(self, n_clusters: int) -> None:
+        check_cluster_ids(self.cluster_ids, len(self.centres), n_clusters)
 
     def label_blocks(self, blocks: Blocks[Block], extras: Sequence[str] = ()) -> Blocks[LabelColumns]:
         return blocks.map(self._label_block, DISTANCE in extras)
