@@ -19,7 +19,7 @@ from shoalwork.kernels.sampling import add_noise_at
 
 _SAMPLE_ROWS = 4096
 _MIN_FRACTION, _MIN_COUNT = 0.005, 4
-_MAX_GROUPS_ON_A_GRID = 12
+_MAX_GROUPS_ON_A_GRID, _MAX_CODES = 12, 3
 
 
 class _PointMasses(NamedTuple):
@@ -61,8 +61,10 @@ def _point_masses(sample: Array, column: int) -> _PointMasses:
         step = np.min(distances, where=distances > 0, initial=np.inf)
         rank = count + (min(count, len(present) - count) - 1) // 2
         widths.append(step if step in np.abs(values[is_mass] - value) else np.partition(distances, rank)[rank])
-    # At its peak, such a Gaussian is as dense as an even spread over that width.
-    return _PointMasses(column, values[is_mass], np.array(widths) / math.sqrt(2 * math.pi))
+    # At its peak, the narrower Gaussian is as dense as an even spread over that width. Along a scale of many steps it
+    # would leave a ripple that BIC detects, but with so few values, each may be a group.
+    fraction = 0.5 if len(widths) > _MAX_CODES else 1 / math.sqrt(2 * math.pi)
+    return _PointMasses(column, values[is_mass], fraction * np.array(widths))
 
 
 def _with_noise(block: Block, masses: list[_PointMasses], key: int) -> Block:
