@@ -43,7 +43,8 @@ def standard_clusters(value: int | str | None) -> int | str:
     match = re.fullmatch(r"(\d+)\.\.(\d+)", "{}..{}".format(*DEFAULT_K_RANGE) if text in ("None", "auto") else text)
     if not match or not 2 <= int(match[1]) <= int(match[2]):
         raise InputError(
-            f"-k cannot be {value!r}: give a count of 1 or more, a range such as 2..30, or auto. A range starts at 2 or more."
+            f"-k cannot be {value!r}: give a count of 1 or more, a range such as 2..30, or auto. "
+            "A range starts at 2 or more."
         )
     return match[0]
 
