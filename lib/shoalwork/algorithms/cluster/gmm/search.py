@@ -5,19 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from shoalwork.algorithms.cluster.gmm.em import EmRule, EmRun, accelerated_em, mixture_from_centres
+from shoalwork.algorithms.cluster.gmm.em import EmRule, EmRun, accelerated_em, em_step, mixture_from_centres
 from shoalwork.algorithms.cluster.gmm.mixture import Mixture
 from shoalwork.algorithms.cluster.gmm.moves import merge, split
 from shoalwork.algorithms.cluster.kmeans.search import search_coreset
 from shoalwork.algorithms.metrics.distance import EUCLIDEAN
 from shoalwork.algorithms.sampling.coreset import Coreset
 from shoalwork.engine.memory_backend import from_numpy
+from shoalwork.kernels.arrays import Array
 
 _MIN_RESPONSIBILITY = 1e-3
 _BLOCK_NANOSECONDS, _MAX_BLOCKS = 3e5, 16
 _EXPLORING_ROWS, _EXPLORING_ROWS_PER_COMPONENT = 2048, 600
 _EXPLORING_TOL = 1e-3
 _MIN_CYCLES, _MAX_CYCLES, _PATIENCE = 2, 12, 3
+_MAX_OPTIMISM = 0.25
 _GROWTH, _MAX_TABLE_FRACTION, _MAX_CORESET_VALUES = 4, 1 / 8, 2**25
 
 
@@ -36,6 +38,10 @@ class SampleFitter:
     def converge(self, mixture: Mixture, max_iter: int, tol: float = _EXPLORING_TOL) -> EmRun:
         """Run EM on the sample."""
         return accelerated_em(self.blocks, mixture, self.rule, max_iter, tol)
+
+    def converge_from(self, centres: Array, variance: float) -> EmRun:
+        """Run EM from the clusters of k-means `centres`. `variance` is the columns' mean."""
+        return self.converge(mixture_from_centres(self.blocks, centres, variance, self.rule), 24)
 
     def without(self, mixture: Mixture, n_merges: int) -> EmRun:
         """Merge away so many components, and let the rest settle."""
@@ -73,11 +79,21 @@ def coreset_size(n_rows: int, covariance_type: str, n_components: int, n_feature
 def explore(
     coreset: Coreset, n_components: int, variance: float, rule: EmRule, n_cycles: int, rng: np.random.Generator
 ) -> tuple[SampleFitter, EmRun]:
-    """Find a rough mixture. It has fewer components than asked if distinct rows run out."""
+    """Find a rough mixture. It has fewer components than asked if distinct rows run out.
+
+    Where the rows are few for full covariances, a tied mixture, which has far fewer parameters, looks for groups too.
+    """
     fitter = SampleFitter(coreset, n_components, rule)
     centres, _ = search_coreset(coreset, rng, None, n_components, EUCLIDEAN)
-    start = mixture_from_centres(fitter.blocks, centres, variance, fitter.rule)
-    return fitter, fitter.improve(fitter.converge(start, 24), n_cycles, rng)
+    best = fitter.converge_from(centres, variance)
+    # In-sample likelihood overstates a mixture's by about this much. If that is a lot, it is a poor guide.
+    optimism = best.mixture.n_parameters / (2 * coreset.n_rows)
+    if rule.covariance_type == "full" and n_components > 1 and optimism > _MAX_OPTIMISM:
+        tied = SampleFitter(coreset, n_components, replace(rule, covariance_type="tied"))
+        groups = tied.improve(tied.converge_from(centres, variance), n_cycles, rng).mixture
+        from_tied = fitter.converge(em_step(fitter.blocks, groups, fitter.rule)[1], 24)
+        best = from_tied if from_tied.log_likelihood > best.log_likelihood - optimism / 4 else best
+    return fitter, fitter.improve(best, n_cycles, rng)
 
 
 def search_mixture(
