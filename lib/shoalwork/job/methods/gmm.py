@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Literal
 from shoalwork.job.methods.options import CLUSTERS, MAX_ITER, N_INIT, TOL, cluster_range, standard_clusters
 from shoalwork.job.methods.record import Clusterer, Option
 from shoalwork.job.model.tags import Tag, unchanged
-from shoalwork.report.advice import Advice
 
 if TYPE_CHECKING:
     from shoalwork.job.methods.interface import ClusterInput, ClusterResult
@@ -102,5 +101,4 @@ GMM = Clusterer(
             unchanged("weights", "means", "whitening", "cluster_ids"),
         ),
     ),
-    advice=Advice(finds_any_shape=True),
 )
