@@ -123,6 +123,8 @@ def test_a_pickle_holds_each_lazy_attributes_own_values():
 
 @pytest.mark.parametrize("model", [BY_CENTRES[0], BY_NEIGHBOURS[0]], ids=repr)
 def test_fits_on_other_rows_have_other_tokens(model):
+    import dask_ml.model_selection  # noqa: F401 (it changes how Dask tokenizes scikit-learn's estimators)
+
     fits = [clone(model).fit(da.from_array(rows, (500, -1))) for rows in (ROWS, ROWS[::-1])]
     assert tokenize(fits[0]) == tokenize(fits[0]) != tokenize(fits[1])
 

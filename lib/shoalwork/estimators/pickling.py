@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import psutil
+from dask.tokenize import normalize_token
 from sklearn.base import BaseEstimator
 
 from shoalwork.kernels.arrays import Array
@@ -57,6 +58,10 @@ class SelfContainedPickle(BaseEstimator):
                     "that attribute to a file before saving the estimator."
                 )
             return object.__getattribute__(self, name)
+
+
+# Once imported, dask-ml gives fits on different rows the same token, and Dask would take one's results for another's.
+normalize_token.register(SelfContainedPickle, normalize_token.dispatch(object))
 
 
 def _leave_out(state: dict[str, Any], name: str, reason: str) -> None:
