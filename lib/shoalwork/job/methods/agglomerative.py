@@ -55,9 +55,8 @@ def _fit(inputs: ClusterInput) -> ClusterResult:
         choice = choose_k_for_hierarchy(tree, metric, *k_range, inputs.seed)
         inputs.progress.note(f"k is {choice.k}, because {choice.reason}.")
         chosen["clusters"] = n_clusters = choice.k
-    if (
-        stats.n_rows < inputs.features.stats.n_rows
-    ):  # degenerate rows get a label too, so they count in sizes and scores
+    # Degenerate rows get a label too, so they count in sizes and scores.
+    if stats.n_rows < inputs.features.stats.n_rows:
         points = inputs.features.raw.then(*inputs.preprocessing.steps, metric)
     flat = cut_hierarchy(tree, points, n_clusters)
     if not height:

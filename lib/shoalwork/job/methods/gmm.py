@@ -31,9 +31,9 @@ def _fit(inputs: ClusterInput) -> ClusterResult:
     from shoalwork.algorithms.stats.column_stats import column_stats
     from shoalwork.job.methods.interface import ClusterResult
 
-    options, features, blocks = inputs.options, inputs.features, inputs.rows(few_passes=True)
+    options, features = inputs.options, inputs.features
     noisy = dequantized(features.raw, features.stats.n_rows, inputs.seed)
-    fitted = replace(inputs, features=replace(features, raw=noisy)).rows(few_passes=True) if noisy else blocks
+    fitted = inputs.preprocessing.transformed(replace(features, raw=noisy) if noisy else features, few_passes=True)
     stats, k_range, choice = column_stats(fitted), cluster_range(options["clusters"]), None
     params = GmmParams(
         n_components=k_range[0] if k_range else options["clusters"],
@@ -55,6 +55,7 @@ def _fit(inputs: ClusterInput) -> ClusterResult:
             f"The rows are few for full covariances on {inputs.n_features:,} columns, so BIC may have chosen too few "
             "clusters. Try --covariance-type diag, or fewer --components."
         )
+    blocks = inputs.rows(few_passes=True) if noisy else fitted
     labeller, columns, log_likelihood = label_by_size(blocks, fit.mixture)
     dispersion = cluster_dispersion(blocks, columns.map(itemgetter(CLUSTER)), len(fit.mixture))
     inputs.warn_if_fewer(len(fit.mixture), params.n_components)

@@ -140,7 +140,7 @@ def load_arrays(path: Path) -> dict[str, Array]:
 
 
 def _to_record(value: Any, keys: Mapping[str, str]) -> Record:
-    """Read the attributes of `value` into a record. `fields` maps each key to its attribute's name."""
+    """Read the attributes of `value` into a record. `keys` maps each key to its attribute's name."""
     return {key: getattr(value, attribute) for key, attribute in keys.items()}
 
 

@@ -28,6 +28,7 @@ class EmRule:
     """Whether the covariance of a component with few rows is drawn towards the pooled one. Such a component would
     otherwise close in on its rows of a sample, for a likelihood that the table's other rows do not share."""
     moves_means: bool = True
+    """If not, the means stay where they are, and the covariances are taken about them."""
 
 
 @dataclass(frozen=True)
