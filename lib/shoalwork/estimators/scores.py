@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from shoalwork.algorithms.cluster import DEFAULT_K_RANGE
-from shoalwork.algorithms.cluster.choose_k import KChoice, choose_k_for_kmeans
+from shoalwork.algorithms.cluster.choose_k import KChoice
+from shoalwork.algorithms.cluster.kmeans.choose_k import choose_k_for_kmeans
 from shoalwork.algorithms.metrics.silhouette import iter_silhouettes
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.algorithms.sampling.uniform import uniform_sample
+from shoalwork.algorithms.stats.likeness import are_alike
 from shoalwork.engine.block import Block
 from shoalwork.engine.memory_backend import from_numpy
 from shoalwork.errors import InputError
@@ -97,9 +99,10 @@ def choose_k(
 ) -> KChoice:
     """Choose the number of clusters for k-means.
 
-    Each count is fitted on one sample of the rows, starting from the centres of the count before. The count with the
-    best silhouette wins if that is clearly above what evenly spread rows would get. If it is not, or the silhouette is
-    still rising at the end of the range, the elbow of the inertia curve wins. scikit-learn has no counterpart.
+    Each count is fitted on one sample of the rows, starting from the centres of the count before. With ten or more
+    like columns, the count that agrees best with the communities of the rows' neighbour graph wins, and the silhouette
+    counts as much. Otherwise the best silhouette wins, if that is clearly above what evenly spread rows would get, and
+    failing that a steady count near the elbow of the inertia curve. scikit-learn has no counterpart.
 
     Parameters
     ----------
@@ -107,7 +110,8 @@ def choose_k(
         Finite rows, scaled as they will be for k-means.
     ks : sequence of int or None, default=None
         Only its least and greatest value matter: the counts from one to the other are tried, or up to 64 of them if
-        there are more. The least must be 2 or more. None means 2 to 20.
+        there are more. The least must be 2 or more. None starts with 2 to 20, and goes on, up to 640, while the evidence
+        keeps rising.
     metric : {"euclidean", "cosine"}, default="euclidean"
         As for `KMeans`.
     sample_weight : {array-like, Dask array} of shape (n_rows,), default=None
@@ -119,7 +123,8 @@ def choose_k(
     -------
     KChoice
         `k` is the chosen count, and `reason` says which rule chose it. `counts` holds the counts that were tried, and
-        `inertias` and `silhouettes` an estimate from the sample for each.
+        `inertias` and `silhouettes` an estimate from the sample for each. `has_real_groups` is False if structureless
+        rows would cluster as well.
 
     Examples
     --------
@@ -137,4 +142,9 @@ def choose_k(
     if distance.centre_steps:
         blocks = blocks.then(FiniteCheck(), *distance.centre_steps).map(Block.materialized)
     blocks, stats = rows_to_fit(blocks, distance)
-    return choose_k_for_kmeans(blocks, CoresetReference.of(stats), int(low), int(high), distance, seed_of(random_state))
+    reference, seed, graph = CoresetReference.of(stats), seed_of(random_state), None
+    if are_alike(stats.variance):
+        from shoalwork.algorithms.cluster.graph.fit import GraphParams, fit_graph
+
+        graph = fit_graph(blocks, reference, GraphParams(distance, seed))
+    return choose_k_for_kmeans(blocks, reference, None if ks is None else (int(low), int(high)), distance, seed, graph)

@@ -24,13 +24,13 @@ def run_job(inputs: list[Any], given: Settings, progress: Progress, submission: 
         job = Job(inputs, settings, staging, progress)
         features = read.read(job, sources, query)
         # The later stages load Numba, which is slow. Importing them only now lets that overlap with the reading.
-        from shoalwork.job.stages import cluster, label, reduce, report, scale, score
+        from shoalwork.job.stages import choose, cluster, label, reduce, report, scale, score, suit
 
-        # The default of --reduce depends on the number of columns, which is known only now.
-        job = replace(job, settings=resolve_settings(given, features.encoding.n_columns))
+        job, given = suit.suit(job, given, features)
         preprocessing = scale.scale(job, features)
         preprocessing = reduce.reduce(job, features, preprocessing)
-        model, clusters = cluster.cluster(job, features, preprocessing)
+        job, preprocessing, graph = choose.choose(job, given, features, preprocessing)
+        model, clusters = cluster.cluster(job, features, preprocessing, graph)
         data = label.label(job, features, model, clusters, job.settings.seed, for_report=not job.settings.no_report)
         summary, details = score.score(job, features, clusters, data)
         if not job.settings.no_report:

@@ -151,7 +151,7 @@ def _draw_elbow(summary: Summary, details: Details) -> Any:
     panels = np.atleast_1d(new_axes(_WIDTH, 3.0, panels=len(curves), left=1.15))
     for axes, (key, curve) in zip(panels, curves.items(), strict=True):
         axes.plot(details["k_counts"], curve, "o-", color=ACCENT, markersize=3.5, linewidth=1.2)
-        axes.axvline(summary["settings"]["clusters"], color=INK, linestyle="--", linewidth=1)
+        axes.axvline(summary["settings"]["clusters"] or summary["n_clusters"], color=INK, linestyle="--", linewidth=1)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.yaxis.set_major_formatter(lambda value, _: format_number(value))
         axes.set(xlabel="number of clusters", ylabel=key.removeprefix("k_").removesuffix("s"))

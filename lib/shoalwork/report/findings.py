@@ -27,8 +27,10 @@ def findings(summary: dict[str, Any], advice: Advice) -> Iterator[str]:
     if len(clusters) > 1:
         shares = [record["share"] for record in clusters]
         yield f"The largest cluster holds {_percent(max(shares))} of the rows and the smallest {_percent(min(shares))}."
+    if reason := summary.get("algorithm_reason"):
+        yield f"The algorithm, {settings['algorithm']}, was chosen because {reason}."
     if reason := summary.get("k_reason"):
-        yield f"The number of clusters, {settings['clusters']}, was chosen because {reason}."
+        yield f"The number of clusters, {settings['clusters'] or summary['n_clusters']}, was chosen because {reason}."
     if meaning := summary.get("eps_in_own_units"):
         min_size = f"{settings['min_samples']:,.6g} {'in weight' if settings['weight'] else 'rows'}"
         yield f"A cluster is a region with at least {min_size} within {meaning}."

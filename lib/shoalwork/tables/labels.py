@@ -41,9 +41,9 @@ class LabelWriter:
 
     @classmethod
     def create(
-        cls, folder: Path, drafts: Path, table: Table, kept: Sequence[str], extras: Sequence[str]
+        cls, folder: Path, drafts: Path, table: Table, kept: Sequence[str], extras: Mapping[str, Any]
     ) -> LabelWriter:
-        """A writer for rows of `table`. `extras` names the float64 label columns that follow `cluster`."""
+        """A writer for rows of `table`. `extras` has the dtype of each label column that follows `cluster`."""
         periods = {name: field for name in kept if (field := table.columns[name].period_field)}
         reserved = (*_ORIGIN_COLUMNS, "cluster", *extras)
         kept_fields = [
@@ -51,7 +51,10 @@ class LabelWriter:
             for name in kept
         ]
         origin_fields = zip(_ORIGIN_COLUMNS, (pa.string(), pa.int64()), strict=True)
-        label_fields = [("cluster", pa.int32()), *((name, pa.float64()) for name in extras)]
+        label_fields = [
+            ("cluster", pa.int32()),
+            *((name, pa.from_numpy_dtype(dtype)) for name, dtype in extras.items()),
+        ]
         schema = pa.schema([*origin_fields, *kept_fields, *label_fields])
         return cls(folder, drafts, tuple(kept), tuple(periods), schema, len(str(table.n_rows)))
 

@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from shoalwork.algorithms.cluster import DEFAULT_K_RANGE
-from shoalwork.algorithms.cluster.choose_k import choose_k_for_kmeans
 from shoalwork.algorithms.cluster.kmeans.centres import assign_to_centres
+from shoalwork.algorithms.cluster.kmeans.choose_k import choose_k_for_kmeans
 from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, fit_kmeans
 from shoalwork.algorithms.metrics.distance import EUCLIDEAN
 from shoalwork.algorithms.sampling.coreset import CoresetReference
@@ -116,8 +116,8 @@ def _group_palettes(palettes: list[_Palette], settings: PaletteSettings) -> list
     if len(palettes) < _MIN_GROUPED_IMAGES and not settings.groups:
         return list(range(len(palettes)))
     blocks = from_numpy(np.array([palette.signature for palette in palettes]))
-    reference, (low, high) = CoresetReference.of(column_stats(blocks)), DEFAULT_K_RANGE
-    n_groups = settings.groups or choose_k_for_kmeans(blocks, reference, low, high, EUCLIDEAN, settings.seed).k
+    reference = CoresetReference.of(column_stats(blocks))
+    n_groups = settings.groups or choose_k_for_kmeans(blocks, reference, DEFAULT_K_RANGE, EUCLIDEAN, settings.seed).k
     kmeans = fit_kmeans(blocks, reference, KMeansParams(n_groups, "search", 1, 300, 0.0, EUCLIDEAN, settings.seed))
     return [int(group) for part in assign_to_centres(blocks, kmeans.centres).labels.collect() for group in part]
 

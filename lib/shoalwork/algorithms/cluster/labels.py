@@ -23,9 +23,13 @@ class Labeller(ABC):
     """The last part of a model: it takes preprocessed rows and gives each its cluster, and perhaps more columns."""
 
     extra_columns: ClassVar[tuple[str, ...]] = ()
-    """The float64 columns that it can give beside `CLUSTER`."""
-    default_extras: ClassVar[tuple[str, ...]] = ()
-    """Those of them that a job writes unasked."""
+    """The columns that it can give beside `CLUSTER`."""
+    extras_dtype: ClassVar[type[np.generic]] = np.float64
+
+    @property
+    def default_extras(self) -> tuple[str, ...]:
+        """Those of `extra_columns` that a job writes."""
+        return ()
 
     @property
     def is_large(self) -> bool:

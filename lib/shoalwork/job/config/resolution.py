@@ -16,9 +16,10 @@ _MAX_FEATURES_UNREDUCED = 10
 
 def resolve_settings(given: Settings, n_features: int | None = None) -> Settings:
     """Check `given` and fill in its defaults. Until `n_features` is known, the table is taken to be wide."""
+    given = replace(given, algorithm=_implied_algorithm(given), metric=given.metric or "euclidean")
     settings = replace(
         given,
-        missing=given.missing or CLUSTERERS[given.algorithm].default_missing,
+        missing=given.missing or given.clusterer.default_missing,
         scale=given.scale or _default_scale(given),
         reduce=given.reduce or _default_reduce(given, n_features),
     )
@@ -34,6 +35,14 @@ def resolve_settings(given: Settings, n_features: int | None = None) -> Settings
     return replace(settings, **values)
 
 
+def _implied_algorithm(given: Settings) -> str:
+    """Under auto, an option of k-means or of the graph asks for that method."""
+    for name in ("kmeans", "graph") if given.algorithm == "auto" else ():
+        if any(option.given(given) is not None for option in CLUSTERERS[name].defaults):
+            return name
+    return given.algorithm
+
+
 def _default_scale(given: Settings) -> str:
     if given.reduce in REDUCERS and REDUCERS[given.reduce].needs_nonnegative:
         return "maxabs"
@@ -43,7 +52,7 @@ def _default_scale(given: Settings) -> str:
 def _default_reduce(given: Settings, n_features: int | None) -> str:
     is_wide = (n_features is None or n_features > _MAX_FEATURES_UNREDUCED) and given.metric == "euclidean"
     has_pca_option = any(option.given(given) is not None for option in REDUCERS["pca"].defaults)
-    return "pca" if is_wide or has_pca_option else "none"
+    return "pca" if (is_wide and not given.clusterer.reduces_itself) or has_pca_option else "none"
 
 
 def _refuse_inapplicable_options(settings: Settings, chosen: list[Method]) -> None:
@@ -62,13 +71,13 @@ def _refuse_inapplicable_options(settings: Settings, chosen: list[Method]) -> No
 def _check_combination(settings: Settings) -> None:
     """Raise `InputError` if options that are each valid conflict with one another."""
     clusterer, reducer, metric = (
-        CLUSTERERS[settings.algorithm],
+        settings.clusterer,
         REDUCERS.get(str(settings.reduce)),
         settings.resolved_metric,
     )
     if clusterer.metrics and metric.name not in clusterer.metrics:
         raise InputError(
-            f"--metric {metric.name} does not apply to {clusterer.name}, which takes {' or '.join(clusterer.metrics)}."
+            f"--metric {metric.name} does not apply to {settings.algorithm}, which takes {' or '.join(clusterer.metrics)}."
         )
     if metric.is_geographic and (settings.scale, settings.reduce) != ("none", "none"):
         raise InputError(

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, defstruct
 
 from shoalwork.job.methods import CLUSTERERS, METHODS, MINKOWSKI_P, REDUCERS, SCALERS
 from shoalwork.job.methods.options import Count
-from shoalwork.job.methods.record import Method, Option
+from shoalwork.job.methods.record import Clusterer, Method, Option
 
 if TYPE_CHECKING:
     from shoalwork.algorithms.metrics.distance import Metric
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     ReducerName = str
     AlgorithmName = str
 else:
-    ScalerName, ReducerName, AlgorithmName = Literal[*SCALERS], Literal[*REDUCERS, "none"], Literal[*CLUSTERERS]
+    ScalerName, ReducerName, AlgorithmName = Literal[*SCALERS], Literal[*REDUCERS, "none"], Literal["auto", *CLUSTERERS]
 MetricName = Literal["euclidean", "cosine", "manhattan", "chebyshev", "minkowski", "haversine"]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 Names = list[str] | None
@@ -112,17 +112,22 @@ class _RunOptions(Common, kw_only=True):
         None
     )
     reduce: Annotated[ReducerName | None, described("default: pca with --components or over 10 features")] = None
-    algorithm: Annotated[AlgorithmName, described("default: kmeans")] = "kmeans"
-    metric: Annotated[MetricName, described("default: euclidean")] = "euclidean"
+    algorithm: Annotated[AlgorithmName, described("default: auto, which is kmeans with -k and else chosen")] = "auto"
+    metric: Annotated[MetricName | None, described("default: euclidean, or cosine for embeddings without -k")] = None
     seed: Annotated[Seed, described("default: 0", "N")] = 0
     no_report: Annotated[bool, described("write no report.html")] = False
+
+    @property
+    def clusterer(self) -> Clusterer:
+        """The record of `algorithm`. Until auto has chosen, rows are read and scaled as for the graph."""
+        return CLUSTERERS["graph" if self.algorithm == "auto" else self.algorithm]
 
     @property
     def resolved_metric(self) -> Metric:
         """The metric that `metric` and `p` name."""
         from shoalwork.algorithms.metrics.distance import Metric  # it loads NumPy, which --help does without
 
-        return Metric.named(self.metric, MINKOWSKI_P.given(self) or 2.0, degrees=True)
+        return Metric.named(self.metric or "euclidean", MINKOWSKI_P.given(self) or 2.0, degrees=True)
 
 
 def _method_fields() -> list[tuple[str, Any, Any]]:

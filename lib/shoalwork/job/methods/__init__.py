@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from shoalwork.job.methods import agglomerative, dbscan, gmm, hdbscan, kmeans, reducers, scalers
+from shoalwork.job.methods import agglomerative, dbscan, gmm, graph, hdbscan, kmeans, reducers, scalers
 from shoalwork.job.methods.record import Method, Option
 
 
@@ -17,6 +17,7 @@ CLUSTERERS = _by_name(
     kmeans.KMEANS,
     kmeans.MINIBATCH,
     kmeans.DASK_ML,
+    graph.GRAPH,
     gmm.GMM,
     dbscan.DBSCAN,
     hdbscan.HDBSCAN,

@@ -2,22 +2,29 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shoalwork.algorithms.cluster.labels import LabelColumns, Labeller, as_columns
 from shoalwork.algorithms.metrics.dispersion import ClusterDispersion, cluster_dispersion
 from shoalwork.algorithms.metrics.distance import Metric
+from shoalwork.algorithms.metrics.stability import Stability
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.algorithms.stats.column_stats import ColumnStats
+from shoalwork.algorithms.stats.likeness import MANY_COLUMNS, are_alike
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import count_with_noun
+from shoalwork.job.config.settings import Settings
 from shoalwork.job.methods.record import Options
 from shoalwork.job.model.model import Model
+from shoalwork.job.stages.context import Job
 from shoalwork.job.stages.preprocessing import Preprocessing
 from shoalwork.job.stages.read import FeatureTable
 from shoalwork.kernels.arrays import Array
+
+if TYPE_CHECKING:
+    from shoalwork.algorithms.cluster.graph.fit import GraphResult
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,25 @@ class ClusterInput:
     seed: int
     progress: Progress
     scratch: Path
+    graph: GraphResult | None = None
+    """The graph clustering that `--algorithm auto` fitted to make its choice."""
+
+    @classmethod
+    def of(cls, job: Job[Settings], features: FeatureTable, preprocessing: Preprocessing) -> ClusterInput:
+        """The input for the job's method. Unless that uses trees, the metric's `centre_steps` join the steps."""
+        settings, method, metric = job.settings, job.settings.clusterer, job.settings.resolved_metric
+        if not method.uses_trees:
+            preprocessing = replace(preprocessing, steps=(*preprocessing.steps, *metric.centre_steps))
+        options = method.options(settings)
+        return cls(features, preprocessing, metric, options, settings.seed, job.progress, job.staging.scratch)
+
+    @property
+    def columns_are_alike(self) -> bool:
+        """Whether the input's measurements are many, or several of one kind, and few if any columns are codes."""
+        encoding = self.features.encoding
+        is_measured = encoding.per_column(feature.kind in ("number", "vector") for feature in encoding.features)
+        is_mostly_measured = is_measured.all() or is_measured.sum() >= MANY_COLUMNS
+        return bool(is_mostly_measured) and are_alike(self.features.stats.variance[is_measured])
 
     @property
     def n_features(self) -> int:
@@ -41,6 +67,10 @@ class ClusterInput:
         """The preprocessed rows, in the input's precision. If the fit makes `few_passes`, it may skip a copy."""
         return self.preprocessing.transformed(self.features, few_passes)
 
+    def lazy_rows(self) -> Blocks[Block]:
+        """The preprocessed rows, computed anew in each pass and never copied."""
+        return self.features.raw.then(*self.preprocessing.steps)
+
     def coreset_source(self, rows: Blocks[Block]) -> tuple[Blocks[Block], CoresetReference]:
         """Those of `rows` that a fit should see, and their mean and inertia, from which a coreset is drawn."""
         if not self.metric.zero_is_noise:
@@ -50,7 +80,7 @@ class ClusterInput:
 
     def points(self, persist: bool = True) -> tuple[Blocks[Block], ColumnStats]:
         """The preprocessed rows as the metric's points, and statistics that say how many count and what they weigh."""
-        points = self.features.raw.then(*self.preprocessing.steps).map(self.metric.embed)
+        points = self.lazy_rows().map(self.metric.embed)
         if persist:
             points = points.persist_if_fits(8 * self.metric.n_coordinates(self.n_features))
         return self._without_degenerate(points) if self.metric.zero_is_noise else (points, self.features.stats)
@@ -61,6 +91,10 @@ class ClusterInput:
             self.progress.warn(
                 f"Found {count_with_noun(n_found, 'cluster')}, not {n_asked:,}: the rows hold no more distinct groups."
             )
+
+    def warn_of_no_groups(self, consequence: str) -> None:
+        """Tell the user that the rows have no more structure than random ones."""
+        self.progress.warn(f"Found no real groups: structureless rows would cluster as well as these. {consequence}")
 
     def _without_degenerate(self, points: Blocks[Block]) -> tuple[Blocks[Block], ColumnStats]:
         points, stats = self.metric.without_degenerate(points)
@@ -88,6 +122,8 @@ class ClusterResult:
     """A sentence for each thing that is not exact."""
     details: dict[str, Array] = field(default_factory=dict)
     """Arrays from which the report draws figures, such as a hierarchy's linkage matrix."""
+    stability: Stability | None = None
+    """Set by a method that makes its own refits."""
 
     @classmethod
     def of_labels(

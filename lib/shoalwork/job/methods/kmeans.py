@@ -4,6 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from shoalwork.errors import InputError, suggestion
+from shoalwork.job.methods.graph import fit_sample
 from shoalwork.job.methods.options import CLUSTERS, MAX_ITER, N_INIT, TOL, Count, cluster_range, standard_clusters
 from shoalwork.job.methods.record import Clusterer, Option, Options
 
@@ -36,19 +37,26 @@ def _validate(inits: tuple[str, ...], options: Options, settings: Settings) -> O
             f"of centres.{suggestion(init, inits)}"
         )
     has_centres = init not in NAMED_INITS
-    if has_centres and options.get("n_init", 1) > 1:
+    if has_centres and (options.get("n_init") or 1) > 1:
         raise InputError("--n-init does not apply to given centres, from which every run is the same. Drop it.")
     if has_centres and options["clusters"] is None:
         return {}
-    if isinstance(clusters := standard_clusters(options["clusters"]), str) and has_centres:
+    clusters = "auto" if options["clusters"] in (None, "auto") else standard_clusters(options["clusters"])
+    if isinstance(clusters, str) and has_centres:
         raise InputError("Given centres fix the number of clusters. Drop -k.")
     return {"clusters": clusters}
 
 
 def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
-    from shoalwork.algorithms.cluster.choose_k import choose_k_for_kmeans
     from shoalwork.algorithms.cluster.kmeans.centres import KMeansResult, assign_to_centres
-    from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, MiniBatchParams, check_cluster_count, fit_kmeans
+    from shoalwork.algorithms.cluster.kmeans.choose_k import choose_k_for_kmeans
+    from shoalwork.algorithms.cluster.kmeans.fit import (
+        KMeansParams,
+        MiniBatchParams,
+        affordable_restarts,
+        check_cluster_count,
+        fit_kmeans,
+    )
     from shoalwork.algorithms.cluster.labels import as_columns
     from shoalwork.job.methods.initial_centres import given_centres
     from shoalwork.job.methods.interface import ClusterResult
@@ -58,20 +66,26 @@ def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
     blocks = inputs.rows(few_passes=options["init"] == "search" and not batch_size)
     fitted, reference = inputs.coreset_source(blocks)
     choice = None
-    if k_range := cluster_range(options["clusters"]):
-        choice = choose_k_for_kmeans(fitted, reference, *k_range, inputs.metric, inputs.seed)
+    if isinstance(options["clusters"], str):
+        k_range = None if options["clusters"] == "auto" else cluster_range(options["clusters"])
+        graph = (inputs.graph or fit_sample(inputs, {})) if inputs.columns_are_alike else None
+        choice = choose_k_for_kmeans(fitted, reference, k_range, inputs.metric, inputs.seed, graph)
         inputs.progress.note(f"k is {choice.k}, because {choice.reason}.")
+        if not choice.has_real_groups:
+            inputs.warn_of_no_groups(f"The {choice.k} clusters only divide them into segments.")
     n_clusters = choice.k if choice else int(options["clusters"] or len(init))
     if not isinstance(init, str) and len(init) != n_clusters:
         raise InputError(f"--init gives {len(init):,} centres but -k is {n_clusters:,}. Drop -k.")
-    max_iter, tol = options["max_iter"], options["tol"]
+    max_iter, tol, chosen = options["max_iter"], options["tol"], {"clusters": n_clusters}
     if by_dask_ml:
         from shoalwork.algorithms.cluster.kmeans.dask_ml_adapter import fit_dask_ml
 
         check_cluster_count(n_clusters, reference.n_rows)
         fit = KMeansResult(*fit_dask_ml(blocks, inputs.n_features, n_clusters, init, max_iter, tol, inputs.seed))
     else:
-        params = KMeansParams(n_clusters, init, options["n_init"], max_iter, tol, inputs.metric, inputs.seed)
+        n_init = options["n_init"] or affordable_restarts(init, reference.n_rows, inputs.n_features, n_clusters)
+        chosen["n_init"] = n_init
+        params = KMeansParams(n_clusters, init, n_init, max_iter, tol, inputs.metric, inputs.seed)
         fit = fit_kmeans(fitted, reference, params, MiniBatchParams(batch_size) if batch_size else None)
     assignment = assign_to_centres(blocks, fit.centres)
     inputs.warn_if_fewer(assignment.n_occupied, n_clusters)
@@ -79,8 +93,8 @@ def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
         assignment.labeller,
         assignment.labels.map(as_columns),
         assignment.dispersion,
-        chosen={"clusters": n_clusters},
-        facts={"iterations": fit.n_iter},
+        chosen=chosen,
+        facts={"iterations": fit.n_iter} | ({"real_groups": choice.has_real_groups} if choice else {}),
         approximations=tuple(fit.approximations),
     )
     return result.with_k_choice(choice.reason, choice.curves) if choice else result
@@ -88,7 +102,7 @@ def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
 
 KMEANS = Clusterer(
     name="kmeans",
-    defaults={CLUSTERS: None, INIT: "search", N_INIT: 1, MAX_ITER: 300, TOL: 1e-4},
+    defaults={CLUSTERS: None, INIT: "search", N_INIT: None, MAX_ITER: 300, TOL: 1e-4},
     validate=partial(_validate, _OUR_INITS),
     fit=_fit,
     metrics=("euclidean", "cosine"),

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 Count = Annotated[int, Meta(ge=1)]
 Finite = Annotated[float, Meta(ge=-1e308, le=1e308)]
 
-CLUSTERS = Option("clusters", int | str, "a count, a range such as 2..30, or auto, which is the default and 2..20", "K")
-N_INIT = Option("n_init", Count, "independent restarts, of which the best is kept", "N")
+CLUSTERS = Option("clusters", int | str, "a count, a range such as 2..30, or auto, which is the default", "K")
+N_INIT = Option(
+    "n_init", Count, "independent restarts, of which the best is kept; kmeans gives small tables up to 20", "N"
+)
 MAX_ITER = Option("max_iter", Count, "the most passes over all rows", "N")
 TOL = Option("tol", Annotated[float, Meta(ge=0)], "the tolerance at which iteration stops", "X")
 MIN_SAMPLES = Option(

@@ -68,6 +68,8 @@ class Clusterer(Method):
     takes_weights: bool = True
     uses_trees: bool = False
     """Whether it searches for neighbours among the metric's float64 points, which takes smaller blocks."""
+    reduces_itself: bool = False
+    """Whether it projects wide rows in its own way, so that the job adds no PCA by default."""
     default_missing: str = "impute"
     advice: Advice = field(default_factory=Advice)
 

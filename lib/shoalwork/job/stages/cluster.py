@@ -1,10 +1,11 @@
 """The cluster stage: fit the chosen method to the preprocessed rows, and save the model."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
+from shoalwork.algorithms.metrics.stability import Stability
 from shoalwork.engine.block import Step
 from shoalwork.job.config.settings import Settings
-from shoalwork.job.methods import CLUSTERERS
 from shoalwork.job.methods.interface import ClusterInput, ClusterResult
 from shoalwork.job.model.model import Model
 from shoalwork.job.model.storage import load_model, save_model
@@ -14,32 +15,34 @@ from shoalwork.job.stages.read import FeatureTable
 from shoalwork.tables.arrow.types import Kind
 from shoalwork.tables.features.encoding import Encoding
 
+if TYPE_CHECKING:
+    from shoalwork.algorithms.cluster.graph.fit import GraphResult
 
-def cluster(job: Job[Settings], features: FeatureTable, preprocessing: Preprocessing) -> tuple[Model, ClusterResult]:
+
+def cluster(
+    job: Job[Settings], features: FeatureTable, preprocessing: Preprocessing, graph: GraphResult | None
+) -> tuple[Model, ClusterResult]:
     """Fit the method and save the model. A resumed job loads the model, and only labels the rows again."""
     folder = job.staging.result / "model"
     with job.progress.stage("cluster"):
         if saved := job.checkpoints.load("cluster"):
-            model = load_model(folder)
-            return model, replace(ClusterResult.of_model(model, features), details=saved.arrays, **saved.facts)
-        model, result = _fit(job, features, preprocessing)
+            model, overall = load_model(folder), saved.facts.pop("stability")
+            stability = None if overall is None else Stability(overall, saved.arrays.pop("stability"))
+            result = ClusterResult.of_model(model, features)
+            return model, replace(result, details=saved.arrays, stability=stability, **saved.facts)
+        model, result = _fit(job.settings, replace(ClusterInput.of(job, features, preprocessing), graph=graph))
         save_model(model, folder)
         plain = {"chosen": result.chosen, "facts": result.facts, "approximations": result.approximations}
-        job.checkpoints.save("cluster", plain, result.details)
+        arrays = result.details | ({"stability": result.stability.by_cluster} if result.stability else {})
+        job.checkpoints.save("cluster", plain | {"stability": result.stability and result.stability.overall}, arrays)
     return model, result
 
 
-def _fit(job: Job[Settings], features: FeatureTable, preprocessing: Preprocessing) -> tuple[Model, ClusterResult]:
-    settings, method, metric = job.settings, CLUSTERERS[job.settings.algorithm], job.settings.resolved_metric
-    if method.uses_trees:  # `ClusterInput.points` embeds the rows itself, as it also masks the degenerate ones
-        steps = (*preprocessing.steps, metric)
-    else:
-        steps = (*preprocessing.steps, *metric.centre_steps)
-        preprocessing = replace(preprocessing, steps=steps)
-    options = method.options(settings)
-    result = method.fit(
-        ClusterInput(features, preprocessing, metric, options, settings.seed, job.progress, job.staging.scratch)
-    )
+def _fit(settings: Settings, inputs: ClusterInput) -> tuple[Model, ClusterResult]:
+    method, preprocessing, features = settings.clusterer, inputs.preprocessing, inputs.features
+    # `ClusterInput.points` embeds the rows itself, as it also masks the degenerate ones.
+    steps = (*preprocessing.steps, inputs.metric) if method.uses_trees else preprocessing.steps
+    result = method.fit(inputs)
     result = replace(
         result,
         facts=preprocessing.facts | result.facts,

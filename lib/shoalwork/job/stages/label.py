@@ -97,7 +97,8 @@ def _write_all(
     """Write a label file for each block, and return the merged summaries of the blocks."""
     table, kept, stats, mass = features.table, features.selection.kept, features.stats, clusters.dispersion.mass
     (folder := staging.result / "labels").mkdir(exist_ok=True)
-    writer = LabelWriter.create(folder, staging.scratch, table, kept, clusters.labeller.default_extras)
+    extras = dict.fromkeys(clusters.labeller.default_extras, clusters.labeller.extras_dtype)
+    writer = LabelWriter.create(folder, staging.scratch, table, kept, extras)
     noise_mass = max(stats.total_weight - mass.sum(), 0.0)
     rates = sampling_rates(mass, noise_mass, stats.n_rows, features.encoding.n_columns)
     specs = feature_block_specs(table, features.encoding, features.dtype, [*kept, *context], features.max_block_rows)

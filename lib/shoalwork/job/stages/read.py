@@ -12,7 +12,6 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.errors import InputError, join_names
 from shoalwork.job.config.requests import column_request
 from shoalwork.job.config.settings import Settings
-from shoalwork.job.methods import CLUSTERERS
 from shoalwork.job.runtime.checkpoints import Checkpoint, Checkpoints
 from shoalwork.job.stages.context import Job
 from shoalwork.job.stages.describe import describe_features
@@ -64,7 +63,7 @@ class FeatureTable:
 def read(job: Job[Settings], sources: Inputs, query: QueryText | None) -> FeatureTable:
     """Read the features of `sources`, after the `--sql` query if there is one, and tell the user what they are."""
     settings, scratch, progress = job.settings, job.staging.scratch, job.progress
-    missing, uses_trees = str(settings.missing), CLUSTERERS[settings.algorithm].uses_trees
+    missing, uses_trees = str(settings.missing), settings.clusterer.uses_trees
     with progress.stage("read"):
         if saved := job.checkpoints.load("read"):
             features = _resume_features(saved, sources, scratch, missing, uses_trees)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from shoalwork.job.config.settings import MACHINE_OPTIONS, Settings
-from shoalwork.job.methods import CLUSTERERS
 from shoalwork.job.stages.context import Job
 from shoalwork.report.data import ReportData
 from shoalwork.report.details import Details
@@ -17,7 +16,7 @@ def report(job: Job[Settings], summary: dict[str, Any], details: Details, data: 
         from shoalwork.report.page import report_page
         from shoalwork.report.portraits import add_portraits
 
-        advice = CLUSTERERS[job.settings.algorithm].advice
+        advice = job.settings.clusterer.advice
         add_portraits(summary["clusters"], data, data.categorical, data.kept)
         repeatable = {name: value for name, value in summary["settings"].items() if name not in MACHINE_OPTIONS}
         page_summary = summary | {"seconds": job.progress.seconds, "settings": repeatable}

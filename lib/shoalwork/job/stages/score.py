@@ -11,7 +11,6 @@ from shoalwork.engine.retrying import retried
 from shoalwork.errors import without_credentials
 from shoalwork.job.config.parsing import absolute_path
 from shoalwork.job.config.settings import Common, Settings
-from shoalwork.job.methods import CLUSTERERS
 from shoalwork.job.methods.interface import ClusterResult
 from shoalwork.job.model.records import save_arrays
 from shoalwork.job.runtime.folder import DETAILS
@@ -39,7 +38,7 @@ def score(
     """Write the table of clusters and the figures' arrays. Return the summary, still unwritten, and the arrays."""
     with job.progress.stage("score"):
         if isinstance(job.settings, Settings):
-            advice = CLUSTERERS[job.settings.algorithm].advice
+            advice = job.settings.clusterer.advice
             if warning := imbalance_warning(advice, data.profiles.mass):
                 job.progress.warn(warning)
         records = cluster_records(data)

@@ -11,7 +11,7 @@ from shoalwork.algorithms.cluster.kmeans.lloyd import lloyd, lloyd_pass
 from shoalwork.algorithms.cluster.kmeans.minibatch import RunningCentres, run_mini_batches
 from shoalwork.algorithms.cluster.kmeans.search import coreset_size, search_centres, search_coreset
 from shoalwork.algorithms.metrics.distance import Metric
-from shoalwork.algorithms.sampling.coreset import CoresetReference, draw_coreset
+from shoalwork.algorithms.sampling.coreset import CoresetReference, draw_coreset, row_nanoseconds
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.threads import serial_blas
@@ -19,6 +19,7 @@ from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
 
 MAX_CLUSTERS = 2**16
+_MAX_RESTARTS, _RESTART_NANOSECONDS = 20, 2e6  # for one pass of each
 _INIT_ROWS = 2**15
 _INIT_ROWS_PER_CENTRE = 64
 
@@ -75,6 +76,13 @@ def fit_kmeans(
     if len(runs) > 1:
         best = min(runs, key=lambda run: lloyd_pass(blocks, run.centres, params.metric).inertia)
     return replace(best, centres=params.metric.distinct_centres(best.centres))
+
+
+def affordable_restarts(init: str | Array, n_rows: int, n_features: int, n_clusters: int) -> int:
+    """Return how many runs of the search take next to no time. One run often misses a small table's best centres."""
+    if not (isinstance(init, str) and init == "search"):
+        return 1
+    return int(np.clip(_RESTART_NANOSECONDS / (n_rows * row_nanoseconds(n_features, n_clusters)), 1, _MAX_RESTARTS))
 
 
 def check_cluster_count(n_clusters: int, n_rows: int) -> None:

@@ -1,0 +1,45 @@
+"""Choosing between the communities of a neighbour graph and k-means, whose model is simpler and exact."""
+
+import numpy as np
+
+from shoalwork.algorithms.cluster.graph.fit import GraphResult
+from shoalwork.algorithms.cluster.kmeans.choose_k import choose_k_for_kmeans
+from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, fit_kmeans
+from shoalwork.algorithms.metrics.agreement import Contingency
+from shoalwork.algorithms.metrics.distance import Metric
+from shoalwork.algorithms.sampling.coreset import CoresetReference
+from shoalwork.algorithms.stats.column_stats import column_stats
+from shoalwork.engine.memory_backend import from_numpy
+from shoalwork.kernels.nearest import nearest_labels, pack_centres
+
+_SAME_CLUSTERS = 0.95
+_GIANT_SHARE = 0.9
+_FIRM_STABILITY = 0.95
+_CLEAR_SILHOUETTE = 0.6
+
+
+def choose_method(graph: GraphResult, columns_are_alike: bool, metric: Metric, seed: int) -> tuple[str, str]:
+    """Return "graph" or "kmeans", and the reason as a clause that can follow "because".
+
+    Among columns that are alike, the graph wins unless k-means matches it. Among a few unlike ones it must be beyond
+    doubt, since a graph in few dimensions falls into communities whatever the rows.
+    """
+    if graph.stability is None:
+        is_structureless = graph.has_real_groups is False
+        return "kmeans", "the neighbour graph shows no groups" if is_structureless else "few rows are distinct"
+    rows, labels = graph.examples, graph.example_labels
+    if np.bincount(labels).max() >= _GIANT_SHARE * len(labels):
+        return "kmeans", "the neighbour graph is nearly all one community"
+    if not columns_are_alike and graph.stability.overall < _FIRM_STABILITY:
+        return "kmeans", "the columns are few or unlike, and their neighbour graph has no firm communities"
+    blocks = from_numpy(rows)
+    reference = CoresetReference.of(column_stats(blocks))
+    centres = fit_kmeans(blocks, reference, KMeansParams(len(np.unique(labels)), "search", 1, 20, 1e-3, metric, seed))
+    agreement = Contingency.of(labels, nearest_labels(rows, pack_centres(centres.centres))).adjusted_rand_index()
+    if agreement >= _SAME_CLUSTERS:
+        return "kmeans", "it finds the same groups as the neighbour graph, with a simpler model"
+    if not columns_are_alike:
+        choice = choose_k_for_kmeans(blocks, reference, None, metric, seed)
+        if choice.silhouettes[choice.counts == choice.k] >= _CLEAR_SILHOUETTE:
+            return "kmeans", "its clusters stand clearly apart"
+    return "graph", f"neighbouring rows form communities that k-means does not find: the two agree at {agreement:.2f}"

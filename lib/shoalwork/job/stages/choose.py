@@ -1,0 +1,60 @@
+"""The choose stage: `--algorithm auto` picks graph clustering or k-means, and says why."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from shoalwork.algorithms.sampling.uniform import uniform_sample
+from shoalwork.algorithms.stats.likeness import columns_are_continuous
+from shoalwork.job.config.resolution import resolve_settings
+from shoalwork.job.config.settings import Settings
+from shoalwork.job.methods.graph import fit_sample
+from shoalwork.job.methods.interface import ClusterInput
+from shoalwork.job.stages.context import Job
+from shoalwork.job.stages.preprocessing import Preprocessing
+from shoalwork.job.stages.read import FeatureTable
+from shoalwork.job.stages.reduce import reduce
+
+if TYPE_CHECKING:
+    from shoalwork.algorithms.cluster.graph.fit import GraphResult
+
+_SAMPLE_ROWS = 4096
+
+
+def choose(
+    job: Job[Settings], given: Settings, features: FeatureTable, preprocessing: Preprocessing
+) -> tuple[Job[Settings], Preprocessing, GraphResult | None]:
+    """Return the job with its method settled, the steps for that method, and the graph if one was fitted on the way.
+
+    The graph's examples have been through those steps.
+    """
+    if job.settings.algorithm != "auto":
+        return job, preprocessing, None
+    with job.progress.stage("choose"):
+        algorithm, reason, graph = _choice(ClusterInput.of(job, features, preprocessing))
+    job.progress.facts["algorithm_reason"] = reason
+    job.progress.note(f"The algorithm is {algorithm}, because {reason}.")
+    settings = resolve_settings(msgspec.structs.replace(given, algorithm=algorithm), features.encoding.n_columns)
+    is_reduced_now, job = settings.reduce != job.settings.reduce, replace(job, settings=settings)
+    if is_reduced_now:  # k-means has a default for --reduce that the graph has not
+        preprocessing = reduce(job, features, preprocessing)
+        graph = graph and replace(graph, examples=preprocessing.steps[-1].apply(graph.examples))
+    return job, preprocessing, graph
+
+
+def _choice(inputs: ClusterInput) -> tuple[str, str, GraphResult | None]:
+    from shoalwork.algorithms.cluster.choose_method import choose_method
+
+    are_alike = inputs.columns_are_alike
+    if not are_alike and not _is_continuous(inputs.features):
+        return "kmeans", "the columns are unlike quantities with repeated values, which compact segments suit", None
+    graph = fit_sample(inputs, {})
+    return *choose_method(graph, are_alike, inputs.metric, inputs.seed), graph
+
+
+def _is_continuous(features: FeatureTable) -> bool:
+    """Whether no column has codes or counts, whose steps would cut a graph into slices."""
+    if any(feature.kind == "category" for feature in features.encoding.features):
+        return False
+    return columns_are_continuous(uniform_sample(features.raw, _SAMPLE_ROWS, 0, features.stats.n_rows).rows)

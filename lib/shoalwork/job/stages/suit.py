@@ -1,0 +1,45 @@
+"""Giving embeddings and pixels the scaling and metric that suit them, when a job is left to find the groups."""
+
+from dataclasses import replace
+
+import msgspec
+
+from shoalwork.algorithms.sampling.uniform import uniform_sample
+from shoalwork.algorithms.stats import likeness
+from shoalwork.job.config.resolution import resolve_settings
+from shoalwork.job.config.settings import Settings
+from shoalwork.job.stages.context import Job
+from shoalwork.job.stages.read import FeatureTable
+
+_SAMPLE_ROWS, _SAMPLE_VALUES = 4096, 2**22
+
+
+def suit(job: Job[Settings], given: Settings, features: FeatureTable) -> tuple[Job[Settings], Settings]:
+    """Return the job with its settings resolved for these features, and `given` with what they imply added."""
+    settings = job.settings
+    is_open = settings.reduce == "none" and not (given.scale or given.importance or given.metric)
+    if is_open and settings.algorithm in ("auto", "graph"):
+        with job.progress.stage("choose"):
+            changes, note = _preparation(features)
+        if changes:
+            job.progress.note(note)
+            given = msgspec.structs.replace(given, **changes)
+    # The default of --reduce depends on the number of columns, which is known only now.
+    return replace(job, settings=resolve_settings(given, features.encoding.n_columns)), given
+
+
+def _preparation(features: FeatureTable) -> tuple[dict[str, str], str]:
+    stats, n_columns = features.stats, features.encoding.n_columns
+    kinds = [feature.kind for feature in features.encoding.features]
+    if n_columns < likeness.MANY_COLUMNS or not {*kinds} <= {"number", "vector"}:
+        return {}, ""
+    as_embedding = {"metric": "cosine"}, "The rows are embeddings, so they are compared by cosine and not scaled."
+    is_even = likeness.have_similar_spreads(stats.variance)
+    if is_even and likeness.have_unit_length(stats):
+        return as_embedding
+    rows = uniform_sample(features.raw, min(_SAMPLE_ROWS, _SAMPLE_VALUES // n_columns), 0, stats.n_rows).rows
+    if is_even and kinds == ["vector"] and likeness.are_signed(rows):
+        return as_embedding
+    if likeness.share_one_range(rows):
+        return {"scale": "none"}, "The columns share one range, as pixels do, so they are not scaled."
+    return {}, ""
