@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from shoalwork.estimators.dbscan import choose_eps as choose_eps
     from shoalwork.estimators.factor import FactorAnalysis as FactorAnalysis
     from shoalwork.estimators.gmm import GaussianMixture as GaussianMixture
+    from shoalwork.estimators.graph import GraphClustering as GraphClustering
     from shoalwork.estimators.hdbscan import HDBSCAN as HDBSCAN
     from shoalwork.estimators.ica import FastICA as FastICA
     from shoalwork.estimators.kmeans import KMeans as KMeans
@@ -57,6 +58,7 @@ _NAMES_BY_MODULE = {
     "estimators.dbscan": ["DBSCAN", "choose_eps"],
     "estimators.hdbscan": ["HDBSCAN"],
     "estimators.agglomerative": ["AgglomerativeClustering"],
+    "estimators.graph": ["GraphClustering"],
     "estimators.gmm": ["GaussianMixture"],
     "estimators.scores": ["silhouette_score", "choose_k"],
     "job.api": ["run", "predict", "read_parquet"],

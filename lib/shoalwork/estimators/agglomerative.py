@@ -15,6 +15,7 @@ from shoalwork.estimators.parameters import (
     check_distance,
     metric_of,
     require,
+    sample_size_of,
     seed_of,
 )
 from shoalwork.kernels.linkage import LINKAGES
@@ -147,7 +148,7 @@ class AgglomerativeClustering(NeighborsClusterer):
         rows = with_known_chunks(validate_rows(self, X, reset=True))
         points, stats = self._embed_rows(rows, metric, sample_weight)
         tree = fit_hierarchy(
-            points, stats, metric, linkage, n_clusters or 1, self._sample_size(), seed_of(self.random_state)
+            points, stats, metric, linkage, n_clusters or 1, sample_size_of(self.sample), seed_of(self.random_state)
         )
         clustering = cut_hierarchy(tree, points, n_clusters or tree.n_clusters_below(height))
         warn_if_fewer_clusters(clustering.n_clusters, n_clusters or 1, stacklevel=3)

@@ -16,7 +16,7 @@ from shoalwork.estimators.inputs import (
     with_known_chunks,
 )
 from shoalwork.estimators.neighbors import NeighborsClusterer, embed_blocks
-from shoalwork.estimators.parameters import check_count, check_distance, metric_of, require, seed_of
+from shoalwork.estimators.parameters import check_count, check_distance, metric_of, require, sample_size_of, seed_of
 
 
 class DBSCAN(NeighborsClusterer):
@@ -128,7 +128,7 @@ class DBSCAN(NeighborsClusterer):
         require("eps", eps, eps != 0, "over 0")
         min_samples = self._min_samples(weighted=sample_weight is not None)
         metric = metric_of(self.metric, self.p, self.metric_params, degrees)
-        params = DbscanParams(metric, eps, min_samples, self._sample_size(), seed_of(self.random_state))
+        params = DbscanParams(metric, eps, min_samples, sample_size_of(self.sample), seed_of(self.random_state))
         rows = with_known_chunks(validate_rows(self, X, reset=True))
         points, stats = self._embed_rows(rows, metric, sample_weight)
         plan = plan_dbscan(points, stats, rows.shape[1], params)

@@ -13,6 +13,7 @@ from shoalwork.estimators.parameters import (
     check_nonnegative,
     metric_of,
     require,
+    sample_size_of,
     seed_of,
 )
 
@@ -151,7 +152,7 @@ class HDBSCAN(NeighborsClusterer):
         }
         min_samples = min_cluster_size if self.min_samples is None else check_count("min_samples", self.min_samples)
         params = HdbscanParams(
-            min_cluster_size, min_samples, self._sample_size(), seed_of(self.random_state), selection
+            min_cluster_size, min_samples, sample_size_of(self.sample), seed_of(self.random_state), selection
         )
         rows = with_known_chunks(validate_rows(self, X, reset=True))
         points, stats = self._embed_rows(rows, metric)

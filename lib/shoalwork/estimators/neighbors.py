@@ -15,7 +15,6 @@ from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory_backend import MemoryBlocks, in_memory
 from shoalwork.errors import ClusterError, InputError
 from shoalwork.estimators.inputs import FiniteCheck, blocks_of, checked_stats, rows_to_fit, to_row_array, validate_rows
-from shoalwork.estimators.parameters import check_count
 from shoalwork.estimators.pickling import SelfContainedPickle, is_pickled_by_dask
 
 
@@ -51,10 +50,6 @@ class NeighborsClusterer(ClusterMixin, SelfContainedPickle):
         blocks = blocks_of(rows, sample_weight, persist=True)
         self._metric = metric
         return embed_blocks(blocks, metric)
-
-    def _sample_size(self) -> int | None:
-        """Return `sample` as a number of rows, in which "all" exceeds any table, or None for the method's default."""
-        return None if self.sample is None else 2**63 if self.sample == "all" else check_count("sample", self.sample)
 
     def _set_labeller(self, label_index: NearestLabelIndex) -> None:
         """Keep the index for `predict`. A small one is fetched now, so that the estimator can go into a Dask task."""

@@ -74,3 +74,8 @@ def check_distance(name: str, value: Any, metric: Any) -> tuple[float, bool]:
     angle = metric_of(metric).parse_distance(value) if isinstance(value, str) else None
     require(name, value, bool(angle) or (isinstance(value, Real) and 0 <= float(value) < np.inf), "a distance")
     return angle or float(value), bool(angle)
+
+
+def sample_size_of(sample: Any) -> int | None:
+    """Return `sample` as a number of rows, in which "all" exceeds any table, or None for the method's default."""
+    return None if sample is None else 2**63 if sample == "all" else check_count("sample", sample)

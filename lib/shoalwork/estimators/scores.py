@@ -110,8 +110,8 @@ def choose_k(
         Finite rows, scaled as they will be for k-means.
     ks : sequence of int or None, default=None
         Only its least and greatest value matter: the counts from one to the other are tried, or up to 64 of them if
-        there are more. The least must be 2 or more. None starts with 2 to 20, and goes on, up to 640, while the evidence
-        keeps rising.
+        there are more. The least must be 2 or more. None starts with 2 to 20, and goes on, up to 640, while the
+        evidence keeps rising.
     metric : {"euclidean", "cosine"}, default="euclidean"
         As for `KMeans`.
     sample_weight : {array-like, Dask array} of shape (n_rows,), default=None
@@ -123,8 +123,8 @@ def choose_k(
     -------
     KChoice
         `k` is the chosen count, and `reason` says which rule chose it. `counts` holds the counts that were tried, and
-        `inertias` and `silhouettes` an estimate from the sample for each. `has_real_groups` is False if structureless
-        rows would cluster as well.
+        `inertias` and `silhouettes` an estimate from the sample for each. `has_real_groups` is False if
+        structureless rows would cluster as well.
 
     Examples
     --------

@@ -24,7 +24,7 @@ def run_job(inputs: list[Any], given: Settings, progress: Progress, submission: 
         job = Job(inputs, settings, staging, progress)
         features = read.read(job, sources, query)
         # The later stages load Numba, which is slow. Importing them only now lets that overlap with the reading.
-        from shoalwork.job.stages import choose, cluster, label, reduce, report, scale, score, suit
+        from shoalwork.job.stages import choose, cluster, label, reduce, report, scale, score, stability, suit
 
         job, given = suit.suit(job, given, features)
         preprocessing = scale.scale(job, features)
@@ -32,6 +32,7 @@ def run_job(inputs: list[Any], given: Settings, progress: Progress, submission: 
         job, preprocessing, graph = choose.choose(job, given, features, preprocessing)
         model, clusters = cluster.cluster(job, features, preprocessing, graph)
         data = label.label(job, features, model, clusters, job.settings.seed, for_report=not job.settings.no_report)
+        clusters = stability.with_stability(job, features, preprocessing, clusters, data)
         summary, details = score.score(job, features, clusters, data)
         if not job.settings.no_report:
             report.report(job, summary, details, data)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from shoalwork.algorithms.metrics.stability import Stability
 from shoalwork.algorithms.sampling.stratified import MAX_SAMPLED_CLUSTERS
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.advice import Advice
@@ -17,8 +18,9 @@ _MAX_TRAITS, _MAX_ALWAYS_SHOWN_COLUMNS = 5, 3
 _MIN_DEVIATION = 0.25
 
 
-def cluster_records(data: ReportData) -> list[Record]:
+def cluster_records(data: ReportData, stability: Stability | None, with_stability: bool) -> list[Record]:
     """Return a record for each cluster that has rows, and then one for any noise. Undefined values are None."""
+    stabilities = stability.by_cluster.tolist() if stability else []
     profiles, silhouettes, radii = data.profiles, data.silhouettes, data.radii
     scores = [] if silhouettes is None else silhouettes.by_cluster.tolist()
     shares, records = profiles.mass / (profiles.mass.sum() or 1.0), []
@@ -32,11 +34,16 @@ def cluster_records(data: ReportData) -> list[Record]:
                 "share": float(shares[index]),
                 "radius": radius,
                 "density": float(profiles.mass[index] / radius) if radius else None,
-                "silhouette": scores[index] if index < len(scores) and not np.isnan(scores[index]) else None,
+                "silhouette": _defined(scores, index),
+                **({"stability": _defined(stabilities, index)} if with_stability else {}),
                 "imputed_share": float(profiles.n_imputed_rows[index] / profiles.n_rows[index]),
             }
         )
     return records
+
+
+def _defined(values: list[float], index: int) -> float | None:
+    return values[index] if index < len(values) and not np.isnan(values[index]) else None
 
 
 def with_traits(records: list[Record], data: ReportData) -> list[Record]:

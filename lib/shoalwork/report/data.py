@@ -18,6 +18,7 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.report.circular import CircularStats
 from shoalwork.tables.context_columns import ContextValues
 from shoalwork.tables.features.encoding import Encoding
+from shoalwork.tables.truth import ClassCounts
 
 _MAX_EXACT_SILHOUETTES = 10_000
 _SAMPLED_SILHOUETTES = 6000
@@ -52,6 +53,8 @@ class ReportData:
     """The statistics of the cyclic columns, if there are any."""
     label_rows: Callable[[Block], Array] | None
     """Labels a block of raw rows, for the map's background. It is None unless there are two columns and it is cheap."""
+    truth: tuple[str, ClassCounts] | None = None
+    """The column of known classes, and its counts over all rows."""
 
     @property
     def sample_is_complete(self) -> bool:

@@ -10,7 +10,8 @@ from shoalwork.errors import join_names
 from shoalwork.kernels.kdtree.union_find import connected_components
 from shoalwork.report.advice import Advice
 from shoalwork.report.data import ReportData
-from shoalwork.tables.roles.column_role import EXCLUDED, TARGET, UNLISTED, WEIGHTS
+from shoalwork.report.truth import truth_text
+from shoalwork.tables.roles.column_role import EXCLUDED, TARGET, TRUTH, UNLISTED, WEIGHTS
 
 Caution = tuple[str, str]
 """A problem and its remedy."""
@@ -47,6 +48,10 @@ def findings(summary: dict[str, Any], advice: Advice) -> Iterator[str]:
             "as is usual for long, curved or unequal clusters" if may_be_non_convex else f"so the clusters {separation}"
         )
         yield f"The silhouette is {score:.2f} on a scale up to 1, {meaning}."
+    if (stability := summary.get("stability")) is not None:
+        yield f"Refits on resamples agree with these clusters at {stability:.2f}, on a scale up to 1."
+    if truth := summary.get("truth"):
+        yield truth_text(truth)
     if ratios := summary.get("explained_variance_ratio"):
         yield f"The features were reduced to {len(ratios):,} components with {sum(ratios):.0%} of their variance."
     if compressed := summary.get("compressed"):
@@ -60,7 +65,12 @@ def cautions(summary: dict[str, Any], data: ReportData, advice: Advice) -> Itera
     if not advice.finds_any_shape and (summary.get("silhouette") or 1) < _WEAK_SILHOUETTE:
         yield (
             "The structure is weak. These clusters divide the rows, but are hardly groups of their own.",
-            "Choose the few --columns that matter, or try --algorithm hdbscan.",
+            "Choose the few --columns that matter, or try --algorithm graph.",
+        )
+    if unstable := summary.get("unstable_clusters"):
+        yield (
+            f"Unstable clusters, which refits on resamples do not find again: {join_names(map(str, unstable), 20)}.",
+            "Read little into them, or look for fewer clusters.",
         )
     if not settings["whiten"] and not data.metric.is_geographic:
         for group in near_duplicates(data):
@@ -94,7 +104,7 @@ def cautions(summary: dict[str, Any], data: ReportData, advice: Advice) -> Itera
     unused = [
         f"{name} ({reason.split(':')[0]})"
         for name, reason in summary["left_out"].items()
-        if reason not in (EXCLUDED, UNLISTED, WEIGHTS, TARGET) and not reason.startswith("identifier")
+        if reason not in (EXCLUDED, UNLISTED, WEIGHTS, TARGET, TRUTH) and not reason.startswith("identifier")
     ]
     if unused:
         yield (

@@ -11,7 +11,7 @@ from shoalwork.tables.arrow.numbers import arrow_array
 from shoalwork.tables.arrow.types import Kind, kind_of, python_values
 from shoalwork.tables.features.blocks import block_batches
 from shoalwork.tables.roles.by_name import NameHint, name_hint
-from shoalwork.tables.roles.column_role import PARTITION, TARGET, TEXT, UNLISTED
+from shoalwork.tables.roles.column_role import PARTITION, TARGET, TEXT, TRUTH, UNLISTED
 from shoalwork.tables.roles.selection import Selection
 from shoalwork.tables.table import BlockSpec, Table
 
@@ -29,7 +29,9 @@ def categorical_columns(table: Table, selection: Selection) -> list[str]:
     They are categorical features, partition keys, and unused text with few distinct values. Names and free text are
     never among them.
     """
-    texts = [name for name, reason in selection.left_out.items() if reason in (TEXT, UNLISTED, PARTITION, TARGET)]
+    texts = [
+        name for name, reason in selection.left_out.items() if reason in (TEXT, UNLISTED, PARTITION, TARGET, TRUTH)
+    ]
     columns = [table.columns[name] for name in texts[:64]]
     head = table.head([column.name for column in columns if column.kind is Kind.TEXT or column.is_partition])
     chosen = [feature.name for feature in selection.features if feature.kind == "category"]

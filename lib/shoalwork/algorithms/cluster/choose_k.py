@@ -19,6 +19,7 @@ from shoalwork.kernels.groups import group_sums
 _MAX_COUNTS = 64
 SCORED_ROWS = 2400
 _CLEAR_MARGIN, _SAMPLING_ERROR, _FAIR_SILHOUETTE = 0.06, 0.015, 0.4
+_FALL_AFTER_PEAK = 0.87
 _DOMINANT_FRACTION, _LOPSIDED_SILHOUETTE = 0.9, 0.8
 
 
@@ -56,6 +57,12 @@ class KChoice(SizedByFields):
     agreements: Array | None = None
     has_real_groups: bool = True
     is_elbow: bool = False
+
+    @property
+    def is_sharp_peak(self) -> bool:
+        """Whether `k` is a peak of the silhouette, which has clearly fallen by twice `k` or by the last count."""
+        at_k, after = np.interp([self.k, 2 * self.k], self.counts, self.silhouettes)
+        return not self.is_elbow and bool(after < _FALL_AFTER_PEAK * at_k)
 
     @property
     def curves(self) -> dict[str, Array]:

@@ -12,17 +12,17 @@ from shoalwork.algorithms.stats.column_stats import column_stats
 from shoalwork.engine.memory_backend import from_numpy
 from shoalwork.kernels.nearest import nearest_labels, pack_centres
 
-_SAME_CLUSTERS = 0.95
+_SAME_CLUSTERS, _SIMILAR_CLUSTERS = 0.95, 0.8
 _GIANT_SHARE = 0.9
-_FIRM_STABILITY = 0.95
-_CLEAR_SILHOUETTE = 0.6
+_MAX_SEGMENTS = 30
+_CLEAR_SILHOUETTE, _FIRM_STABILITY = 0.6, 0.8
 
 
 def choose_method(graph: GraphResult, columns_are_alike: bool, metric: Metric, seed: int) -> tuple[str, str]:
     """Return "graph" or "kmeans", and the reason as a clause that can follow "because".
 
-    Among columns that are alike, the graph wins unless k-means matches it. Among a few unlike ones it must be beyond
-    doubt, since a graph in few dimensions falls into communities whatever the rows.
+    Among columns that are alike, the graph wins unless k-means matches it. Among a few unlike ones it must be
+    convincing, since a graph in few dimensions falls into communities whatever the rows.
     """
     if graph.stability is None:
         is_structureless = graph.has_real_groups is False
@@ -30,16 +30,17 @@ def choose_method(graph: GraphResult, columns_are_alike: bool, metric: Metric, s
     rows, labels = graph.examples, graph.example_labels
     if np.bincount(labels).max() >= _GIANT_SHARE * len(labels):
         return "kmeans", "the neighbour graph is nearly all one community"
-    if not columns_are_alike and graph.stability.overall < _FIRM_STABILITY:
-        return "kmeans", "the columns are few or unlike, and their neighbour graph has no firm communities"
+    if not columns_are_alike and not (graph.is_convincing and graph.n_clusters <= _MAX_SEGMENTS):
+        return "kmeans", "the columns are few or unlike, and their graph does not fall into a few firm communities"
     blocks = from_numpy(rows)
     reference = CoresetReference.of(column_stats(blocks))
     centres = fit_kmeans(blocks, reference, KMeansParams(len(np.unique(labels)), "search", 1, 20, 1e-3, metric, seed))
     agreement = Contingency.of(labels, nearest_labels(rows, pack_centres(centres.centres))).adjusted_rand_index()
-    if agreement >= _SAME_CLUSTERS:
-        return "kmeans", "it finds the same groups as the neighbour graph, with a simpler model"
+    if agreement >= (_SAME_CLUSTERS if columns_are_alike else _SIMILAR_CLUSTERS):
+        return "kmeans", "it finds nearly the same groups as the neighbour graph, with a simpler model"
     if not columns_are_alike:
         choice = choose_k_for_kmeans(blocks, reference, None, metric, seed)
-        if choice.silhouettes[choice.counts == choice.k] >= _CLEAR_SILHOUETTE:
-            return "kmeans", "its clusters stand clearly apart"
+        is_clear = np.interp(choice.k, choice.counts, choice.silhouettes) >= _CLEAR_SILHOUETTE
+        if choice.is_sharp_peak and (is_clear or graph.stability.overall < _FIRM_STABILITY):
+            return "kmeans", "the rows fall into round groups"
     return "graph", f"neighbouring rows form communities that k-means does not find: the two agree at {agreement:.2f}"

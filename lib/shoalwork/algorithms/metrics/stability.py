@@ -22,9 +22,13 @@ class Stability:
     by_cluster: Array
     """`(n_clusters,)`: the mean Jaccard index with each refit's closest cluster. NaN for one that no refit saw."""
 
+    @property
+    def unstable_clusters(self) -> list[int]:
+        return np.flatnonzero(self.by_cluster < UNSTABLE_BELOW).tolist()
+
     @classmethod
     def of(cls, crossed: Sequence[Contingency], n_clusters: int) -> Stability:
-        """Sum up tables with the clusters on the left and a refit's on the right. Labels from `n_clusters` are noise."""
+        """Sum up tables with the clusters on the left and a refit's on the right. The label `n_clusters` is noise."""
         totals, n_seen = np.zeros((2, n_clusters))
         for table in crossed:
             seen = np.flatnonzero(table.left_mass[:n_clusters])

@@ -6,7 +6,7 @@ from shoalwork.algorithms.stats.column_stats import ColumnStats
 from shoalwork.kernels.arrays import Array
 
 MANY_COLUMNS = 32
-_MIN_ALIKE_COLUMNS = 10
+SEVERAL_COLUMNS = 10
 _MAX_SPREAD_RATIO = 10
 _LENGTH_TOLERANCE = 0.01
 _MIN_NEGATIVE_SHARE = 0.25
@@ -16,7 +16,7 @@ _MAX_COPIES, _MAX_COPIES_SHARE = 3, 0.05
 
 def are_alike(variances: Array) -> bool:
     """Whether these are many columns, or several with similar spreads. A neighbour graph suits such rows."""
-    return len(variances) >= MANY_COLUMNS or (len(variances) >= _MIN_ALIKE_COLUMNS and have_similar_spreads(variances))
+    return len(variances) >= MANY_COLUMNS or (len(variances) >= SEVERAL_COLUMNS and have_similar_spreads(variances))
 
 
 def have_similar_spreads(variances: Array) -> bool:

@@ -48,6 +48,7 @@ def column_request(settings: Settings, reading: ReadOptions, query: QueryText | 
         numeric=settings.numeric,
         cyclic=settings.cyclic,
         weight=settings.weight,
+        truth=settings.truth,
         keep=settings.keep,
         missing_values=missing_values,
         exempt_codes=query.numbers if query else (),

@@ -77,7 +77,8 @@ def _check_combination(settings: Settings) -> None:
     )
     if clusterer.metrics and metric.name not in clusterer.metrics:
         raise InputError(
-            f"--metric {metric.name} does not apply to {settings.algorithm}, which takes {' or '.join(clusterer.metrics)}."
+            f"--metric {metric.name} does not apply to {settings.algorithm}, "
+            f"which takes {' or '.join(clusterer.metrics)}."
         )
     if metric.is_geographic and (settings.scale, settings.reduce) != ("none", "none"):
         raise InputError(

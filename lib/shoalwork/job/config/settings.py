@@ -107,6 +107,7 @@ class _RunOptions(Common, kw_only=True):
         described("how many times as much a column counts in squared distance", "COLUMN=X,..."),
     ] = None
     weight: Annotated[str | None, described("a column of row weights", "COLUMN")] = None
+    truth: Annotated[str | None, described("a column of known classes, to score the clusters against", "COLUMN")] = None
 
     scale: Annotated[ScalerName | None, described("default: auto, which is standard after compressing heavy tails")] = (
         None

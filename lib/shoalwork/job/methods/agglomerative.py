@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from shoalwork.job.config.settings import Settings
     from shoalwork.job.methods.interface import ClusterInput, ClusterResult
 
+_REFIT_LEAVES = 3000
 LINKAGE = Option("linkage", Literal["ward", "single", "complete", "average"], "the distance between two clusters")
 DISTANCE_THRESHOLD = Option("distance_threshold", float | str, "cut the hierarchy here, instead of at -k", "X")
 
@@ -74,10 +75,16 @@ def _fit(inputs: ClusterInput) -> ClusterResult:
     return result.with_k_choice(choice.reason, choice.curves) if choice else result
 
 
+def _refit_options(options: Options, fraction: float, n_clusters: int) -> Options:
+    """Heights depend on the number of rows, so a refit is cut by count."""
+    return {**options, "clusters": n_clusters, "distance_threshold": None, "sample": _REFIT_LEAVES}
+
+
 AGGLOMERATIVE = Clusterer(
     name="agglomerative",
     defaults={CLUSTERS: None, LINKAGE: "ward", DISTANCE_THRESHOLD: None, SAMPLE: None},
     validate=_validate,
     fit=_fit,
     uses_trees=True,
+    refit_options=_refit_options,
 )

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from shoalwork.job.config.settings import Settings
     from shoalwork.job.methods.interface import ClusterInput, ClusterResult
 
+_MIN_REFIT_FRACTION, _MIN_REFIT_NEIGHBORS = 0.5, 4
 EPS = Option("eps", float | str, "the radius, such as 0.3 or 25km; chosen from the data by default", "X")
 
 
@@ -35,6 +36,7 @@ def _fit(inputs: ClusterInput) -> ClusterResult:
     from shoalwork.algorithms.cluster.dbscan.fit import DbscanParams, fit_dbscan, plan_dbscan
     from shoalwork.job.methods.distance_text import describe_distance
     from shoalwork.job.methods.interface import ClusterResult
+    from shoalwork.job.methods.wide_density import require_useful
 
     options, metric = inputs.options, inputs.metric
     eps = parse_distance(EPS, options["eps"], metric)
@@ -50,7 +52,7 @@ def _fit(inputs: ClusterInput) -> ClusterResult:
             f"Exact DBSCAN would take long, so it is fitted on {plan.sample_size:,} rows. --sample all insists."
         )
     fit = fit_dbscan(points, stats, inputs.n_features, params, plan, by_size=True)
-    return ClusterResult.of_labels(
+    result = ClusterResult.of_labels(
         fit.label_index,
         points,
         fit.labels_and_cores.map(itemgetter(0)).persist(),
@@ -64,6 +66,16 @@ def _fit(inputs: ClusterInput) -> ClusterResult:
         approximations=fit.approximations,
         details={"k_distances": plan.choice.k_distances, "eps": np.array(plan.eps)} if plan.choice else {},
     )
+    if eps is None:
+        require_useful(result, inputs, "DBSCAN", f"--eps {shown_eps} --min-samples {plan.min_samples}")
+    return result
+
+
+def _refit_options(options: Options, fraction: float, n_clusters: int) -> Options | None:
+    """Fewer rows need fewer neighbours to be as dense, but a neighbourhood of one or two is all chance."""
+    if fraction < _MIN_REFIT_FRACTION and options["min_samples"] * fraction < _MIN_REFIT_NEIGHBORS:
+        return None
+    return {**options, "min_samples": options["min_samples"] * fraction, "sample": "all"}
 
 
 DBSCAN = Clusterer(
@@ -72,6 +84,7 @@ DBSCAN = Clusterer(
     validate=_validate,
     fit=_fit,
     uses_trees=True,
+    refit_options=_refit_options,
     default_missing="skip",  # imputed rows would pile up at the mean and form clusters of their own
     advice=Advice(
         tiny_clusters="Raise --min-samples.",

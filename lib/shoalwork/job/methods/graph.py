@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
+from shoalwork.algorithms.cluster.graph import MAX_RESOLUTION
 from shoalwork.errors import InputError
 from shoalwork.job.methods.options import CLUSTERS, SAMPLE, sample_size, standard_clusters, standard_sample
 from shoalwork.job.methods.record import Clusterer, Option, Options
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
     from shoalwork.job.config.settings import Settings
     from shoalwork.job.methods.interface import ClusterInput, ClusterResult
 
-RESOLUTION = Option("resolution", Annotated[float, Meta(gt=0, le=1e3)], "higher gives more clusters; 1 is usual", "X")
+RESOLUTION = Option(
+    "resolution", Annotated[float, Meta(gt=0, le=MAX_RESOLUTION)], "higher gives more clusters; 1 is usual", "X"
+)
 LEVELS = Option("levels", bool, "add the label columns cluster_coarse and cluster_fine")
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from shoalwork.job.config.settings import Settings
     from shoalwork.job.methods.interface import ClusterInput, ClusterResult
 
+_MIN_REFIT_SIZE = 4
 MIN_CLUSTER_SIZE = Option("min_cluster_size", Count, "the smallest cluster; 1% of the rows by default", "N")
 
 
@@ -29,6 +30,7 @@ def _validate(options: Options, settings: Settings) -> Options:
 def _fit(inputs: ClusterInput) -> ClusterResult:
     from shoalwork.algorithms.cluster.hdbscan import HdbscanParams, fit_hdbscan
     from shoalwork.job.methods.interface import ClusterResult
+    from shoalwork.job.methods.wide_density import require_useful
 
     options, (points, stats) = inputs.options, inputs.points()
     params = HdbscanParams(
@@ -42,9 +44,22 @@ def _fit(inputs: ClusterInput) -> ClusterResult:
     if fit.on_lattice:
         inputs.progress.note("The values lie on a lattice, so rows that are one step apart stay together.")
         del chosen["min_samples"]  # giving it turns the lattice check off, so it would not repeat this run
-    return ClusterResult.of_labels(
+    result = ClusterResult.of_labels(
         fit.label_index, points, fit.labels, fit.n_clusters, chosen=chosen, approximations=fit.approximations
     )
+    if not (options["min_cluster_size"] or options["min_samples"]):
+        require_useful(result, inputs, "HDBSCAN", f"--min-cluster-size {chosen['min_cluster_size']}")
+    return result
+
+
+def _refit_options(options: Options, fraction: float, n_clusters: int) -> Options | None:
+    min_cluster_size = round(options["min_cluster_size"] * fraction)
+    if min_cluster_size < _MIN_REFIT_SIZE:
+        return None
+    min_samples = options["min_samples"] and max(
+        round(options["min_samples"] * fraction), min(options["min_samples"], _MIN_REFIT_SIZE)
+    )
+    return {"min_cluster_size": min_cluster_size, "min_samples": min_samples, "sample": "all"}
 
 
 HDBSCAN = Clusterer(
@@ -55,6 +70,7 @@ HDBSCAN = Clusterer(
     metrics=("euclidean", "cosine", "haversine"),
     takes_weights=False,
     uses_trees=True,
+    refit_options=_refit_options,
     default_missing="skip",
     advice=Advice(
         tiny_clusters="Raise --min-cluster-size.",

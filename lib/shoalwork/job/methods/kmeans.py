@@ -19,6 +19,7 @@ INIT = Option(
     "START",
 )
 BATCH_SIZE = Option("batch_size", Count, "rows in a mini-batch", "N")
+_MAX_REFIT_RESTARTS = 3
 _OUR_INITS = ("search", "k-means++", "random", "farthest")
 _DASK_ML_INITS = ("k-means||", "k-means++", "random")
 NAMED_INITS = (*_OUR_INITS, *_DASK_ML_INITS)
@@ -68,8 +69,9 @@ def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
     choice = None
     if isinstance(options["clusters"], str):
         k_range = None if options["clusters"] == "auto" else cluster_range(options["clusters"])
-        graph = (inputs.graph or fit_sample(inputs, {})) if inputs.columns_are_alike else None
-        choice = choose_k_for_kmeans(fitted, reference, k_range, inputs.metric, inputs.seed, graph)
+        are_alike = inputs.columns_are_alike
+        graph = inputs.graph or (fit_sample(inputs, {}) if are_alike else None)
+        choice = choose_k_for_kmeans(fitted, reference, k_range, inputs.metric, inputs.seed, graph, are_alike)
         inputs.progress.note(f"k is {choice.k}, because {choice.reason}.")
         if not choice.has_real_groups:
             inputs.warn_of_no_groups(f"The {choice.k} clusters only divide them into segments.")
@@ -106,6 +108,7 @@ KMEANS = Clusterer(
     validate=partial(_validate, _OUR_INITS),
     fit=_fit,
     metrics=("euclidean", "cosine"),
+    refit_options=lambda options, *_: {**options, "n_init": min(options["n_init"], _MAX_REFIT_RESTARTS)},
 )
 MINIBATCH = Clusterer(
     name="minibatch",
@@ -121,4 +124,5 @@ DASK_ML = Clusterer(
     fit=partial(_fit, by_dask_ml=True),
     metrics=("euclidean",),
     takes_weights=False,
+    refit_options=lambda *_: None,  # each fit takes seconds, however few the rows
 )

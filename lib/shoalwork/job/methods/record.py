@@ -71,6 +71,9 @@ class Clusterer(Method):
     reduces_itself: bool = False
     """Whether it projects wide rows in its own way, so that the job adds no PCA by default."""
     default_missing: str = "impute"
+    refit_options: Callable[[Options, float, int], Options | None] = lambda options, fraction, n_clusters: options
+    """`(options, fraction, n_clusters)` gives the options that repeat a fit on that fraction of the rows, to measure
+    its stability. `options` include those that were chosen. None means that so few rows cannot tell."""
     advice: Advice = field(default_factory=Advice)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from shoalwork.algorithms.sampling.uniform import uniform_sample
-from shoalwork.algorithms.stats.likeness import columns_are_continuous
+from shoalwork.algorithms.stats.likeness import SEVERAL_COLUMNS, columns_are_continuous
 from shoalwork.job.config.resolution import resolve_settings
 from shoalwork.job.config.settings import Settings
 from shoalwork.job.methods.graph import fit_sample
@@ -47,14 +47,16 @@ def _choice(inputs: ClusterInput) -> tuple[str, str, GraphResult | None]:
     from shoalwork.algorithms.cluster.choose_method import choose_method
 
     are_alike = inputs.columns_are_alike
-    if not are_alike and not _is_continuous(inputs.features):
+    if not are_alike and _has_steps(inputs.features):
         return "kmeans", "the columns are unlike quantities with repeated values, which compact segments suit", None
     graph = fit_sample(inputs, {})
     return *choose_method(graph, are_alike, inputs.metric, inputs.seed), graph
 
 
-def _is_continuous(features: FeatureTable) -> bool:
-    """Whether no column has codes or counts, whose steps would cut a graph into slices."""
+def _has_steps(features: FeatureTable) -> bool:
+    """Whether a column has codes, or one of a few columns has counts, whose steps would cut a graph into slices."""
     if any(feature.kind == "category" for feature in features.encoding.features):
+        return True
+    if features.encoding.n_columns >= SEVERAL_COLUMNS:
         return False
-    return columns_are_continuous(uniform_sample(features.raw, _SAMPLE_ROWS, 0, features.stats.n_rows).rows)
+    return not columns_are_continuous(uniform_sample(features.raw, _SAMPLE_ROWS, 0, features.stats.n_rows).rows)

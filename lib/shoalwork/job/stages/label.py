@@ -1,5 +1,6 @@
 """The label stage: one last pass that writes the label files, and profiles and samples the clusters on the way."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -27,8 +28,10 @@ from shoalwork.tables.context_columns import ContextValues, categorical_columns,
 from shoalwork.tables.features.blocks import feature_block_specs
 from shoalwork.tables.features.feature import Feature
 from shoalwork.tables.labels import LabelWriter, write_index
+from shoalwork.tables.roles.column_role import TRUTH
 from shoalwork.tables.sources.frames import pandas_index
 from shoalwork.tables.table import BlockSpec, Table
+from shoalwork.tables.truth import ClassCounts, count_classes, require_few_classes
 
 _MAX_SHOWN_KEPT = 4
 
@@ -50,7 +53,9 @@ def label(
         categorical = categorical_columns(features.table, features.selection) if for_report else []
         kept = features.selection.kept[:_MAX_SHOWN_KEPT] if for_report else ()
         cyclic = cyclic_encoding_of(encoding.per_column(feature.period or 0 for feature in encoding.features))
-        summary = _write_all(features, clusters, job.staging, seed, list({*categorical, *kept}), cyclic)
+        truth = next((name for name, reason in features.selection.left_out.items() if reason == TRUTH), None)
+        summary = _write_all(features, clusters, job.staging, seed, list({*categorical, *kept}), cyclic, truth)
+        require_few_classes(summary.classes, str(truth))
         if not job.settings.sql and (index := pandas_index(job.inputs)) is not None:
             retried(write_index)(job.staging.result / INDEX, index)
     return ReportData(
@@ -67,6 +72,7 @@ def label(
         kept=kept,
         circular=CircularStats(cyclic, summary.circular, summary.sample.raw) if cyclic and summary.circular else None,
         label_rows=model.label if encoding.n_columns == 2 and not model.labeller.is_large else None,
+        truth=(truth, summary.classes) if truth else None,
     )
 
 
@@ -79,11 +85,13 @@ class _PassSummary(SizedByFields):
     context: ContextValues
     circular: ClusterProfiles | None
     """Profiles of the cosines and sines of the cyclic columns."""
+    classes: ClassCounts
 
     def merge(self, other: _PassSummary) -> _PassSummary:
         context = {name: values + other.context[name] for name, values in self.context.items()}
         circular = self.circular and other.circular and self.circular.merge(other.circular)
-        return _PassSummary(self.profiles.merge(other.profiles), self.sample.merge(other.sample), context, circular)
+        profiles, sample = self.profiles.merge(other.profiles), self.sample.merge(other.sample)
+        return _PassSummary(profiles, sample, context, circular, self.classes + other.classes)
 
 
 def _write_all(
@@ -93,6 +101,7 @@ def _write_all(
     seed: int,
     context: Sequence[str],
     cyclic: CyclicEncoding | None,
+    truth: str | None,
 ) -> _PassSummary:
     """Write a label file for each block, and return the merged summaries of the blocks."""
     table, kept, stats, mass = features.table, features.selection.kept, features.stats, clusters.dispersion.mass
@@ -101,10 +110,13 @@ def _write_all(
     writer = LabelWriter.create(folder, staging.scratch, table, kept, extras)
     noise_mass = max(stats.total_weight - mass.sum(), 0.0)
     rates = sampling_rates(mass, noise_mass, stats.n_rows, features.encoding.n_columns)
-    specs = feature_block_specs(table, features.encoding, features.dtype, [*kept, *context], features.max_block_rows)
+    also_read = [*kept, *context, *([truth] if truth else [])]
+    specs = feature_block_specs(table, features.encoding, features.dtype, also_read, features.max_block_rows)
     # Labels that are not persisted read the block again. They come first, so that the two are not held together.
     parts = specs.zip(clusters.columns.zip(features.raw))
-    summaries = parts.map(_write_block, writer, stats.n_missing.nonzero()[0], rates, random_key(seed), context, cyclic)
+    summaries = parts.map(
+        _write_block, writer, stats.n_missing.nonzero()[0], rates, random_key(seed), context, cyclic, truth
+    )
     return summaries.reduce(_PassSummary.merge)
 
 
@@ -116,6 +128,7 @@ def _write_block(
     key: int,
     context: Sequence[str],
     cyclic: CyclicEncoding | None,
+    truth: str | None,
 ) -> _PassSummary:
     """Write one block's label file, and profile and sample its rows.
 
@@ -131,7 +144,8 @@ def _write_block(
         points = replace(raw, stored=cyclic.coordinates(raw.stored))
         circular = profile_clusters(points, labels, n_clusters, np.flatnonzero(has_missing))
     profiles = profile_clusters(raw, labels, n_clusters, columns_with_missing)
-    return _PassSummary(profiles, sample, read_context(spec, context, sampled_indices), circular)
+    classes = count_classes(spec, truth, labels, raw.valid) if truth else Counter()
+    return _PassSummary(profiles, sample, read_context(spec, context, sampled_indices), circular, classes)
 
 
 def _display_kind(feature: Feature, table: Table) -> str:

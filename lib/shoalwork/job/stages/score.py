@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 
 from shoalwork import __version__
+from shoalwork.algorithms.metrics.stability import Stability
 from shoalwork.engine.progress import Progress
 from shoalwork.engine.retrying import retried
-from shoalwork.errors import without_credentials
+from shoalwork.errors import join_names, without_credentials
 from shoalwork.job.config.parsing import absolute_path
 from shoalwork.job.config.settings import Common, Settings
 from shoalwork.job.methods.interface import ClusterResult
@@ -27,7 +28,9 @@ from shoalwork.report.clusters import (
 )
 from shoalwork.report.data import ReportData
 from shoalwork.report.details import Details, details_of
+from shoalwork.report.truth import truth_record, truth_text
 from shoalwork.tables.options import ColumnFormat
+from shoalwork.tables.truth import ClassCounts
 
 FORMAT = 1
 
@@ -41,9 +44,13 @@ def score(
             advice = job.settings.clusterer.advice
             if warning := imbalance_warning(advice, data.profiles.mass):
                 job.progress.warn(warning)
-        records = cluster_records(data)
+        records = cluster_records(data, clusters.stability, with_stability=isinstance(job.settings, Settings))
         retried(write_clusters_csv)(job.staging.result / "clusters.csv", records, data)
         summary = _summary(job.inputs, job.settings, features, clusters, data, job.progress)
+        if isinstance(job.settings, Settings):
+            summary |= _stability_entries(clusters.stability, job.progress)
+        if data.truth:
+            summary["truth"] = _truth_entry(*data.truth, job.progress)
         summary["clusters"] = with_traits(records, data)
         details = clusters.details | (details_of(data) if records else {})
         save_arrays(job.staging.result / DETAILS, details)
@@ -55,6 +62,21 @@ def write_summary(job: Job[Common], summary: dict[str, Any]) -> None:
     seconds = {stage: round(seconds, 3) for stage, seconds in job.progress.seconds.items()}
     text = json.dumps(summary | {"seconds": seconds}, indent=1, allow_nan=False)
     (job.staging.result / SUMMARY).write_text(text, "utf-8")
+
+
+def _stability_entries(stability: Stability | None, progress: Progress) -> dict[str, Any]:
+    if stability is None:
+        return {"stability": None, "unstable_clusters": []}
+    unstable = stability.unstable_clusters
+    named = f" Unstable clusters: {join_names(map(str, unstable))}." if unstable else ""
+    progress.note(f"Refits on resamples agree at {stability.overall:.2f}.{named}")
+    return {"stability": stability.overall, "unstable_clusters": unstable}
+
+
+def _truth_entry(column: str, counts: ClassCounts, progress: Progress) -> dict[str, Any]:
+    record = truth_record(column, counts)
+    progress.note(truth_text(record))
+    return record
 
 
 def _summary(

@@ -22,6 +22,7 @@ from shoalwork.tables.table import Table
 # The reasons for leaving a column out, as the user sees them.
 CONSTANT, EMPTY, TEXT, TIMESTAMP, PARTITION = "constant", "empty", "text", "timestamp", "partition key"
 EXCLUDED, WEIGHTS, UNLISTED = "excluded", "the row weights", "not in --columns"
+TRUTH = "known classes (--truth)"
 TARGET, INDEX = "known classes, by its name", "identifier (a stored pandas index)"
 
 
@@ -58,6 +59,8 @@ def choose_column_role(
     `head` is the column's first batches if it `needs_head`, and otherwise empty. `missing` is its missing-value codes.
     """
     column = table.columns[name]
+    if name == resolved.truth:
+        return ColumnRole(reason=TRUTH, is_kept=True)
     if name in resolved.excluded:
         return ColumnRole(reason=EXCLUDED)
     if name == resolved.weight and name not in resolved.listed:

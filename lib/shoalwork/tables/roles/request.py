@@ -22,6 +22,7 @@ class ColumnRequest:
     cyclic: Sequence[str] | None = None
     """Entries of the form "name:cycle"."""
     weight: str | None = None
+    truth: str | None = None
     keep: Sequence[str] | None = None
     missing_values: MissingValues | None = None
     exempt_codes: Sequence[float] = ()
@@ -53,6 +54,11 @@ class ResolvedRequest:
         """The columns of --columns. If there are any, no feature is chosen automatically."""
         self.explicit_names = dict.fromkeys((*self.listed, *self.categorical, *self.numeric, *self.cycles))
         """The columns that any option names as features, whatever they look like, as an ordered set."""
+        self.truth = truth_column(table, request.truth)
+        named = (*(request.columns or ()), *(request.categorical or ()), *(request.numeric or ()), *self.cycles)
+        if self.truth and self.truth in (*named, self.weight):
+            raise InputError(f"Column {self.truth!r} is --truth, so it cannot be a feature or the weight. Choose one.")
+        self.explicit_names.pop(self.truth or "", None)  # a glob may match it
 
 
 def kept_columns(table: Table, keep: Sequence[str]) -> list[str]:
@@ -64,6 +70,18 @@ def kept_columns(table: Table, keep: Sequence[str]) -> list[str]:
     for name in kept:
         table.columns[name].require_unique_name()
     return kept
+
+
+def truth_column(table: Table, truth: str | None) -> str | None:
+    """Resolve --truth to the name of one column that can hold classes."""
+    if truth is None:
+        return None
+    name, *others = resolve([truth], table.columns, "--truth")
+    table.columns[name].require_unique_name()
+    table.columns[name].require_readable()
+    if others or table.columns[name].kind in (Kind.VECTOR, Kind.OTHER, Kind.EMPTY):
+        raise InputError(f"--truth needs one column of names or numbers, which {truth!r} is not.")
+    return name
 
 
 def _weight_column(table: Table, weight: str | None) -> str | None:

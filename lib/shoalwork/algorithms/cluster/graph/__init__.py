@@ -6,4 +6,5 @@ well. `labeller` carries the clusters from the sample to any row.
 """
 
 MAX_CLUSTERS = 2000
+MAX_RESOLUTION = 1000
 MAX_SAMPLE = 100_000

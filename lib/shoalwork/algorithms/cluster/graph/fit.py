@@ -34,6 +34,7 @@ _SAMPLE_VALUES, _MAX_SAMPLE_VALUES = 2**24, 2**27
 _MAX_ROWS_AS_PROTOTYPES = 2048
 _MAX_ROWS_AS_GROUPS, _MIN_COPIES = 64, 4
 _LEVEL_RATIO = 2
+_CONVINCING_EVIDENCE = 0.5
 _EXAMPLE_ROWS, _EXAMPLE_VALUES = 6000, 2**22
 _ROUNDING = 2.0**-20
 
@@ -67,6 +68,11 @@ class GraphResult(SizedByFields):
     @property
     def n_clusters(self) -> int:
         return int(self.labeller.cluster_ids[0].max()) + 1
+
+    @property
+    def is_convincing(self) -> bool:
+        """Whether the level was chosen, and on more evidence than one continuous mass of rows usually gives."""
+        return bool(self.curves) and bool(self.curves["evidence"].max() >= _CONVINCING_EVIDENCE)
 
     def stability_in_order_of(self, labeller: NearestPrototype) -> Stability | None:
         """`stability`, with the clusters as the renumbered `labeller` has them."""

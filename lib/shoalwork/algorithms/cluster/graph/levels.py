@@ -94,7 +94,7 @@ class Levels:
         probabilities = np.exp((self.scores - self.scores.max()) / _TEMPERATURE) * spans
         likely = np.flatnonzero(probabilities > _NEGLIGIBLE_PROBABILITY * probabilities.sum())
         merges, apart = self._consensus_tree(self.counts[likely], probabilities[likely])
-        return cut_merges(merges, 1 + np.count_nonzero(apart > 0.5))
+        return cut_merges(merges, 1 + int(np.count_nonzero(apart > 0.5)))
 
     def exactly(self, n_clusters: int) -> Array:
         """Return the leaves' clusters, with `n_clusters` of them.
@@ -148,7 +148,7 @@ class Levels:
     @cached_property
     def _gaps(self) -> Array:
         """By the number of clusters, the logarithm of the ratio of resolutions over which that cut holds."""
-        return np.r_[0.0, 0.0, np.diff(np.log(self.tree.resolutions[::-1] + _LEAST_RESOLUTION)), 0.0]
+        return np.pad(np.diff(np.log(self.tree.resolutions[::-1] + _LEAST_RESOLUTION)), (2, 1))
 
     @cached_property
     def _refit_cuts(self) -> list[list[Array]]:

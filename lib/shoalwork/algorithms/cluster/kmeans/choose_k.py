@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +19,7 @@ from shoalwork.algorithms.cluster.choose_k import (
 from shoalwork.algorithms.cluster.kmeans.fit import check_cluster_count
 from shoalwork.algorithms.cluster.kmeans.growing import grow_clusterings, nearest_mean_labels
 from shoalwork.algorithms.cluster.kmeans.lloyd import LloydStats
+from shoalwork.algorithms.cluster.kmeans.search import search_coreset
 from shoalwork.algorithms.metrics.agreement import Contingency
 from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.sampling.coreset import Coreset, CoresetReference, run_on_coreset
@@ -25,6 +27,7 @@ from shoalwork.algorithms.stats.duplicates import distinct_rows
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
+from shoalwork.kernels.nearest import nearest_labels, pack_centres
 
 if TYPE_CHECKING:
     from shoalwork.algorithms.cluster.graph.fit import GraphResult
@@ -34,8 +37,9 @@ _SWEEP_VALUES, _SWEEP_ROWS, _ROWS_PER_CENTRE = 2**21, (2**12, 2**14), 16
 _COUNT_RATIO, _MAX_CLOSE_COUNTS = 1.12, 16
 _MIN_MEAN_SIZE = 5
 _GUIDE_HEADROOM = 1.3
-_LEVEL_MARGIN, _RISE, _PATIENT_UP_TO = 0.05, 0.01, 80
-_PROMINENCE = 0.02
+_RISE, _PATIENT_UP_TO = 0.01, 80
+_STEPS_FROM_ELBOW, _N_SEARCHES, _STEADY = 2, 5, 0.9
+_SHARP_SILHOUETTE = 0.3  # below this, counts that are close are equally good
 
 
 def choose_k_for_kmeans(
@@ -45,21 +49,21 @@ def choose_k_for_kmeans(
     metric: Metric,
     seed: int,
     graph: GraphResult | None = None,
+    is_guide: bool = True,
 ) -> KChoice:
     """Choose a number of clusters within `k_range`, inclusive, or with None up to MAX_CHOSEN_K.
 
-    `graph` is a graph clustering of the same rows. If it found real groups, agreement with them counts as evidence.
+    `graph` is a graph clustering of the same rows. If it found real groups, the sweep goes past their number and,
+    with `is_guide`, agreement with them counts as evidence.
     """
     low, high = k_range or DEFAULT_K_RANGE
     check_cluster_count(low, reference.n_rows)
     counts = counts_to_try(low, min(high, max(low, reference.n_rows - 1)))
     check_cluster_count(counts[-1], reference.n_rows)
     limit = counts[-1] if k_range else min(MAX_CHOSEN_K, reference.n_rows // _MIN_MEAN_SIZE)
-    guide = (graph.examples, graph.example_labels) if graph and graph.has_real_groups else None
-    if guide and graph:
-        limit = min(limit, math.ceil(_GUIDE_HEADROOM * graph.n_clusters))
+    hint = _GraphHint.of(graph, is_guide)
     affordable_rows = int(np.clip(_SWEEP_VALUES // reference.centres.shape[1], *_SWEEP_ROWS))
-    n_draws = max(affordable_rows, _ROWS_PER_CENTRE * max(counts[-1], limit if guide else 0))
+    n_draws = max(affordable_rows, _ROWS_PER_CENTRE * max(counts[-1], min(limit, hint.n_clusters)))
     return run_on_coreset(
         blocks,
         reference,
@@ -69,9 +73,26 @@ def choose_k_for_kmeans(
         counts,
         limit,
         metric,
-        guide,
-        graph and graph.has_real_groups,
+        hint,
     )
+
+
+@dataclass(frozen=True)
+class _GraphHint:
+    """The part of a graph clustering that the sweep uses."""
+
+    has_real_groups: bool | None = None
+    n_clusters: int = 0
+    guide: tuple[Array, Array] | None = None
+    """Rows, and their communities."""
+
+    @classmethod
+    def of(cls, graph: GraphResult | None, is_guide: bool) -> _GraphHint:
+        if not (graph and graph.has_real_groups):
+            return cls(graph.has_real_groups if graph else None)
+        if is_guide:
+            return cls(True, graph.n_clusters, (graph.examples, graph.example_labels))
+        return cls(True, graph.n_clusters if graph.is_convincing else 0)
 
 
 @dataclass
@@ -125,22 +146,23 @@ def _choose(
     counts: list[int],
     limit: int,
     metric: Metric,
-    guide: tuple[Array, Array] | None,
-    graph_has_groups: bool | None,
+    hint: _GraphHint,
 ) -> KChoice:
     sweep = _Sweep(coreset, coreset.thinned(max(SCORED_ROWS, 4 * counts[-1]), always=True), metric, rng)
     sweep.try_counts(counts)
-    if guide:
-        sweep.widen(limit)
-        return _choose_by_agreement(sweep, *guide)
-    while (top := max(sweep.tried)) < limit and graph_has_groups is not False and _may_rise(sweep.candidates):
+    sweep.widen(min(math.ceil(_GUIDE_HEADROOM * hint.n_clusters), limit))
+    if hint.guide:
+        return _choose_by_agreement(sweep, *hint.guide)
+    graph_has_groups = hint.has_real_groups
+    while (top := max(sweep.tried)) < limit and _may_rise(sweep):
         sweep.widen(min(2 * top, limit))
         if max(sweep.tried) == top:
             break
-    if _has_peak_beyond(sweep.candidates, counts[-1]):
-        sweep.close_in_on(max(sweep.candidates, key=lambda each: each.silhouette).n_clusters)
+    # Only a sharp peak justifies more clusters than a person can take in.
+    if (choice := sweep.choice()).k > counts[-1] and choice.is_sharp_peak:
+        sweep.close_in_on(choice.k)
         choice = sweep.choice()
-    if not _has_peak_beyond(sweep.candidates, counts[-1]) or choice.is_elbow:
+    if max(sweep.tried) > counts[-1] and (choice.is_elbow or (choice.k > counts[-1] and not choice.is_sharp_peak)):
         choice = sweep.choice(up_to=counts[-1])
     if not choice.is_elbow:
         return choice
@@ -148,25 +170,45 @@ def _choose(
         from shoalwork.algorithms.cluster.graph.significance import has_real_groups
 
         graph_has_groups = has_real_groups(distinct_rows(coreset.rows)[0], rng)
-    return replace(choice, has_real_groups=choice.has_real_groups or bool(graph_has_groups))
+    if not (choice.has_real_groups or graph_has_groups):
+        return choice
+    return replace(_steadiest_near_elbow(sweep, choice), has_real_groups=True)
 
 
-def _may_rise(candidates: list[Candidate]) -> bool:
-    """Whether the silhouette's best may lie beyond the counts that were tried."""
-    top = candidates[-1].n_clusters
-    earlier, later = (
-        max((each.silhouette for each in candidates if (2 * each.n_clusters > top) == is_later), default=-1.0)
-        for is_later in (False, True)
-    )
-    if candidates[-1].silhouette < max(earlier, later) - _LEVEL_MARGIN:
+def _may_rise(sweep: _Sweep) -> bool:
+    """Whether the best silhouette may lie beyond the counts that were tried."""
+    choice = sweep.choice()
+    silhouettes, is_later = choice.silhouettes, 2 * choice.counts > choice.counts[-1]
+    if choice.is_sharp_peak:
         return False
-    return top < _PATIENT_UP_TO or later > earlier + _RISE
+    return bool(
+        choice.counts[-1] < _PATIENT_UP_TO or silhouettes[is_later].max() > silhouettes[~is_later].max() + _RISE
+    )
 
 
-def _has_peak_beyond(candidates: list[Candidate], count: int) -> bool:
-    """Whether the best silhouette is past `count`, and clearly above that of both the counts up to it and the last."""
-    rivals = [each.silhouette for each in candidates if each.n_clusters <= count or each is candidates[-1]]
-    return max(each.silhouette for each in candidates) > max(rivals) + _PROMINENCE
+def _steadiest_near_elbow(sweep: _Sweep, choice: KChoice) -> KChoice:
+    """Move an elbow to a neighbouring count if refits agree on that one better, so that the seed matters less."""
+    elbow = int(np.flatnonzero(choice.counts == choice.k)[0])
+    nearby = choice.counts[max(elbow - _STEPS_FROM_ELBOW, 0) : elbow + _STEPS_FROM_ELBOW + 1].tolist()
+    coreset, seeds = sweep.coreset, sweep.rng.integers(2**63, size=_N_SEARCHES)
+
+    def steadiness(count: int) -> float:
+        labellings = []
+        for rng in map(np.random.default_rng, seeds):
+            resampled = replace(coreset, weights=coreset.weights * rng.uniform(0.5, 1.5, coreset.n_rows))
+            centres, _ = search_coreset(resampled, rng, None, count, sweep.metric)
+            labellings.append(nearest_labels(sweep.scored.rows, pack_centres(centres)))
+        crossed = (Contingency.of(*pair, sweep.scored.importance_weights) for pair in combinations(labellings, 2))
+        return float(np.mean([table.adjusted_rand_index() for table in crossed]))
+
+    steadiest, best = choice.k, 0.0
+    for count in sorted(nearby, key=lambda count: abs(count - choice.k)):
+        if (score := steadiness(count)) > best:
+            steadiest, best = count, score
+        if best >= _STEADY:
+            break
+    reason = choice.reason.replace("it is the elbow", "refits agree on it best, near the elbow")
+    return choice if steadiest == choice.k else replace(choice, k=steadiest, reason=reason)
 
 
 def _choose_by_agreement(sweep: _Sweep, rows: Array, communities: Array) -> KChoice:
@@ -178,7 +220,7 @@ def _choose_by_agreement(sweep: _Sweep, rows: Array, communities: Array) -> KCho
     def best() -> int:
         return max(sweep.tried, key=lambda count: agreement(count) + sweep.tried[count].silhouette)
 
-    if sweep.tried[best()].silhouette > 0.3:
+    if sweep.tried[best()].silhouette > _SHARP_SILHOUETTE:
         sweep.close_in_on(best())
     choice, k = sweep.choice(), best()
     reason = f"it agrees best with the neighbour graph's communities from {choice.counts[0]} to {choice.counts[-1]}"

@@ -1,4 +1,4 @@
-"""K-means for a rising series of counts, each started from the one before, at a fraction of the cost of separate fits."""
+"""K-means for a rising series of counts, each started from the one before, which costs less than separate fits."""
 
 from collections.abc import Iterator, Sequence
 
@@ -28,7 +28,7 @@ def grow_clusterings(
     for n_clusters in counts:
         if stats and stats.next_inertia == 0:
             return
-        split = stats and split_best_clusters(blocks, stats, n_clusters - len(stats.centres), rng)
+        split = split_best_clusters(blocks, stats, n_clusters - len(stats.centres), rng) if stats else None
         centres = batched_k_means_plus_plus(blocks, split, n_clusters, rng)
         centres, pass_budget = metric.distinct_centres(metric.centres_from(centres)), 8 if stats else 40
         if stats and len(centres) <= len(stats.centres):
