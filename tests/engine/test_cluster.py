@@ -43,7 +43,7 @@ def test_the_dashboard_opens():
         assert "Bokeh.embed" in direct.open(client.dashboard_link).read().decode()
 
 
-@pytest.mark.parametrize("algorithm", ["kmeans", "minibatch", "gmm"])
+@pytest.mark.parametrize("algorithm", ["kmeans", "minibatch", "gmm", "graph"])
 def test_labels_do_not_depend_on_workers_or_threads(tmp_path, algorithm):
     table = write_parts(tmp_path / "in", blobs(700_000, 12, groups=9, spread=1)[0].astype(np.float32), 12)
     results = [

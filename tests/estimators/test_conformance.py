@@ -29,6 +29,7 @@ ESTIMATORS = [
     sw.KMeans(2, init="k-means++"),
     sw.MiniBatchKMeans(2),
     sw.GaussianMixture(),
+    sw.GraphClustering(),
 ]
 
 
@@ -56,7 +57,7 @@ def test_feature_names_and_set_output(estimator):
         checks.check_global_output_transform_pandas(name, estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+@pytest.mark.parametrize("estimator", ESTIMATORS[:-1], ids=repr)  # the last has none
 def test_takes_every_parameter_of_its_namesake(estimator):
     name = type(estimator).__name__
     theirs = next(

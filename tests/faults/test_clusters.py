@@ -87,6 +87,7 @@ def test_a_scheduler_that_vanishes(real_cluster, start, table, tmp_path):
         {"algorithm": "minibatch", "clusters": 5},
         {"algorithm": "gmm", "clusters": 5},
         {"algorithm": "dbscan"},
+        {"algorithm": "graph"},
         {"algorithm": "agglomerative", "clusters": 5},
     ],
     ids=str,

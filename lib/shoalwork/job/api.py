@@ -54,6 +54,8 @@ def run(*inputs: Any, **options: Any) -> Result:
         Columns to one-hot encode.
     weight : str, optional
         A column of row weights.
+    truth : str, optional
+        A column of known classes. It is never a feature, and `summary["truth"]` scores the clusters against it.
     keep : list of str, "all" or "none", optional
         Columns to copy beside the labels. By default these are the keys and known classes.
     missing : {"impute", "skip", "error"}, optional
@@ -67,13 +69,15 @@ def run(*inputs: Any, **options: Any) -> Result:
     reduce : {"pca", "nmf", "factor", "ica", "lle", "none"}, optional
         By default, PCA is used if `components` is given, or if the metric is Euclidean and there are over 10
         feature columns.
-    algorithm : {"kmeans", "minibatch", "dask-ml", "gmm", "dbscan", "hdbscan", "agglomerative"}, default "kmeans"
-        The clustering method.
+    algorithm : {"auto", "kmeans", "graph", "minibatch", "dask-ml", "gmm", "dbscan", "hdbscan", "agglomerative"}
+        The clustering method. The default, "auto", is "kmeans" if `clusters` is given, and otherwise chooses between
+        that and "graph".
     clusters : int, range or str, optional
         The number of clusters, or the numbers to choose among, as in `range(2, 31)` or "2..30". The default is
         "auto". `k` and `n_clusters` are synonyms. The density methods do not take it.
-    metric : {"euclidean", "cosine", "manhattan", "chebyshev", "minkowski", "haversine"}, default "euclidean"
-        The distance between rows. Not every algorithm takes every metric.
+    metric : {"euclidean", "cosine", "manhattan", "chebyshev", "minkowski", "haversine"}, optional
+        The distance between rows. Not every algorithm takes every metric. The default is "euclidean", but "auto" and
+        "graph" use "cosine" for embeddings.
     seed : int, default 0
         The seed of all random choices.
     cluster : str, optional

@@ -4,6 +4,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from msgspec.structs import replace
+
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError, count_with_noun, join_names
 from shoalwork.job.config.requests import column_request, read_options
@@ -76,6 +78,7 @@ def _plan_text(selection: Selection, settings: Settings) -> str:
     except InputError:
         return "There is no numeric column to cluster. Name the columns to use with --columns."
     count, n_features = len(selection.features), sum(feature.n_columns for feature in selection.features)
-    plan = resolve_settings(settings, n_features)
+    plan = resolve_settings(replace(settings, algorithm="kmeans"), n_features)
     features = count_with_noun(count, "feature")
-    return f"`run` would use {features}, --missing {plan.missing}, --scale {plan.scale} and --reduce {plan.reduce}."
+    text = f"`run` would use {features}, --missing {plan.missing}, --scale {plan.scale} and --reduce {plan.reduce}."
+    return text + " Without -k, it may choose another scaling or reduction." * (plan.reduce != "none")

@@ -49,19 +49,19 @@ def choose_k_for_kmeans(
     metric: Metric,
     seed: int,
     graph: GraphResult | None = None,
-    is_guide: bool = True,
+    graph_leads: bool = True,
 ) -> KChoice:
     """Choose a number of clusters within `k_range`, inclusive, or with None up to MAX_CHOSEN_K.
 
-    `graph` is a graph clustering of the same rows. If it found real groups, the sweep goes past their number and,
-    with `is_guide`, agreement with them counts as evidence.
+    `graph` is a graph clustering of the same rows. With `graph_leads`, agreement with its groups counts as much as the
+    silhouette. Otherwise it counts only if the graph is convincing and the silhouette has no peak.
     """
     low, high = k_range or DEFAULT_K_RANGE
     check_cluster_count(low, reference.n_rows)
     counts = counts_to_try(low, min(high, max(low, reference.n_rows - 1)))
     check_cluster_count(counts[-1], reference.n_rows)
     limit = counts[-1] if k_range else min(MAX_CHOSEN_K, reference.n_rows // _MIN_MEAN_SIZE)
-    hint = _GraphHint.of(graph, is_guide)
+    hint = _GraphHint.of(graph, graph_leads)
     affordable_rows = int(np.clip(_SWEEP_VALUES // reference.centres.shape[1], *_SWEEP_ROWS))
     n_draws = max(affordable_rows, _ROWS_PER_CENTRE * max(counts[-1], min(limit, hint.n_clusters)))
     return run_on_coreset(
@@ -85,14 +85,14 @@ class _GraphHint:
     n_clusters: int = 0
     guide: tuple[Array, Array] | None = None
     """Rows, and their communities."""
+    leads: bool = False
+    """Whether the guide is followed even if the silhouette has a peak."""
 
     @classmethod
-    def of(cls, graph: GraphResult | None, is_guide: bool) -> _GraphHint:
-        if not (graph and graph.has_real_groups):
-            return cls(graph.has_real_groups if graph else None)
-        if is_guide:
-            return cls(True, graph.n_clusters, (graph.examples, graph.example_labels))
-        return cls(True, graph.n_clusters if graph.is_convincing else 0)
+    def of(cls, graph: GraphResult | None, leads: bool) -> _GraphHint:
+        if graph and graph.has_real_groups and (leads or graph.is_convincing):
+            return cls(True, graph.n_clusters, (graph.examples, graph.example_labels), leads)
+        return cls(graph.has_real_groups if graph else None)
 
 
 @dataclass
@@ -151,7 +151,7 @@ def _choose(
     sweep = _Sweep(coreset, coreset.thinned(max(SCORED_ROWS, 4 * counts[-1]), always=True), metric, rng)
     sweep.try_counts(counts)
     sweep.widen(min(math.ceil(_GUIDE_HEADROOM * hint.n_clusters), limit))
-    if hint.guide:
+    if hint.guide and hint.leads:
         return _choose_by_agreement(sweep, *hint.guide)
     graph_has_groups = hint.has_real_groups
     while (top := max(sweep.tried)) < limit and _may_rise(sweep):
@@ -166,6 +166,8 @@ def _choose(
         choice = sweep.choice(up_to=counts[-1])
     if not choice.is_elbow:
         return choice
+    if hint.guide and hint.n_clusters <= counts[-1]:
+        return _choose_by_agreement(sweep, *hint.guide)
     if not choice.has_real_groups and graph_has_groups is None:
         from shoalwork.algorithms.cluster.graph.significance import has_real_groups
 
