@@ -115,9 +115,7 @@ def segments(arguments):
     for name, options in jobs.items():
         found = [job_labels(DATA / name, seed=arguments.seed + seed, **options) for seed in range(7)]
         agreements = [adjusted_rand_score(*pair) for pair in itertools.combinations(found, 2)]
-        print(
-            f"{name}: k {[len(set(labels)) for labels in found]}, {np.mean(agreements):.2f}, least {min(agreements):.2f}"
-        )
+        print(name, [len(set(labels)) for labels in found], f"{np.mean(agreements):.2f}, least {min(agreements):.2f}")
 
 
 def counts(arguments):
@@ -140,7 +138,7 @@ def choosing(arguments):
 
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as out:
         for index, part in enumerate(parts(10_000_000, 32, 50, 20, 1.0, arguments.seed)):
-            pd.DataFrame(part).add_prefix("x").to_parquet(f"{folder}/{index:02}.parquet")
+            pd.DataFrame(part.astype(np.float32)).add_prefix("x").to_parquet(f"{folder}/{index:02}.parquet")
         job, timings = [*COMMAND, "run", folder, "--out", out, "--overwrite"], {"-k 50": [], "": []}
         for _, options in itertools.product(range(3), timings):
             timings[options].append(time_process([*job, *options.split()]))

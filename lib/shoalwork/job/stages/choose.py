@@ -19,7 +19,7 @@ from shoalwork.job.stages.reduce import reduce
 if TYPE_CHECKING:
     from shoalwork.algorithms.cluster.graph.fit import GraphResult
 
-_SAMPLE_ROWS = 4096
+_SAMPLE_ROWS, _TRIAL_ROWS = 4096, 8000
 
 
 def choose(
@@ -49,8 +49,11 @@ def _choice(inputs: ClusterInput) -> tuple[str, str, GraphResult | None]:
     are_alike = inputs.columns_are_alike
     if not are_alike and _has_steps(inputs.features):
         return "kmeans", "the columns are unlike quantities with repeated values, which compact segments suit", None
-    graph = fit_sample(inputs, {})
-    return *choose_method(graph, are_alike, inputs.metric, inputs.seed), graph
+    # Unlike columns get the graph only for a few firm groups, which a smaller sample shows.
+    is_trial = not are_alike and inputs.features.stats.n_rows > _TRIAL_ROWS
+    graph = fit_sample(inputs, {"sample": _TRIAL_ROWS} if is_trial else {})
+    algorithm, reason = choose_method(graph, are_alike, inputs.metric, inputs.seed)
+    return algorithm, reason, None if is_trial and algorithm == "graph" else graph
 
 
 def _has_steps(features: FeatureTable) -> bool:

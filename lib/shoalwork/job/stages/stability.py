@@ -20,9 +20,11 @@ from shoalwork.job.stages.read import FeatureTable
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.data import ReportData
 
-_ROWS, _ROWS_PER_CLUSTER, _LEAST_ROWS_PER_CLUSTER = 4000, 100, 20
+_ROWS, _ROWS_PER_CLUSTER, _LEAST_ROWS_PER_CLUSTER = 4000, 300, 50
+_SMALL_CLUSTER_ROWS = 20
 _ROWS_FOR_TREES, _MAX_CHEAP_TREE_FEATURES = 15_000, 4
-_MAX_PASS_NANOSECONDS = 1e7
+_AMPLE_FRACTION = 0.25
+_MAX_PASS_NANOSECONDS = 1.5e7
 
 
 def with_stability(
@@ -38,7 +40,7 @@ def with_stability(
         target = max(_ROWS_FOR_TREES if is_cheap_tree else _ROWS, _ROWS_PER_CLUSTER * n_clusters)
         indices, weights, fraction = _thinned(data, target, favours_small=not method.uses_trees)
         options = method.refit_options({**inputs.options, **clusters.chosen}, KEPT_SHARE * fraction, n_clusters)
-        is_thin = fraction < 1 and len(indices) < _LEAST_ROWS_PER_CLUSTER * n_clusters
+        is_thin = fraction < _AMPLE_FRACTION and len(indices) < _LEAST_ROWS_PER_CLUSTER * n_clusters
         is_costly = len(indices) * row_nanoseconds(inputs.n_features, n_clusters) > _MAX_PASS_NANOSECONDS
         if options is None or is_thin or is_costly:
             return clusters
@@ -70,7 +72,7 @@ def _thinned(data: ReportData, target: int, favours_small: bool) -> tuple[Array,
     rates = sample.probabilities / sample.weights
     rate = min(target / stats.total_weight, rates.min())
     if favours_small:
-        rates = np.clip(_LEAST_ROWS_PER_CLUSTER / data.profiles.mass[sample.labels], rate, rates)
+        rates = np.clip(_SMALL_CLUSTER_ROWS / data.profiles.mass[sample.labels], rate, rates)
     probabilities = np.minimum((rates if favours_small else rate) * sample.weights, 1.0)
     indices, fraction = np.flatnonzero(sample.priorities < probabilities), min(rate * stats.mean_weight, 1.0)
     return indices, (fraction * sample.weights / probabilities)[indices], float(fraction)

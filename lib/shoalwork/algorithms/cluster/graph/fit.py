@@ -31,7 +31,7 @@ MAX_AXES = 64
 """Wider rows are projected. On text and images, the later axes add more noise to distances than signal."""
 _SAMPLE_ROWS, _MIN_SAMPLE_ROWS, _ROWS_PER_CLUSTER = 20_000, 4000, 25
 _SAMPLE_VALUES, _MAX_SAMPLE_VALUES = 2**24, 2**27
-_MAX_ROWS_AS_PROTOTYPES = 2048
+_PROTOTYPES_RANGE, _LABELLING_PRODUCTS = (256, 2048), 8e10
 _MAX_ROWS_AS_GROUPS, _MIN_COPIES = 64, 4
 _LEVEL_RATIO = 2
 _CONVINCING_EVIDENCE = 0.5
@@ -89,7 +89,7 @@ def fit_graph(blocks: Blocks[Block], reference: CoresetReference, params: GraphP
     n_draws = _sample_size(reference.n_rows, reference.centres.shape[1], params)
     # Without an inertia, the half of a coreset's draws that goes by distance is empty.
     by_weight, rng = replace(reference, inertia=0.0), np.random.default_rng(params.seed)
-    return run_on_coreset(blocks, by_weight, 2 * n_draws, rng, _fit_sample, params)
+    return run_on_coreset(blocks, by_weight, 2 * n_draws, rng, _fit_sample, params, reference.n_rows)
 
 
 def _sample_size(n_rows: int, n_features: int, params: GraphParams) -> float:
@@ -106,7 +106,7 @@ def _sample_size(n_rows: int, n_features: int, params: GraphParams) -> float:
     return math.inf if n_rows <= 1.25 * size else size
 
 
-def _fit_sample(coreset: Coreset, rng: np.random.Generator, params: GraphParams) -> GraphResult:
+def _fit_sample(coreset: Coreset, rng: np.random.Generator, params: GraphParams, n_rows: int) -> GraphResult:
     if not coreset.n_rows:
         raise InputError("The sample happens to hold no row. Give a larger one.")
     # Copies would be each other's only neighbours. Multiples of a row differ by rounding once they have unit length.
@@ -116,20 +116,23 @@ def _fit_sample(coreset: Coreset, rng: np.random.Generator, params: GraphParams)
     projection = _principal_axes(rows)
     points = projection.apply(rows) if projection.matrix.shape[1] else rows
     is_open = params.n_clusters is None and params.resolution is None
+    affordable = int(np.clip(_LABELLING_PRODUCTS / (n_rows * points.shape[1]), *_PROTOTYPES_RANGE))
     is_real, stability, curves = None, None, {}
     if len(rows) <= (params.n_clusters or 1) or (is_open and _are_few_values(firsts)):
-        leaves = np.arange(len(rows))
-        labels = np.array([leaves] * 3)
+        parts = np.arange(len(rows))
+        labels = np.array([parts] * 3)
     elif is_open and not (is_real := has_real_groups(points, rng)):
-        leaves = np.zeros(len(rows), int)
-        labels = np.array([leaves] * 3)
+        parts = np.zeros(len(rows), int)
+        labels = np.array([parts] * 3)
     else:
         levels = Levels.of(NeighborGraph.of(points), rng, params.n_clusters or 1, params.resolution or 0.0)
         labels = _nested_labels(levels, params)
-        leaves = np.arange(len(rows)) if len(rows) <= _MAX_ROWS_AS_PROTOTYPES else levels.tree.leaves
+        parts = np.arange(len(rows)) if len(rows) <= affordable else levels.tree.cut(affordable)[levels.tree.leaves]
         stability = levels.stability(labels[0])
         curves = {"counts": levels.counts, "evidence": levels.scores} if is_open else {}
-    labeller = NearestPrototype(projection.mean, projection.matrix, *_prototypes(points, mass, leaves, labels))
+    labeller = NearestPrototype(
+        projection.mean, projection.matrix, *_prototypes(points, mass, parts, labels, affordable)
+    )
     examples = slice(min(_EXAMPLE_ROWS, _EXAMPLE_VALUES // rows.shape[1]))
     return GraphResult(labeller, coreset.n_rows, is_real, stability, curves, rows[examples].copy(), labels[0, examples])
 
@@ -173,11 +176,18 @@ def _without_slivers(fine: Array, labels: Array, has_stayed: Array, rows: Array)
     return _compact(fine)
 
 
-def _prototypes(points: Array, mass: Array, leaves: Array, labels: Array) -> tuple[Array, Array]:
-    """Return the mean of each leaf's rows in each fine cluster, and those means' `(3, n_prototypes)` labels."""
-    _, firsts, cells = np.unique(leaves * len(leaves) + labels[-1], return_index=True, return_inverse=True)
-    means = group_sums(points, mass, cells, len(firsts)) / np.bincount(cells, mass)[:, None]
-    return means, labels[:, firsts].astype(np.int32)
+def _prototypes(points: Array, mass: Array, parts: Array, labels: Array, affordable: int) -> tuple[Array, Array]:
+    """Return the mean of each part's rows in each fine cluster, and those means' `(3, n_prototypes)` labels.
+
+    Only the `affordable` heaviest are kept, and the heaviest of each fine cluster.
+    """
+    keys = parts.astype(np.int64) * len(parts) + labels[-1]
+    _, firsts, cells = np.unique(keys, return_index=True, return_inverse=True)
+    cell_mass = np.bincount(cells, mass)
+    by_mass = np.argsort(-cell_mass, kind="stable")
+    kept = np.union1d(by_mass[:affordable], by_mass[np.unique(labels[-1, firsts[by_mass]], return_index=True)[1]])
+    means = group_sums(points, mass, cells, len(firsts))[kept] / cell_mass[kept, None]
+    return means, labels[:, firsts[kept]].astype(np.int32)
 
 
 def _compact(labels: Array) -> Array:

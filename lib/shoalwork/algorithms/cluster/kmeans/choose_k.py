@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,8 @@ from shoalwork.algorithms.sampling.coreset import Coreset, CoresetReference, run
 from shoalwork.algorithms.stats.duplicates import distinct_rows
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.memory_backend import thread_map
+from shoalwork.engine.threads import limited_threads
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.nearest import nearest_labels, pack_centres
 
@@ -38,8 +41,8 @@ _COUNT_RATIO, _MAX_CLOSE_COUNTS = 1.12, 16
 _MIN_MEAN_SIZE = 5
 _GUIDE_HEADROOM = 1.3
 _RISE, _PATIENT_UP_TO = 0.01, 80
-_STEPS_FROM_ELBOW, _N_SEARCHES, _STEADY = 2, 5, 0.9
-_SHARP_SILHOUETTE = 0.3  # below this, counts that are close are equally good
+_STEPS_FROM_ELBOW, _N_SEARCHES, _STEADY = 2, 4, 0.9
+_SHARP_SILHOUETTE = 0.3  # no sharp peak is lower
 
 
 def choose_k_for_kmeans(
@@ -180,27 +183,28 @@ def _choose(
 def _may_rise(sweep: _Sweep) -> bool:
     """Whether the best silhouette may lie beyond the counts that were tried."""
     choice = sweep.choice()
-    silhouettes, is_later = choice.silhouettes, 2 * choice.counts > choice.counts[-1]
-    if choice.is_sharp_peak:
-        return False
-    return bool(
-        choice.counts[-1] < _PATIENT_UP_TO or silhouettes[is_later].max() > silhouettes[~is_later].max() + _RISE
-    )
+    at_half, at_top = np.interp([choice.counts[-1] / 2, choice.counts[-1]], choice.counts, choice.silhouettes)
+    # Many groups in few dimensions look like an even spread until the count comes close to theirs.
+    is_too_early = choice.counts[-1] < _PATIENT_UP_TO and at_top >= _SHARP_SILHOUETTE
+    return not choice.is_sharp_peak and bool(is_too_early or at_top > at_half + _RISE)
 
 
 def _steadiest_near_elbow(sweep: _Sweep, choice: KChoice) -> KChoice:
     """Move an elbow to a neighbouring count if refits agree on that one better, so that the seed matters less."""
     elbow = int(np.flatnonzero(choice.counts == choice.k)[0])
     nearby = choice.counts[max(elbow - _STEPS_FROM_ELBOW, 0) : elbow + _STEPS_FROM_ELBOW + 1].tolist()
-    coreset, seeds = sweep.coreset, sweep.rng.integers(2**63, size=_N_SEARCHES)
+    coreset, seeds = sweep.coreset, sweep.rng.integers(2**63, size=_N_SEARCHES).tolist()
+
+    def search(count: int, seed: int) -> Array:
+        rng = np.random.default_rng(seed)
+        resampled = replace(coreset, weights=coreset.weights * rng.uniform(0.5, 1.5, coreset.n_rows))
+        with limited_threads(1):
+            centres, _ = search_coreset(resampled, rng, None, count, sweep.metric)
+        return nearest_labels(sweep.scored.rows, pack_centres(centres))
 
     def steadiness(count: int) -> float:
-        labellings = []
-        for rng in map(np.random.default_rng, seeds):
-            resampled = replace(coreset, weights=coreset.weights * rng.uniform(0.5, 1.5, coreset.n_rows))
-            centres, _ = search_coreset(resampled, rng, None, count, sweep.metric)
-            labellings.append(nearest_labels(sweep.scored.rows, pack_centres(centres)))
-        crossed = (Contingency.of(*pair, sweep.scored.importance_weights) for pair in combinations(labellings, 2))
+        pairs = combinations(thread_map(partial(search, count), seeds), 2)
+        crossed = (Contingency.of(*pair, sweep.scored.importance_weights) for pair in pairs)
         return float(np.mean([table.adjusted_rand_index() for table in crossed]))
 
     steadiest, best = choice.k, 0.0
