@@ -91,7 +91,7 @@ def test_a_higher_resolution_gives_more_clusters():
 
 def test_rings():
     rows, truth = make_circles(1500, factor=0.4, noise=0.04, random_state=0)
-    assert same_grouping(sw.GraphClustering(2).fit_predict(rows), truth)
+    assert same_grouping(sw.GraphClustering().fit_predict(rows), truth)
 
 
 @pytest.mark.parametrize("width", [2, 8, 100])
@@ -107,6 +107,7 @@ def test_copies_and_multiples_are_one_row():
     assert same_grouping(sw.GraphClustering().fit_predict(copies), truth.repeat(30))
     multiples = copies * np.random.default_rng(0).uniform(0.1, 10, (len(copies), 1))
     assert same_grouping(sw.GraphClustering(metric="cosine").fit_predict(multiples), truth.repeat(30))
+    assert same_grouping(sw.GraphClustering().fit_predict(copies[:1800]), truth.repeat(30)[:1800])
     assert sw.GraphClustering().fit(np.repeat(np.eye(4), 50, axis=0)).n_clusters_ == 4
 
 
@@ -119,7 +120,10 @@ def test_rows_without_weight_shape_nothing():
 def test_a_sample_gives_the_same_labels_on_either_backend(client):
     rows = np.tile(DIGITS, 2) + np.random.default_rng(0).normal(size=(len(DIGITS), 128))
     local, on_dask = (sw.GraphClustering(sample=900).fit(X) for X in (rows, da.from_array(rows, (250, -1))))
-    assert np.array_equal(local.labels_, on_dask.labels_) and adjusted_rand_score(DIGIT_CLASSES, local.labels_) > 0.65
+    assert (
+        np.array_equal(local.labels_, on_dask.labels_.compute())
+        and adjusted_rand_score(DIGIT_CLASSES, local.labels_) > 0.65
+    )
 
 
 @pytest.mark.parametrize(

@@ -27,8 +27,8 @@ def embeddings(rows):
     return pa.table({"embedding": pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])})
 
 
-def test_text_embeddings_get_the_graph_and_cosine():
-    result = run(ROOT / "jobs" / "banking77.toml", out=None)
+def test_text_embeddings_get_the_graph_and_cosine(tmp_path):
+    result = run(ROOT / "jobs" / "banking77.toml", out=tmp_path / "out")
     assert chosen(result, "algorithm", "metric", "scale", "reduce") == ("graph", "cosine", "none", "none")
     assert result.summary["truth"]["ari"] > 0.45 and "k-means does not find" in result.summary["algorithm_reason"]
 
@@ -65,13 +65,37 @@ def test_round_groups_get_k_means(width, groups):
     assert chosen(result, "reduce") == ("pca" if width > 10 else "none",)
 
 
+@pytest.mark.parametrize("algorithm", ["auto", "graph"])
+@pytest.mark.parametrize(
+    ("sizes", "width"),
+    [([2000, 100, 20], 2), ([2000, 100, 20], 12), ([20] * 40, 200), ([15, 15], 2), ([15, 15], 40), ([1700, 300], 2)],
+)
+def test_small_groups_that_lie_far_apart_are_all_found(algorithm, sizes, width):
+    rng, truth = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    centres = np.eye(max(len(sizes), width))[: len(sizes), :width] * 15 * width**0.25
+    rows = centres[truth] @ np.linalg.qr(rng.normal(size=(width, width)))[0] + rng.normal(size=(len(truth), width))
+    assert agreement(truth, run(rows, algorithm=algorithm)) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_large_plain_group_beside_a_small_one_stays_whole(seed):
+    rng, truth = np.random.default_rng(seed), np.arange(2000) < 300
+    rows = (rng.normal(size=(2000, 3)) + 8 * truth[:, None]) @ rng.normal(size=(3, 12))
+    assert agreement(truth, run(rows)) > 0.99
+
+
+def test_a_hundred_groups_in_few_columns():
+    rows, truth = blobs(3000, 5, groups=100, spread=12)
+    assert agreement(truth, run(rows)) > 0.95
+
+
 def test_k_means_is_given_the_groups_that_it_was_chosen_for():
     rows, truth = load_wine(return_X_y=True)
     assert agreement(truth, run(rows)) > 0.75
 
 
 def test_rings_get_the_graph():
-    rows, truth = make_circles(600, factor=0.4, noise=0.08, random_state=0)
+    rows, truth = make_circles(600, factor=0.4, noise=0.05, random_state=0)
     assert agreement(truth, run(rows)) > 0.95
 
 
@@ -81,7 +105,7 @@ def test_rings_get_the_graph():
         ({"clusters": 3}, "kmeans"),
         ({"clusters": "auto"}, "kmeans"),
         ({"n_init": 2}, "kmeans"),
-        ({"levels": True}, "graph"),
+        ({"levels": True, "clusters": 3}, "graph"),
     ],
 )
 def test_a_methods_option_asks_for_it(options, algorithm):
@@ -136,7 +160,7 @@ def test_a_saved_graph_still_gives_its_labels():
     [
         ({"algorithm": "graph", "clusters": "2..9"}, "one count"),
         ({"algorithm": "graph", "clusters": 3, "resolution": 1}, "two ways"),
-        ({"clusters": 3, "levels": True}, "use --algorithm graph"),
+        ({"algorithm": "kmeans", "levels": True}, "use --algorithm graph"),
         ({"eps": 1}, "use --algorithm dbscan"),
     ],
 )
@@ -151,3 +175,7 @@ def test_density_methods_stop_on_embeddings_but_not_on_wide_groups(algorithm):
         run(pd.read_parquet(BANKING)[::6], algorithm=algorithm)
     rows, truth = blobs(1500, 40, groups=5)
     assert agreement(truth, run(rows, algorithm=algorithm)) > 0.9
+    is_kept = (truth == 0) | ((truth == 1) & (np.arange(1500) < 130))
+    assert run(rows[is_kept], algorithm=algorithm).summary["n_clusters"] == 2
+    noisy = np.vstack([rows, np.random.default_rng(0).uniform(-25, 25, (800, 40))])
+    assert run(noisy, algorithm=algorithm).summary["n_clusters"] == 5

@@ -29,16 +29,28 @@ def test_arbitrary_clusters_are_called_unstable_and_a_tiny_real_one_is_not():
     assert "Unstable clusters" in (result.path / "report.html").read_text("utf-8")
 
 
+def test_rows_without_a_direction_unsettle_nothing():
+    rows = blobs(600, 12)[0]
+    rows[::5] = 0
+    assert run(rows, clusters=4, metric="cosine").summary["stability"] == pytest.approx(1)
+
+
+def test_a_lone_outlier_unsettles_nothing():
+    rows = blobs(2000, 5, groups=2)[0]
+    rows[0] += 300
+    assert run(rows, clusters=3, scale="none").clusters.stability.tolist() == [1, 1, 1]
+
+
 def test_one_cluster_has_no_stability():
     assert run(blobs(100)[0], clusters=1).summary["stability"] is None
 
 
-@pytest.mark.parametrize("kind", ["int", "float", "text", "category", "flag"])
+@pytest.mark.parametrize("kind", ["int", "float", "half", "text", "category", "flag"])
 @pytest.mark.parametrize("options", [{"clusters": 3}, {"algorithm": "dbscan", "eps": 0.1, "columns": "*"}])
 def test_truth_is_scored_as_by_scikit_learn_and_is_no_feature(kind, options):
     rows, truth = blobs(900, 2, spread=4)
     frame, classes = pd.DataFrame(rows, columns=["x", "y"]), pd.Series(truth, dtype="Int64").mask(rows[:, 0] > 5)
-    convert = {"int": "Int64", "float": float, "text": "str", "category": "category"}
+    convert = {"int": "Int64", "float": float, "half": np.float16, "text": "str", "category": "category"}
     frame["grade"] = classes > 1 if kind == "flag" else classes.astype(convert[kind])
     frame.loc[:20, "x"] = np.nan
     result = run(frame, truth="grade", missing="skip", **options)

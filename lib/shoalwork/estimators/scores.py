@@ -6,7 +6,7 @@ import numpy as np
 
 from shoalwork.algorithms.cluster import DEFAULT_K_RANGE
 from shoalwork.algorithms.cluster.choose_k import KChoice
-from shoalwork.algorithms.cluster.kmeans.choose_k import choose_k_for_kmeans
+from shoalwork.algorithms.cluster.kmeans.sweep import choose_k_for_kmeans
 from shoalwork.algorithms.metrics.silhouette import iter_silhouettes
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.algorithms.sampling.uniform import uniform_sample

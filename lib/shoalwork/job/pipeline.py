@@ -24,9 +24,9 @@ def run_job(inputs: list[Any], given: Settings, progress: Progress, submission: 
         job = Job(inputs, settings, staging, progress)
         features = read.read(job, sources, query)
         # The later stages load Numba, which is slow. Importing them only now lets that overlap with the reading.
-        from shoalwork.job.stages import choose, cluster, label, reduce, report, scale, score, stability, suit
+        from shoalwork.job.stages import choose, cluster, detect_rows, label, reduce, report, scale, score, stability
 
-        job, given = suit.suit(job, given, features)
+        job, given = detect_rows.detect_rows(job, given, features)
         preprocessing = scale.scale(job, features)
         preprocessing = reduce.reduce(job, features, preprocessing)
         job, preprocessing, graph = choose.choose(job, given, features, preprocessing)

@@ -18,7 +18,7 @@ _MAX_TRAITS, _MAX_ALWAYS_SHOWN_COLUMNS = 5, 3
 _MIN_DEVIATION = 0.25
 
 
-def cluster_records(data: ReportData, stability: Stability | None, with_stability: bool) -> list[Record]:
+def cluster_records(data: ReportData, stability: Stability | None, lists_stability: bool) -> list[Record]:
     """Return a record for each cluster that has rows, and then one for any noise. Undefined values are None."""
     stabilities = stability.by_cluster.tolist() if stability else []
     profiles, silhouettes, radii = data.profiles, data.silhouettes, data.radii
@@ -35,7 +35,7 @@ def cluster_records(data: ReportData, stability: Stability | None, with_stabilit
                 "radius": radius,
                 "density": float(profiles.mass[index] / radius) if radius else None,
                 "silhouette": _defined(scores, index),
-                **({"stability": _defined(stabilities, index)} if with_stability else {}),
+                **({"stability": _defined(stabilities, index)} if lists_stability else {}),
                 "imputed_share": float(profiles.n_imputed_rows[index] / profiles.n_rows[index]),
             }
         )

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
@@ -26,9 +27,11 @@ def count_classes(spec: BlockSpec, name: str, labels: Array, valid: Array | None
         rows = slice(stop, stop := stop + batch.n_rows)
         if name not in batch.arrays:
             continue
-        values = pc.unique(batch.arrays[name])
+        array = batch.arrays[name]
+        array = array.cast("float32") if pa.types.is_float16(array.type) else array  # Arrow cannot hash those
+        values = pc.unique(array)
         classes = [_class_name(value) for value in python_values(values)]
-        codes = pc.index_in(batch.arrays[name], value_set=values).to_numpy().astype(np.int64)
+        codes = pc.index_in(array, value_set=values).to_numpy().astype(np.int64)
         keys = (codes << 32 | (labels[rows] + 1))[slice(None) if valid is None else valid[rows]]
         for key, count in zip(*(part.tolist() for part in np.unique(keys, return_counts=True)), strict=True):
             if class_ := classes[key >> 32]:

@@ -14,8 +14,8 @@ from PIL import Image
 
 from shoalwork.algorithms.cluster import DEFAULT_K_RANGE
 from shoalwork.algorithms.cluster.kmeans.centres import assign_to_centres
-from shoalwork.algorithms.cluster.kmeans.choose_k import choose_k_for_kmeans
 from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, fit_kmeans
+from shoalwork.algorithms.cluster.kmeans.sweep import choose_k_for_kmeans
 from shoalwork.algorithms.metrics.distance import EUCLIDEAN
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.algorithms.stats.column_stats import column_stats

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shoalwork.algorithms.cluster import GIANT_SHARE
 from shoalwork.algorithms.cluster.agglomerative import Hierarchy
 from shoalwork.algorithms.cluster.kmeans.growing import grow_clusterings, nearest_mean_labels
 from shoalwork.algorithms.cluster.kmeans.init import weighted_sample_indices
@@ -16,11 +17,11 @@ from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.groups import group_sums
 
-_MAX_COUNTS = 64
+_MAX_COUNTS, _MAX_CLEAR_COUNT = 64, 8
 SCORED_ROWS = 2400
 _CLEAR_MARGIN, _SAMPLING_ERROR, _FAIR_SILHOUETTE = 0.06, 0.015, 0.4
 _FALL_AFTER_PEAK = 0.87
-_DOMINANT_FRACTION, _LOPSIDED_SILHOUETTE = 0.9, 0.8
+_LOPSIDED_SILHOUETTE = 0.8
 
 
 @dataclass(frozen=True)
@@ -143,10 +144,10 @@ def choose_among(candidates: list[Candidate], rows: Array, weights: Array, rng: 
     )
     silhouettes, is_real, is_elbow = np.array([each.silhouette for each in candidates]), True, False
     # Splitting off a few outliers scores well, but is no answer unless they truly stand apart.
-    lopsided = np.array([each.largest_fraction >= _DOMINANT_FRACTION for each in candidates]) & (
+    lopsided = np.array([each.largest_fraction >= GIANT_SHARE for each in candidates]) & (
         silhouettes < _LOPSIDED_SILHOUETTE
     )
-    best = int(np.argmax(silhouettes - 2 * lopsided))
+    best, baseline = _best_above_baseline(silhouettes - 2 * lopsided, counts, rows, weights, rng)
     range_text, peak_text = f"from {counts[0]} to {counts[-1]}", f"{silhouettes[best]:.2f}"
     if len(counts) == 1 or inertias[best] <= 1e-12 * inertias[0]:
         best, reason = (
@@ -154,7 +155,7 @@ def choose_among(candidates: list[Candidate], rows: Array, weights: Array, rng: 
             if len(counts) == 1
             else (best, "the rows hold so many distinct values")
         )
-    elif silhouettes[best] < _silhouette_threshold(baseline := _null_silhouette(rows, weights, counts[best], rng)):
+    elif silhouettes[best] < _silhouette_threshold(baseline):
         best, is_real, is_elbow = _elbow(counts, inertias, lopsided), False, True
         reason = f"it is the elbow {range_text}; the best silhouette, {peak_text}, is not clearly above "
         reason += f"the {baseline:.2f} of structureless data"
@@ -164,6 +165,31 @@ def choose_among(candidates: list[Candidate], rows: Array, weights: Array, rng: 
     else:
         reason = f"it has the best silhouette {range_text}: {peak_text}, against {baseline:.2f} for structureless data"
     return KChoice(int(counts[best]), reason, counts, inertias, silhouettes, None, is_real, is_elbow)
+
+
+def has_clear_silhouette(rows: Array, rng: np.random.Generator) -> bool:
+    """Whether k-means finds a few clusters in these distinct rows that are clearly better than structureless data's."""
+    counts, weights = np.arange(2, min(_MAX_CLEAR_COUNT, len(rows) // 2) + 1), np.ones(len(rows))
+    fits = grow_clusterings(from_numpy(rows), counts.tolist(), EUCLIDEAN, rng)
+    silhouettes = mean_silhouettes(rows, weights, [nearest_mean_labels(rows, fit) for fit in fits], EUCLIDEAN)
+    best, baseline = _best_above_baseline(silhouettes, counts, rows, weights, rng)
+    return bool(silhouettes[best] >= _silhouette_threshold(baseline) + 0.5 / len(rows) ** 0.5)
+
+
+def _best_above_baseline(
+    silhouettes: Array, counts: Array, rows: Array, weights: Array, rng: np.random.Generator
+) -> tuple[int, float]:
+    """Return the index of the best silhouette, and that of structureless data for its count.
+
+    If it is not clearly above that but the runner-up is, and sampling cannot rank the two, the runner-up is returned.
+    """
+    ranked = np.argsort(-silhouettes, kind="stable")[:2]
+    tried = []
+    for index in ranked[silhouettes[ranked] >= silhouettes[ranked[0]] - _SAMPLING_ERROR].tolist():
+        tried.append((index, _null_silhouette(rows, weights, counts[index], rng)))
+        if silhouettes[index] >= _silhouette_threshold(tried[-1][1]):
+            return tried[-1]
+    return tried[0]
 
 
 def _has_no_peak(silhouettes: Array, best: int) -> bool:

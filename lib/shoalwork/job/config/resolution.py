@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from shoalwork.errors import InputError
 from shoalwork.job.config.settings import Settings
 from shoalwork.job.methods import CLUSTERERS, METHODS, REDUCERS
+from shoalwork.job.methods.graph import LEVELS, RESOLUTION
 from shoalwork.job.methods.options import flag
 from shoalwork.job.methods.record import Method
 from shoalwork.job.methods.reducers import WHITEN
@@ -37,6 +38,8 @@ def resolve_settings(given: Settings, n_features: int | None = None) -> Settings
 
 def _implied_algorithm(given: Settings) -> str:
     """Under auto, an option of k-means or of the graph asks for that method."""
+    if given.algorithm == "auto" and (LEVELS.given(given) or RESOLUTION.given(given)):
+        return "graph"
     for name in ("kmeans", "graph") if given.algorithm == "auto" else ():
         if any(option.given(given) is not None for option in CLUSTERERS[name].defaults):
             return name

@@ -67,7 +67,7 @@ def _fit(inputs: ClusterInput) -> ClusterResult:
         details={"k_distances": plan.choice.k_distances, "eps": np.array(plan.eps)} if plan.choice else {},
     )
     if eps is None:
-        require_useful(result, inputs, "DBSCAN", f"--eps {shown_eps} --min-samples {plan.min_samples}")
+        require_useful(result, inputs, points, "DBSCAN", f"--eps {shown_eps} --min-samples {plan.min_samples}")
     return result
 
 

@@ -69,7 +69,7 @@ def _fit(inputs: ClusterInput) -> ClusterResult:
     )
     if not fit.curves:
         return result
-    reason = "refits on resamples agree on these communities, and they part few rows from their closest neighbours"
+    reason = "that level is the best at surviving refits and at keeping close neighbours together"
     inputs.progress.note(f"The graph has {fit.n_clusters:,} clusters, because {reason}.")
     return result.with_k_choice(reason, fit.curves)
 

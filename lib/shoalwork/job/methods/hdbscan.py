@@ -48,7 +48,7 @@ def _fit(inputs: ClusterInput) -> ClusterResult:
         fit.label_index, points, fit.labels, fit.n_clusters, chosen=chosen, approximations=fit.approximations
     )
     if not (options["min_cluster_size"] or options["min_samples"]):
-        require_useful(result, inputs, "HDBSCAN", f"--min-cluster-size {chosen['min_cluster_size']}")
+        require_useful(result, inputs, points, "HDBSCAN", f"--min-cluster-size {chosen['min_cluster_size']}")
     return result
 
 

@@ -50,7 +50,6 @@ def _validate(inits: tuple[str, ...], options: Options, settings: Settings) -> O
 
 def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
     from shoalwork.algorithms.cluster.kmeans.centres import KMeansResult, assign_to_centres
-    from shoalwork.algorithms.cluster.kmeans.choose_k import choose_k_for_kmeans
     from shoalwork.algorithms.cluster.kmeans.fit import (
         KMeansParams,
         MiniBatchParams,
@@ -58,6 +57,7 @@ def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
         check_cluster_count,
         fit_kmeans,
     )
+    from shoalwork.algorithms.cluster.kmeans.sweep import choose_k_for_kmeans
     from shoalwork.algorithms.cluster.labels import as_columns
     from shoalwork.job.methods.initial_centres import given_centres
     from shoalwork.job.methods.interface import ClusterResult
@@ -69,9 +69,9 @@ def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
     choice = None
     if isinstance(options["clusters"], str):
         k_range = None if options["clusters"] == "auto" else cluster_range(options["clusters"])
-        are_alike = inputs.columns_are_alike
-        graph = inputs.graph or (fit_sample(inputs, {}) if are_alike else None)
-        choice = choose_k_for_kmeans(fitted, reference, k_range, inputs.metric, inputs.seed, graph, are_alike)
+        is_alike = inputs.columns_are_alike
+        graph = inputs.graph or (fit_sample(inputs, {}) if is_alike else None)
+        choice = choose_k_for_kmeans(fitted, reference, k_range, inputs.metric, inputs.seed, graph, is_alike)
         inputs.progress.note(f"k is {choice.k}, because {choice.reason}.")
         if not choice.has_real_groups:
             inputs.warn_of_no_groups(f"The {choice.k} clusters only divide them into segments.")

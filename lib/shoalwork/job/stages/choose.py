@@ -7,6 +7,7 @@ import msgspec
 
 from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.algorithms.stats.likeness import SEVERAL_COLUMNS, columns_are_continuous
+from shoalwork.engine.block import Block
 from shoalwork.job.config.resolution import resolve_settings
 from shoalwork.job.config.settings import Settings
 from shoalwork.job.methods.graph import fit_sample
@@ -38,26 +39,26 @@ def choose(
     settings = resolve_settings(msgspec.structs.replace(given, algorithm=algorithm), features.encoding.n_columns)
     is_reduced_now, job = settings.reduce != job.settings.reduce, replace(job, settings=settings)
     if is_reduced_now:  # k-means has a default for --reduce that the graph has not
-        preprocessing = reduce(job, features, preprocessing)
-        graph = graph and replace(graph, examples=preprocessing.steps[-1].apply(graph.examples))
+        n_earlier, preprocessing = len(preprocessing.steps), reduce(job, features, preprocessing)
+        graph = graph and replace(graph, examples=Block(graph.examples).then(*preprocessing.steps[n_earlier:]).values)
     return job, preprocessing, graph
 
 
 def _choice(inputs: ClusterInput) -> tuple[str, str, GraphResult | None]:
     from shoalwork.algorithms.cluster.choose_method import choose_method
 
-    are_alike = inputs.columns_are_alike
-    if not are_alike and _has_steps(inputs.features):
+    is_alike = inputs.columns_are_alike
+    if not is_alike and _has_discrete_column(inputs.features):
         return "kmeans", "the columns are unlike quantities with repeated values, which compact segments suit", None
     # Unlike columns get the graph only for a few firm groups, which a smaller sample shows.
-    is_trial = not are_alike and inputs.features.stats.n_rows > _TRIAL_ROWS
+    is_trial = not is_alike and inputs.features.stats.n_rows > _TRIAL_ROWS
     graph = fit_sample(inputs, {"sample": _TRIAL_ROWS} if is_trial else {})
-    algorithm, reason = choose_method(graph, are_alike, inputs.metric, inputs.seed)
+    algorithm, reason = choose_method(graph, is_alike, inputs.metric, inputs.seed)
     return algorithm, reason, None if is_trial and algorithm == "graph" else graph
 
 
-def _has_steps(features: FeatureTable) -> bool:
-    """Whether a column has codes, or one of a few columns has counts, whose steps would cut a graph into slices."""
+def _has_discrete_column(features: FeatureTable) -> bool:
+    """Whether a column has codes, or one of a few columns has counts, which would cut a graph into slices."""
     if any(feature.kind == "category" for feature in features.encoding.features):
         return True
     if features.encoding.n_columns >= SEVERAL_COLUMNS:

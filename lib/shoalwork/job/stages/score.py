@@ -44,7 +44,7 @@ def score(
             advice = job.settings.clusterer.advice
             if warning := imbalance_warning(advice, data.profiles.mass):
                 job.progress.warn(warning)
-        records = cluster_records(data, clusters.stability, with_stability=isinstance(job.settings, Settings))
+        records = cluster_records(data, clusters.stability, lists_stability=isinstance(job.settings, Settings))
         retried(write_clusters_csv)(job.staging.result / "clusters.csv", records, data)
         summary = _summary(job.inputs, job.settings, features, clusters, data, job.progress)
         if isinstance(job.settings, Settings):

@@ -21,7 +21,7 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.report.data import ReportData
 
 _ROWS, _ROWS_PER_CLUSTER, _LEAST_ROWS_PER_CLUSTER = 4000, 300, 50
-_SMALL_CLUSTER_ROWS = 20
+_SMALL_CLUSTER_ROWS, _TINY_ROWS = 20, 5
 _ROWS_FOR_TREES, _MAX_CHEAP_TREE_FEATURES = 15_000, 4
 _AMPLE_FRACTION = 0.25
 _MAX_PASS_NANOSECONDS = 1.5e7
@@ -39,13 +39,19 @@ def with_stability(
         is_cheap_tree = method.uses_trees and inputs.n_features <= _MAX_CHEAP_TREE_FEATURES
         target = max(_ROWS_FOR_TREES if is_cheap_tree else _ROWS, _ROWS_PER_CLUSTER * n_clusters)
         indices, weights, fraction = _thinned(data, target, favours_small=not method.uses_trees)
+        if inputs.metric.zero_is_noise:  # a row without a direction has an arbitrary label
+            has_direction = data.points(indices).any(axis=1)
+            indices, weights = indices[has_direction], weights[has_direction]
         options = method.refit_options({**inputs.options, **clusters.chosen}, KEPT_SHARE * fraction, n_clusters)
         is_thin = fraction < _AMPLE_FRACTION and len(indices) < _LEAST_ROWS_PER_CLUSTER * n_clusters
         is_costly = len(indices) * row_nanoseconds(inputs.n_features, n_clusters) > _MAX_PASS_NANOSECONDS
         if options is None or is_thin or is_costly:
             return clusters
         crossed = []
-        for kept in resamples(len(indices), np.random.default_rng(inputs.seed)):
+        # Without its few rows, a tiny cluster would leave a centre free to split another.
+        tiny = np.flatnonzero(data.profiles.n_rows[data.sample.labels[indices]] < _TINY_ROWS)
+        for drawn in resamples(len(indices), np.random.default_rng(inputs.seed)):
+            kept = np.union1d(drawn, tiny)
             raw = from_numpy(data.sample.raw[indices[kept]], weights[kept] if method.takes_weights else None)
             sample = replace(features, raw=raw, stats=column_stats(raw))
             try:

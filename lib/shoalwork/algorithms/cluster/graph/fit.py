@@ -17,7 +17,7 @@ from shoalwork.algorithms.metrics.agreement import Contingency
 from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.metrics.stability import Stability
 from shoalwork.algorithms.sampling.coreset import Coreset, CoresetReference, run_on_coreset
-from shoalwork.algorithms.stats.duplicates import first_occurrences
+from shoalwork.algorithms.stats.duplicates import distinct_rows, first_occurrences
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.memory_backend import from_numpy
@@ -34,7 +34,8 @@ _SAMPLE_VALUES, _MAX_SAMPLE_VALUES = 2**24, 2**27
 _PROTOTYPES_RANGE, _LABELLING_PRODUCTS = (256, 2048), 8e10
 _MAX_ROWS_AS_GROUPS, _MIN_COPIES = 64, 4
 _LEVEL_RATIO = 2
-_CONVINCING_EVIDENCE = 0.5
+_LOOSE_RESOLUTION = 0.02
+_CONVINCING_EVIDENCE, _FIRM_STABILITY = 0.42, 0.95
 _EXAMPLE_ROWS, _EXAMPLE_VALUES = 6000, 2**22
 _ROUNDING = 2.0**-20
 
@@ -74,6 +75,11 @@ class GraphResult(SizedByFields):
         """Whether the level was chosen, and on more evidence than one continuous mass of rows usually gives."""
         return bool(self.curves) and bool(self.curves["evidence"].max() >= _CONVINCING_EVIDENCE)
 
+    @property
+    def is_firm(self) -> bool:
+        """Whether refits find nearly the same clusters."""
+        return self.stability is not None and self.stability.overall >= _FIRM_STABILITY
+
     def stability_in_order_of(self, labeller: NearestPrototype) -> Stability | None:
         """`stability`, with the clusters as the renumbered `labeller` has them."""
         old_ids = np.empty(self.n_clusters, int)
@@ -90,6 +96,12 @@ def fit_graph(blocks: Blocks[Block], reference: CoresetReference, params: GraphP
     # Without an inertia, the half of a coreset's draws that goes by distance is empty.
     by_weight, rng = replace(reference, inertia=0.0), np.random.default_rng(params.seed)
     return run_on_coreset(blocks, by_weight, 2 * n_draws, rng, _fit_sample, params, reference.n_rows)
+
+
+def holds_real_groups(rows: Array, seed: int) -> bool:
+    """Whether a few thousand rows in memory, which may be wide or repeated, hold real groups."""
+    rng = np.random.default_rng(seed)
+    return len(rows) > 1 and has_real_groups(_projected(rng.permutation(distinct_rows(rows)[0]))[1], rng)
 
 
 def _sample_size(n_rows: int, n_features: int, params: GraphParams) -> float:
@@ -113,20 +125,18 @@ def _fit_sample(coreset: Coreset, rng: np.random.Generator, params: GraphParams,
     firsts = first_occurrences(np.round(coreset.rows / _ROUNDING) if params.metric.resolution else coreset.rows)
     is_first = firsts == np.arange(coreset.n_rows)
     rows, mass = coreset.rows[is_first], np.bincount(firsts, coreset.importance_weights, coreset.n_rows)[is_first]
-    projection = _principal_axes(rows)
-    points = projection.apply(rows) if projection.matrix.shape[1] else rows
+    projection, points = _projected(rows)
     is_open = params.n_clusters is None and params.resolution is None
     affordable = int(np.clip(_LABELLING_PRODUCTS / (n_rows * points.shape[1]), *_PROTOTYPES_RANGE))
     is_real, stability, curves = None, None, {}
-    if len(rows) <= (params.n_clusters or 1) or (is_open and _are_few_values(firsts)):
-        parts = np.arange(len(rows))
-        labels = np.array([parts] * 3)
-    elif is_open and not (is_real := has_real_groups(points, rng)):
-        parts = np.zeros(len(rows), int)
+    if len(rows) <= (params.n_clusters or 1) or (is_open and not (is_real := has_real_groups(points, rng))):
+        if is_open and len(rows) > 1 and _are_few_values(firsts):
+            is_real = None
+        parts = np.zeros(len(rows), int) if is_real is False else np.arange(len(rows))
         labels = np.array([parts] * 3)
     else:
         levels = Levels.of(NeighborGraph.of(points), rng, params.n_clusters or 1, params.resolution or 0.0)
-        labels = _nested_labels(levels, params)
+        labels = _nested_labels(levels, params, rng)
         parts = np.arange(len(rows)) if len(rows) <= affordable else levels.tree.cut(affordable)[levels.tree.leaves]
         stability = levels.stability(labels[0])
         curves = {"counts": levels.counts, "evidence": levels.scores} if is_open else {}
@@ -142,27 +152,46 @@ def _are_few_values(firsts: Array) -> bool:
     return len(np.unique(firsts)) <= min(_MAX_ROWS_AS_GROUPS, len(firsts) / _MIN_COPIES)
 
 
-def _principal_axes(rows: Array) -> Projection:
-    """The projection onto MAX_AXES principal axes, or one without axes if the rows need none."""
+def _projected(rows: Array) -> tuple[Projection, Array]:
+    """Return the projection onto MAX_AXES principal axes, and the rows after it. Narrow or few rows get no axes."""
     n_features = rows.shape[1]
     if min(rows.shape) <= MAX_AXES:
-        return Projection(np.zeros(n_features), np.zeros((n_features, 0)))
-    return fit_pca(from_numpy(rows), n_features, MAX_AXES).projection(False)
+        return Projection(np.zeros(n_features), np.zeros((n_features, 0))), rows
+    projection = fit_pca(from_numpy(rows), n_features, MAX_AXES).projection(False)
+    return projection, projection.apply(rows)
 
 
-def _nested_labels(levels: Levels, params: GraphParams) -> Array:
+def _nested_labels(levels: Levels, params: GraphParams, rng: np.random.Generator) -> Array:
     """Return `(3, n_rows)`: the rows' clusters, the coarser ones that hold those, and the finer ones within them."""
     tree = levels.tree
     if params.n_clusters:
         clusters = levels.exactly(params.n_clusters)
+    elif params.resolution:
+        clusters = tree.cut(tree.n_clusters_at(params.resolution))
     else:
-        clusters = tree.cut(tree.n_clusters_at(params.resolution)) if params.resolution else levels.likeliest()
+        clusters = _with_plain_parts_whole(levels.likeliest(), levels, rng)
     voted = neighbors_vote(levels.graph.adjacency, clusters[tree.leaves], keep_all=bool(params.n_clusters))
     labels = _compact(voted)
     coarse_count, fine_count = levels.counts_around(np.bincount(labels), _LEVEL_RATIO)
     coarse = _compact(Contingency.of(labels, tree.cut(coarse_count)[tree.leaves]).majorities())[labels]
     fine = _compact(labels * tree.n_leaves + tree.cut(fine_count)[tree.leaves])
     return np.array([labels, coarse, _without_slivers(fine, labels, voted == clusters[tree.leaves], levels.graph.rows)])
+
+
+def _with_plain_parts_whole(clusters: Array, levels: Levels, rng: np.random.Generator) -> Array:
+    """Of the parts that hardly any link joins, make each one cluster unless it holds real groups of its own.
+
+    One level for all would cut a large plain group into pieces of the size of a small one.
+    """
+    tree = levels.tree
+    parts = tree.cut(tree.n_clusters_at(_LOOSE_RESOLUTION))
+    part_of_cluster = Contingency.of(clusters, parts, tree.sizes).majorities()
+    new_ids = np.arange(len(part_of_cluster))
+    for part in np.flatnonzero(np.bincount(part_of_cluster) > 1) if parts.any() else ():
+        members = np.flatnonzero(part_of_cluster == part)
+        if not has_real_groups(levels.graph.rows[np.isin(clusters, members)[tree.leaves]], rng):
+            new_ids[members] = members[0]
+    return _compact(new_ids)[clusters]
 
 
 def _without_slivers(fine: Array, labels: Array, has_stayed: Array, rows: Array) -> Array:

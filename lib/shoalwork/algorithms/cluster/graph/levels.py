@@ -24,6 +24,7 @@ _MATCHED_LEVELS = 3  # a refit may find the same groups a few levels up or down
 _CLOSEST_NEIGHBORS = 2
 _PARTING_COST, _GAP_REWARD = 3.2, 0.12
 _COSTLY_DIMENSION = 8  # with fewer, even a cut through one group parts few neighbours
+_CHANCE_AGREEMENT, _MAX_CHANCE_AGREEMENT = 1.2, 0.75  # over the dimension, that of refits on structureless rows
 _MAX_GAP, _LEAST_RESOLUTION = 4.0, 0.003
 _TEMPERATURE = 0.05  # a level whose score is lower by this much is e times less likely
 _MAX_SPARE_RATIO = 3
@@ -116,7 +117,7 @@ class Levels:
     def _score(self, clusters: Array, count: int) -> float:
         """The evidence for the leaves' `clusters`, which come from the cut at `count`. It has four terms.
 
-        - The refits find the same clusters.
+        - The refits find the same clusters, more than they would by chance.
         - The cut holds over a wide range of resolutions. Both count for less with few clusters, which is easier.
         - Few rows are parted from their closest neighbours.
         - No one cluster is a heap of all that is left: Rényi's entropy of the sizes is close to Shannon's.
@@ -129,8 +130,10 @@ class Levels:
         ]
         shares, closest = np.bincount(clusters, self.tree.sizes) / len(self.graph.rows), self._closest_pairs
         parted = closest.mass @ (clusters[closest.left] != clusters[closest.right]) / closest.mass.sum()
+        chance = min(_CHANCE_AGREEMENT / self.graph.intrinsic_dimension, _MAX_CHANCE_AGREEMENT)
         return float(
-            (np.mean(agreements) + _GAP_REWARD * min(self._gaps[count], _MAX_GAP)) * (1 - shares @ shares)
+            ((np.mean(agreements) - chance) / (1 - chance) + _GAP_REWARD * min(self._gaps[count], _MAX_GAP))
+            * (1 - shares @ shares)
             - _PARTING_COST * parted * max(1.0, _COSTLY_DIMENSION / self.graph.intrinsic_dimension)
             - (entropy(shares) + np.log(shares @ shares))
         )

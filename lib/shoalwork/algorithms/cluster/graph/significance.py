@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shoalwork.algorithms.cluster.choose_k import has_clear_silhouette
 from shoalwork.algorithms.cluster.graph.hierarchy import CommunityTree
 from shoalwork.algorithms.cluster.graph.neighbor_graph import NeighborGraph
 from shoalwork.algorithms.metrics.agreement import entropy
@@ -18,11 +19,12 @@ def has_real_groups(rows: Array, rng: np.random.Generator) -> bool:
     """Whether some cut of the rows' graph breaks clearly fewer links than it would in structureless rows.
 
     Those are drawn with the same principal variances, both uniform and Gaussian. `rows` are distinct, in random order.
+    Groups that overlap or have few rows show too faintly in a graph, so a clear silhouette counts too.
     """
     if len(rows) < _MIN_MEAN_SIZE:
         return False
     sizes = sorted({min(len(rows), size) for size in (_QUICK_ROWS, _THOROUGH_ROWS)})
-    return any(_beats_structureless(rows[:size], rng) for size in sizes)
+    return any(_beats_structureless(rows[:size], rng) for size in sizes) or has_clear_silhouette(rows[: sizes[0]], rng)
 
 
 def _beats_structureless(rows: Array, rng: np.random.Generator) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from itertools import combinations
 from typing import TYPE_CHECKING
 
@@ -39,7 +39,7 @@ MAX_CHOSEN_K = 640
 _SWEEP_VALUES, _SWEEP_ROWS, _ROWS_PER_CENTRE = 2**21, (2**12, 2**14), 16
 _COUNT_RATIO, _MAX_CLOSE_COUNTS = 1.12, 16
 _MIN_MEAN_SIZE = 5
-_GUIDE_HEADROOM = 1.3
+_GUIDE_HEADROOM, _NEAR_TIE = 1.3, 0.03
 _RISE, _PATIENT_UP_TO = 0.01, 80
 _STEPS_FROM_ELBOW, _N_SEARCHES, _STEADY = 2, 4, 0.9
 _SHARP_SILHOUETTE = 0.3  # no sharp peak is lower
@@ -57,7 +57,7 @@ def choose_k_for_kmeans(
     """Choose a number of clusters within `k_range`, inclusive, or with None up to MAX_CHOSEN_K.
 
     `graph` is a graph clustering of the same rows. With `graph_leads`, agreement with its groups counts as much as the
-    silhouette. Otherwise it counts only if the graph is convincing and the silhouette has no peak.
+    silhouette. Otherwise it counts only if the graph is convincing, and the silhouette finds less.
     """
     low, high = k_range or DEFAULT_K_RANGE
     check_cluster_count(low, reference.n_rows)
@@ -90,11 +90,12 @@ class _GraphHint:
     """Rows, and their communities."""
     leads: bool = False
     """Whether the guide is followed even if the silhouette has a peak."""
+    is_firm: bool = False
 
     @classmethod
     def of(cls, graph: GraphResult | None, leads: bool) -> _GraphHint:
-        if graph and graph.has_real_groups and (leads or graph.is_convincing):
-            return cls(True, graph.n_clusters, (graph.examples, graph.example_labels), leads)
+        if graph and graph.has_real_groups and (leads or graph.is_convincing or graph.is_firm):
+            return cls(True, graph.n_clusters, (graph.examples, graph.example_labels), leads, graph.is_firm)
         return cls(graph.has_real_groups if graph else None)
 
 
@@ -167,10 +168,12 @@ def _choose(
         choice = sweep.choice()
     if max(sweep.tried) > counts[-1] and (choice.is_elbow or (choice.k > counts[-1] and not choice.is_sharp_peak)):
         choice = sweep.choice(up_to=counts[-1])
+    if hint.guide and (
+        (hint.is_firm and choice.k < hint.n_clusters) or (choice.is_elbow and hint.n_clusters <= counts[-1])
+    ):
+        return _choose_by_agreement(sweep, *hint.guide)
     if not choice.is_elbow:
         return choice
-    if hint.guide and hint.n_clusters <= counts[-1]:
-        return _choose_by_agreement(sweep, *hint.guide)
     if not choice.has_real_groups and graph_has_groups is None:
         from shoalwork.algorithms.cluster.graph.significance import has_real_groups
 
@@ -213,19 +216,32 @@ def _steadiest_near_elbow(sweep: _Sweep, choice: KChoice) -> KChoice:
             steadiest, best = count, score
         if best >= _STEADY:
             break
-    reason = choice.reason.replace("it is the elbow", "refits agree on it best, near the elbow")
-    return choice if steadiest == choice.k else replace(choice, k=steadiest, reason=reason)
+    verdict = "no count has a clear peak of the silhouette"
+    reason = (
+        f"{verdict}, and refits agree best on this one, near the elbow from {choice.counts[0]} to {choice.counts[-1]}"
+    )
+    return replace(choice, k=steadiest, reason=reason)
 
 
 def _choose_by_agreement(sweep: _Sweep, rows: Array, communities: Array) -> KChoice:
-    """Choose the count with the most silhouette plus agreement with the `communities` of `rows`."""
+    """Choose the count with the most silhouette plus agreement with the `communities` of `rows`.
 
+    Neither notices a small group, so a near tie goes to the number of communities.
+    """
+    n_communities = len(np.unique(communities))
+
+    @cache
     def agreement(count: int) -> float:
         return Contingency.of(communities, nearest_mean_labels(rows, sweep.fits[count])).adjusted_rand_index()
 
-    def best() -> int:
-        return max(sweep.tried, key=lambda count: agreement(count) + sweep.tried[count].silhouette)
+    def evidence(count: int) -> float:
+        return agreement(count) + sweep.tried[count].silhouette + _NEAR_TIE * (count == n_communities)
 
+    def best() -> int:
+        return max(sweep.tried, key=evidence)
+
+    if min(sweep.tried) < n_communities < max(sweep.tried):
+        sweep.try_counts([n_communities])
     if sweep.tried[best()].silhouette > _SHARP_SILHOUETTE:
         sweep.close_in_on(best())
     choice, k = sweep.choice(), best()

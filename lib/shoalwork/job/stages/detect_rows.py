@@ -1,4 +1,4 @@
-"""Giving embeddings and pixels the scaling and metric that suit them, when a job is left to find the groups."""
+"""Detecting rows that are embeddings or images, which need their own scaling and metric, if a job is left to choose."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from shoalwork.job.stages.read import FeatureTable
 _SAMPLE_ROWS, _SAMPLE_VALUES = 4096, 2**22
 
 
-def suit(job: Job[Settings], given: Settings, features: FeatureTable) -> tuple[Job[Settings], Settings]:
+def detect_rows(job: Job[Settings], given: Settings, features: FeatureTable) -> tuple[Job[Settings], Settings]:
     """Return the job with its settings resolved for these features, and `given` with what they imply added."""
     settings = job.settings
     is_open = settings.reduce == "none" and not (given.scale or given.importance or given.metric)
