@@ -1,13 +1,14 @@
 """A job that is left to find the groups: its choice of method, scaling and k."""
 
 import tomllib
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from sklearn.datasets import load_digits, load_wine, make_circles
+from sklearn.datasets import load_digits, load_wine, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import shoalwork as sw
@@ -94,8 +95,10 @@ def test_k_means_is_given_the_groups_that_it_was_chosen_for():
     assert agreement(truth, run(rows)) > 0.75
 
 
-def test_rings_get_the_graph():
-    rows, truth = make_circles(600, factor=0.4, noise=0.05, random_state=0)
+@pytest.mark.parametrize("make", [partial(make_circles, factor=0.4), make_moons], ids=["rings", "moons"])
+@pytest.mark.parametrize("n_rows", [600, 3000])
+def test_curved_groups_get_the_graph(make, n_rows):
+    rows, truth = make(n_rows, noise=0.05, random_state=0)
     assert agreement(truth, run(rows)) > 0.95
 
 

@@ -35,6 +35,7 @@ _PROTOTYPES_RANGE, _LABELLING_PRODUCTS = (256, 2048), 8e10
 _MAX_ROWS_AS_GROUPS, _MIN_COPIES = 64, 4
 _LEVEL_RATIO = 2
 _LOOSE_RESOLUTION = 0.02
+_THIN_DIMENSION, _UNARBITRARY_JACCARD = 3, 0.85
 _CONVINCING_EVIDENCE, _FIRM_STABILITY = 0.42, 0.95
 _EXAMPLE_ROWS, _EXAMPLE_VALUES = 6000, 2**22
 _ROUNDING = 2.0**-20
@@ -187,9 +188,14 @@ def _with_plain_parts_whole(clusters: Array, levels: Levels, rng: np.random.Gene
     parts = tree.cut(tree.n_clusters_at(_LOOSE_RESOLUTION))
     part_of_cluster = Contingency.of(clusters, parts, tree.sizes).majorities()
     new_ids = np.arange(len(part_of_cluster))
+    # A curve or a sheet is cheaper to cut than structureless rows are, but refits cut it in other places.
+    is_thin = levels.graph.intrinsic_dimension < _THIN_DIMENSION
+    stabilities = levels.stability(clusters[tree.leaves]).by_cluster[clusters[tree.leaves]] if is_thin else np.empty(0)
     for part in np.flatnonzero(np.bincount(part_of_cluster) > 1) if parts.any() else ():
         members = np.flatnonzero(part_of_cluster == part)
-        if not has_real_groups(levels.graph.rows[np.isin(clusters, members)[tree.leaves]], rng):
+        is_inside = np.isin(clusters, members)[tree.leaves]
+        is_arbitrary = is_thin and np.nanmean(stabilities[is_inside]) < _UNARBITRARY_JACCARD
+        if is_arbitrary or not has_real_groups(levels.graph.rows[is_inside], rng):
             new_ids[members] = members[0]
     return _compact(new_ids)[clusters]
 
