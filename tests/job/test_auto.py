@@ -176,9 +176,9 @@ def test_refusals(options, message):
 def test_density_methods_stop_on_embeddings_but_not_on_wide_groups(algorithm):
     with pytest.raises(sw.InputError, match="Use --algorithm graph"):
         run(pd.read_parquet(BANKING)[::6], algorithm=algorithm)
-    rows, truth = blobs(1500, 40, groups=5)
+    rows, truth = blobs(4000, 40, groups=5)
     assert agreement(truth, run(rows, algorithm=algorithm)) > 0.9
-    is_kept = (truth == 0) | ((truth == 1) & (np.arange(1500) < 130))
+    is_kept = (truth == 0) | ((truth == 1) & (np.arange(4000) < 380))
     assert run(rows[is_kept], algorithm=algorithm).summary["n_clusters"] == 2
-    noisy = np.vstack([rows, np.random.default_rng(0).uniform(-25, 25, (800, 40))])
+    noisy = np.vstack([rows, np.random.default_rng(0).uniform(-25, 25, (2000, 40))])
     assert run(noisy, algorithm=algorithm).summary["n_clusters"] == 5

@@ -33,9 +33,10 @@ def choose_method(graph: GraphResult, columns_are_alike: bool, metric: Metric, s
         )
     rows, labels = graph.examples, graph.example_labels
     shares = np.bincount(labels) / len(labels)
-    if shares.max() >= GIANT_SHARE and (
-        shares.max() > _ALL_BUT_OUTLIERS or holds_real_groups(rows[labels == shares.argmax()], seed)
-    ):
+    if shares.max() >= GIANT_SHARE:
+        is_plain = shares.max() <= _ALL_BUT_OUTLIERS and not holds_real_groups(rows[labels == shares.argmax()], seed)
+        if is_plain and graph.is_firm:
+            return "graph", "small groups stand apart from one large one, which k-means tends to split"
         return "kmeans", "the neighbour graph is nearly all one community"
     if not (columns_are_alike or graph.is_firm or (graph.is_convincing and graph.n_clusters <= _MAX_SEGMENTS)):
         return "kmeans", "the columns are few or unlike, and their graph does not fall into firm communities"

@@ -19,8 +19,7 @@ def detect_rows(job: Job[Settings], given: Settings, features: FeatureTable) -> 
     settings = job.settings
     is_open = settings.reduce == "none" and not (given.scale or given.importance or given.metric)
     if is_open and settings.algorithm in ("auto", "graph"):
-        with job.progress.stage("choose"):
-            changes, note = _preparation(features)
+        changes, note = _preparation(features)
         if changes:
             job.progress.note(note)
             given = msgspec.structs.replace(given, **changes)

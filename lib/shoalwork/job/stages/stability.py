@@ -34,7 +34,7 @@ def with_stability(
     method, n_clusters = job.settings.clusterer, len(clusters.dispersion.mass)
     if clusters.stability or n_clusters < 2:
         return clusters
-    with job.progress.stage("score"):
+    with job.progress.stage("stability"):
         inputs = replace(ClusterInput.of(job, features, preprocessing), progress=Progress())
         is_cheap_tree = method.uses_trees and inputs.n_features <= _MAX_CHEAP_TREE_FEATURES
         target = max(_ROWS_FOR_TREES if is_cheap_tree else _ROWS, _ROWS_PER_CLUSTER * n_clusters)

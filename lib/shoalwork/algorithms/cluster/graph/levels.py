@@ -23,8 +23,9 @@ _COUNT_RATIO = 1.12
 _MATCHED_LEVELS = 3  # a refit may find the same groups a few levels up or down
 _CLOSEST_NEIGHBORS = 2
 _PARTING_COST, _GAP_REWARD = 3.2, 0.12
-_COSTLY_DIMENSION = 8  # with fewer, even a cut through one group parts few neighbours
-_CHANCE_AGREEMENT, _MAX_CHANCE_AGREEMENT = 1.2, 0.75  # over the dimension, that of refits on structureless rows
+_COSTLY_DIMENSION = 8  # with fewer, even a cut through one group parts few neighbours, and refits often repeat it
+_USUAL_COUNT, _PRIOR_STRENGTH = 15, 0.4
+_CHANCE_AGREEMENT, _MAX_CHANCE_AGREEMENT = 0.2, 0.75
 _MAX_GAP, _LEAST_RESOLUTION = 4.0, 0.003
 _TEMPERATURE = 0.05  # a level whose score is lower by this much is e times less likely
 _MAX_SPARE_RATIO = 3
@@ -92,7 +93,10 @@ class Levels:
     def likeliest(self) -> Array:
         """Return the leaves' clusters by the consensus of all trees and levels."""
         spans = np.gradient(np.log(self.counts)) if len(self.counts) > 1 else np.ones(1)
-        probabilities = np.exp((self.scores - self.scores.max()) / _TEMPERATURE) * spans
+        # A broad log-normal prior on the number of clusters settles what the scores leave open.
+        shares = [np.bincount(self.tree.cut(count), self.tree.sizes) / len(self.graph.rows) for count in self.counts]
+        log_prior = -_PRIOR_STRENGTH * np.log([_USUAL_COUNT * share @ share for share in shares]) ** 2
+        probabilities = np.exp((self.scores - self.scores.max()) / _TEMPERATURE + log_prior) * spans
         likely = np.flatnonzero(probabilities > _NEGLIGIBLE_PROBABILITY * probabilities.sum())
         merges, apart = self._consensus_tree(self.counts[likely], probabilities[likely])
         return cut_merges(merges, 1 + int(np.count_nonzero(apart > 0.5)))
@@ -130,11 +134,12 @@ class Levels:
         ]
         shares, closest = np.bincount(clusters, self.tree.sizes) / len(self.graph.rows), self._closest_pairs
         parted = closest.mass @ (clusters[closest.left] != clusters[closest.right]) / closest.mass.sum()
-        chance = min(_CHANCE_AGREEMENT / self.graph.intrinsic_dimension, _MAX_CHANCE_AGREEMENT)
+        flatness = max(1.0, _COSTLY_DIMENSION / self.graph.intrinsic_dimension)
+        chance = min(_CHANCE_AGREEMENT * (flatness - 1), _MAX_CHANCE_AGREEMENT)
         return float(
             ((np.mean(agreements) - chance) / (1 - chance) + _GAP_REWARD * min(self._gaps[count], _MAX_GAP))
             * (1 - shares @ shares)
-            - _PARTING_COST * parted * max(1.0, _COSTLY_DIMENSION / self.graph.intrinsic_dimension)
+            - _PARTING_COST * parted * flatness
             - (entropy(shares) + np.log(shares @ shares))
         )
 
