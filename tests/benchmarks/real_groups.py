@@ -5,6 +5,7 @@ EMBEDDINGS is a folder with the four text sets, each with an `embedding` column,
 
 import argparse
 import itertools
+import shutil
 import tempfile
 import tomllib
 import warnings
@@ -133,6 +134,14 @@ def speed(arguments):
     print(rows.shape, time_calls(calls, repeats=3)[0])
 
 
+def large(arguments):
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as out:
+        for copy in range(10):
+            shutil.copy(arguments.embeddings / "many.parquet", f"{folder}/{copy}.parquet")
+        options = ["--algorithm", "graph", "--workers", 2, "--memory-limit", "2GB"]
+        print(time_process([*COMMAND, "run", folder, "--out", out, *options], 900), sw.load(out).summary["rows"])
+
+
 def choosing(arguments):
     from synthetic import parts
 
@@ -147,7 +156,7 @@ def choosing(arguments):
 
 
 if __name__ == "__main__":
-    parts_by_name = {part.__name__: part for part in (classes, segments, counts, speed, choosing)}
+    parts_by_name = {part.__name__: part for part in (classes, segments, counts, speed, large, choosing)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("embeddings", type=Path, metavar="EMBEDDINGS")
     parser.add_argument("--only", nargs="+", choices=parts_by_name, default=list(parts_by_name))

@@ -17,6 +17,7 @@ from shoalwork.algorithms.cluster.labels import (
 from shoalwork.algorithms.decomposition.projection import Projection
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.nearest import PackedCentres, nearest_labels, pack_centres
 
@@ -24,7 +25,7 @@ LEVELS = ("cluster_coarse", "cluster_fine")
 
 
 @dataclass(frozen=True)
-class NearestPrototype(Labeller):
+class NearestPrototype(Labeller, SizedByFields):
     """Projects a row as the graph's rows were, and gives it the clusters of the nearest prototype."""
 
     mean: Array
