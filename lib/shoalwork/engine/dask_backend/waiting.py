@@ -62,6 +62,10 @@ def gather(client: Client, futures: list[Any], group: str, n_blocks: int, n_rows
             f"Workers kept dying on {error.task!s:.40}, most likely for lack of memory. {MORE_MEMORY_ADVICE}"
         ) from error
     except CancelledError as error:
+        if getattr(error, "reason", None) == "lost dependencies":  # the scheduler is there, but a worker's data is not
+            raise ClusterError(
+                f"Workers died with data, most likely for lack of memory. {MORE_MEMORY_ADVICE}"
+            ) from error
         raise lost_scheduler() from error
     finally:
         for future in futures:
