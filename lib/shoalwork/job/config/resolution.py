@@ -38,12 +38,14 @@ def resolve_settings(given: Settings, n_features: int | None = None) -> Settings
 
 def _implied_algorithm(given: Settings) -> str:
     """Under auto, an option of k-means or of the graph asks for that method."""
-    if given.algorithm == "auto" and (LEVELS.given(given) or RESOLUTION.given(given)):
+    if given.algorithm != "auto":
+        return given.algorithm
+    if LEVELS.given(given) or RESOLUTION.given(given):
         return "graph"
-    for name in ("kmeans", "graph") if given.algorithm == "auto" else ():
+    for name in ("kmeans", "graph"):
         if any(option.given(given) is not None for option in CLUSTERERS[name].defaults):
             return name
-    return given.algorithm
+    return "auto"
 
 
 def _default_scale(given: Settings) -> str:

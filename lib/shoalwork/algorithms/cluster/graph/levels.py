@@ -82,7 +82,7 @@ class Levels:
 
         Coarseness goes by entropy, which tiny clusters do not change.
         """
-        entropies = np.array([entropy(np.bincount(self.tree.cut(count), self.tree.sizes)) for count in self.counts])
+        entropies = np.array([entropy(level_sizes) for level_sizes in self._level_sizes])
         steps = (entropies - entropy(sizes)) / np.log(ratio)
         coarser, finer = (
             int(self.counts[allowed][np.argmax(self.scores[allowed])]) if allowed.any() else fallback
@@ -94,7 +94,7 @@ class Levels:
         """Return the leaves' clusters by the consensus of all trees and levels."""
         spans = np.gradient(np.log(self.counts)) if len(self.counts) > 1 else np.ones(1)
         # A broad log-normal prior on the number of clusters settles what the scores leave open.
-        shares = [np.bincount(self.tree.cut(count), self.tree.sizes) / len(self.graph.rows) for count in self.counts]
+        shares = [sizes / len(self.graph.rows) for sizes in self._level_sizes]
         log_prior = -_PRIOR_STRENGTH * np.log([_USUAL_COUNT * share @ share for share in shares]) ** 2
         probabilities = np.exp((self.scores - self.scores.max()) / _TEMPERATURE + log_prior) * spans
         likely = np.flatnonzero(probabilities > _NEGLIGIBLE_PROBABILITY * probabilities.sum())
@@ -142,6 +142,11 @@ class Levels:
             - _PARTING_COST * parted * flatness
             - (entropy(shares) + np.log(shares @ shares))
         )
+
+    @cached_property
+    def _level_sizes(self) -> list[Array]:
+        """For each of `counts`, the number of rows in each cluster."""
+        return [np.bincount(self.tree.cut(count), self.tree.sizes) for count in self.counts]
 
     @cached_property
     def _closest_pairs(self) -> Contingency:
