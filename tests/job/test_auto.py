@@ -3,6 +3,7 @@
 import tomllib
 from functools import partial
 from itertools import combinations
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from sklearn.datasets import load_digits, load_wine, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import shoalwork as sw
+from shoalwork.job.stages import label
 from shoalwork.report.page import job_file
 from support import FLIGHTS, ROOT, agreement, blobs, command, label_table, labels, predict, public_data, run, write
 
@@ -147,6 +149,18 @@ def test_levels_are_written_by_run_and_predict_on_any_workers(tmp_path):
     assert label_table(result) == label_table(tmp_path / "out") == label_table(predict(result, table))
     counts = label_table(result).select(["cluster_coarse", "cluster", "cluster_fine"]).to_pandas().nunique()
     assert counts.is_monotonic_increasing and counts.is_unique
+
+
+@pytest.mark.parametrize("rows", [DIGITS, blobs(3000, 40, groups=5)[0]], ids=["graph", "kmeans"])
+def test_a_resumed_job_gives_the_undisturbed_result(tmp_path, monkeypatch, rows):
+    table = write(tmp_path / "a.parquet", rows)
+    with monkeypatch.context() as patch, pytest.raises(sw.ClusterError):
+        patch.setattr(label, "label", Mock(side_effect=sw.ClusterError("gone")))
+        run(table, out=tmp_path / "out")
+    resumed, undisturbed = run(table, out=tmp_path / "out"), run(table)
+    assert resumed.summary["resumed_after"] == "cluster" and label_table(resumed) == label_table(undisturbed)
+    for name in ("algorithm_reason", "k_reason", "n_clusters", "stability", "approximations"):
+        assert resumed.summary[name] == undisturbed.summary[name]
 
 
 def test_a_saved_graph_still_gives_its_labels():

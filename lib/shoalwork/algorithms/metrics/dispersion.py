@@ -1,6 +1,6 @@
 """Each cluster's centre and spread, and the scores that follow from them. All are Euclidean and on all rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -67,37 +67,44 @@ class ClusterDispersion(SizedByFields):
 
 def cluster_dispersion(points: Blocks[Block], labels: Blocks[Array], n_clusters: int) -> ClusterDispersion:
     """Measure each cluster's dispersion about its mean, in two passes. Noise, with negative labels, is ignored."""
-    parts = points.zip(labels).map(_zero_weight_for_noise)
+    parts = points.zip(labels).map(_without_noise)
     sums = parts.map(_mass_and_sums, n_clusters).reduce(np.add)
     means, occupied = divide_or_zero(sums[:, 1:], sums[:, :1]), np.flatnonzero(sums[:, 0])
     packed_means = pack_centres(means[occupied]) if 1 < len(occupied) <= MAX_COMPARED_CLUSTERS else None
     return ClusterDispersion(means, means, parts.map(_dispersion_sums, means, packed_means, occupied).reduce(np.add))
 
 
-def _zero_weight_for_noise(pair: tuple[Block, Array]) -> tuple[Array, Array, Array]:
+def _without_noise(pair: tuple[Block, Array]) -> tuple[Block, Array]:
+    """Put the noise in cluster 0, with no weight."""
     block, labels = pair
-    return block.values, block.weights_or_ones() * (labels >= 0), np.maximum(labels, 0)
+    return replace(block, weights=block.weights_or_ones() * (labels >= 0)), np.maximum(labels, 0)
 
 
-def _mass_and_sums(part: tuple[Array, Array, Array], n_clusters: int) -> Array:
-    rows, weights, labels = part
-    n_groups = max(n_clusters, 1)
-    return np.column_stack((np.bincount(labels, weights, n_groups), group_sums(rows, weights, labels, n_groups)))[
-        :n_clusters
-    ]
+def _mass_and_sums(pair: tuple[Block, Array], n_clusters: int) -> Array:
+    (block, labels), n_groups = pair, max(n_clusters, 1)
+    weights = block.weights
+    mass, sums = np.bincount(labels, weights, n_groups), group_sums(block.values, weights, labels, n_groups)
+    return np.column_stack((mass, sums))[:n_clusters]
 
 
 def _dispersion_sums(
-    part: tuple[Array, Array, Array], means: Array, packed_means: PackedCentres | None, occupied: Array
+    pair: tuple[Block, Array], means: Array, packed_means: PackedCentres | None, occupied: Array
 ) -> Array:
-    rows, weights, labels = part
-    if not len(means):
-        return np.zeros((0, 4))
+    (block, all_labels), sums = pair, np.zeros((len(means), 4))
+    lloyd_sums = packed_means.zero_sums() if packed_means else None
+    for row_slice, rows in block.chunks() if len(means) else ():
+        labels = all_labels[row_slice]
+        if packed_means:
+            nearest, distances, margins = assign(rows, packed_means, sums=lloyd_sums)
+            strays = np.flatnonzero(occupied.take(nearest) != labels)
+            own_distances = _squared_offsets(rows[strays], means, labels[strays])
+            margins[strays], distances[strays] = distances[strays] - own_distances, own_distances
+        else:
+            distances, margins = _squared_offsets(rows, means, labels), np.zeros(len(rows))
+        add_dispersion_sums(labels, block.weights_in(row_slice), distances, margins, sums)
+    return sums
+
+
+def _squared_offsets(rows: Array, means: Array, labels: Array) -> Array:
     offsets = rows - means.take(labels, axis=0)
-    own_distances, margins = np.einsum("ij,ij->i", offsets, offsets), np.zeros(len(rows))
-    if packed_means:
-        nearest = assign(rows, packed_means)
-        margins = np.where(
-            occupied.take(nearest.labels) == labels, nearest.margins, nearest.squared_distances - own_distances
-        )
-    return add_dispersion_sums(labels, weights, own_distances, margins, np.zeros((len(means), 4)))
+    return np.asarray(np.einsum("ij,ij->i", offsets, offsets))

@@ -26,7 +26,7 @@ from shoalwork.engine.dask_backend.waiting import gather
 from shoalwork.engine.dask_internals import threads_of
 from shoalwork.engine.progress import current_progress
 from shoalwork.engine.retrying import retried
-from shoalwork.engine.threads import limited_threads, serial_blas
+from shoalwork.engine.threads import limited_threads, process_wide, serial_blas
 from shoalwork.kernels.arrays import Array
 
 Graph = dict[Any, Any]
@@ -162,7 +162,7 @@ class DaskBlocks[Part](Blocks[Part]):
     def _submit(self, client: Client, graph: Graph, keys: list[Any]) -> list[Any]:
         """Send `graph` to the cluster, and return a future for each of `keys`."""
         require_compatible(client)
-        with span(current_progress().stage_name):
+        with span(current_progress().stage_name), _large_graphs_allowed():
             dask_graph = annotate_graph(graph, self.annotations) if self.annotations else _UniqueKeyGraph(graph)
             return list(client.get(dask_graph, keys, sync=False))
 
@@ -243,6 +243,12 @@ def _pair(left: Any, right: Any) -> tuple[Any, Any]:
 
 def _unique_name(name: str) -> str:
     return f"{name}-{uuid.uuid4().hex}"
+
+
+@process_wide
+def _large_graphs_allowed() -> Any:
+    """Keep Dask from warning of what `broadcast` sends on purpose. Scattered data would be lost with its worker."""
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
 
 
 def _persist_budget(client: Client | None) -> float:

@@ -8,6 +8,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
 
+from dask.utils import key_split
 from distributed import Client, KilledWorker, wait
 
 from shoalwork.engine.dask_internals import PassState, current_in_this_thread, may_scale_up, pass_state
@@ -58,14 +59,11 @@ def gather(client: Client, futures: list[Any], group: str, n_blocks: int, n_rows
                 )
         results = list(client.gather(futures))
     except KilledWorker as error:
+        name = key_split(error.task)
         raise ClusterError(
-            f"Workers kept dying on {error.task!s:.40}, most likely for lack of memory. {MORE_MEMORY_ADVICE}"
+            f"Workers kept dying on {name!r} tasks, most likely for lack of memory. {MORE_MEMORY_ADVICE}"
         ) from error
     except CancelledError as error:
-        if getattr(error, "reason", None) == "lost dependencies":  # the scheduler is there, but a worker's data is not
-            raise ClusterError(
-                f"Workers died with data, most likely for lack of memory. {MORE_MEMORY_ADVICE}"
-            ) from error
         raise lost_scheduler() from error
     finally:
         for future in futures:

@@ -28,7 +28,6 @@ from shoalwork.tables.context_columns import ContextValues, categorical_columns,
 from shoalwork.tables.features.blocks import feature_block_specs
 from shoalwork.tables.features.feature import Feature
 from shoalwork.tables.labels import LabelWriter, write_index
-from shoalwork.tables.roles.column_role import TRUTH
 from shoalwork.tables.sources.frames import pandas_index
 from shoalwork.tables.table import BlockSpec, Table
 from shoalwork.tables.truth import ClassCounts, count_classes, require_few_classes
@@ -53,7 +52,7 @@ def label(
         categorical = categorical_columns(features.table, features.selection) if for_report else []
         kept = features.selection.kept[:_MAX_SHOWN_KEPT] if for_report else ()
         cyclic = cyclic_encoding_of(encoding.per_column(feature.period or 0 for feature in encoding.features))
-        truth = next((name for name, reason in features.selection.left_out.items() if reason == TRUTH), None)
+        truth = features.selection.truth
         summary = _write_all(features, clusters, job.staging, seed, list({*categorical, *kept}), cyclic, truth)
         require_few_classes(summary.classes, str(truth))
         if not job.settings.sql and (index := pandas_index(job.inputs)) is not None:

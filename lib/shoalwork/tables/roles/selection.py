@@ -32,6 +32,8 @@ class Selection:
     """The column of row weights."""
     kept: tuple[str, ...]
     """The columns that are copied beside the labels."""
+    truth: str | None = None
+    """The column of known classes."""
 
     def without(self, reasons: Mapping[str, str]) -> Selection:
         """Return a copy in which the columns in `reasons` are left out, each for the reason given."""
@@ -72,6 +74,7 @@ def select_columns(table: Table, request: ColumnRequest) -> Selection:
         frozenset(resolved.explicit_names),
         resolved.weight,
         tuple(kept if request.keep is None else kept_columns(table, request.keep)),
+        resolved.truth,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from shoalwork.algorithms.cluster.labels import (
     LabelColumns,
     Labeller,
     check_cluster_ids,
-    cluster_mass,
     ids_by_size,
 )
 from shoalwork.algorithms.decomposition.projection import Projection
@@ -51,12 +51,12 @@ class NearestPrototype(Labeller, SizedByFields):
             raise ValueError("The prototypes' arrays do not match.")
 
     def label_blocks(self, blocks: Blocks[Block], extras: Sequence[str] = ()) -> Blocks[LabelColumns]:
-        return self._nearest_prototypes(blocks).map(_columns, self._ids_by_name(extras))
+        return blocks.zip(blocks.broadcast(self)).map(_nearest_in_block).map(_columns, self._ids_by_name(extras))
 
     def numbered_by_size(self, blocks: Blocks[Block]) -> tuple[NearestPrototype, Blocks[LabelColumns]]:
         """Number each level's clusters from the heaviest in `blocks`, and give the rows' columns for all levels."""
-        nearest = self._nearest_prototypes(blocks).persist()
-        mass = cluster_mass(blocks, nearest, len(self.prototypes))
+        found = blocks.zip(blocks.broadcast(self)).map(_nearest_and_mass).persist()
+        nearest, mass = found.map(itemgetter(0)), found.map(itemgetter(1)).reduce(np.add)
         cluster_ids = np.array([ids_by_size(np.bincount(ids, mass))[ids] for ids in self.cluster_ids])
         labeller = replace(self, cluster_ids=cluster_ids)
         return labeller, nearest.map(_columns, labeller._ids_by_name(LEVELS))
@@ -74,9 +74,6 @@ class NearestPrototype(Labeller, SizedByFields):
     def _packed(self) -> PackedCentres:
         return pack_centres(self.prototypes)
 
-    def _nearest_prototypes(self, blocks: Blocks[Block]) -> Blocks[Array]:
-        return blocks.zip(blocks.broadcast(self)).map(_nearest_in_block)
-
     def _ids_by_name(self, extras: Sequence[str]) -> LabelColumns:
         named = zip((CLUSTER, *LEVELS), self.cluster_ids, strict=True)
         return {name: ids for name, ids in named if name == CLUSTER or name in extras}
@@ -84,6 +81,11 @@ class NearestPrototype(Labeller, SizedByFields):
 
 def _nearest_in_block(pair: tuple[Block, NearestPrototype]) -> Array:
     return pair[1].nearest(pair[0])
+
+
+def _nearest_and_mass(pair: tuple[Block, NearestPrototype]) -> tuple[Array, Array]:
+    nearest = _nearest_in_block(pair)
+    return nearest, np.bincount(nearest, pair[0].weights_or_ones(), len(pair[1].prototypes))
 
 
 def _columns(nearest: Array, ids_by_name: LabelColumns) -> LabelColumns:
