@@ -1,4 +1,4 @@
-"""What the matrix lacks: DBSCAN on the globe, with automatic settings and on small workers; Ward on millions of rows.
+"""What the matrix lacks: DBSCAN on the globe, with automatic settings and on small workers; HDBSCAN; large Ward.
 
 python tests/benchmarks/density.py [WORK...]
 """
@@ -6,6 +6,7 @@ python tests/benchmarks/density.py [WORK...]
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,9 @@ from sklearn.neighbors import NearestNeighbors
 from synthetic import parts
 
 import shoalwork as sw
+from shoalwork.algorithms.cluster.hdbscan.spanning_tree import spanning_tree
+from shoalwork.kernels.kdtree.tree import build_tree
+from shoalwork.kernels.simd.vectors import PACKET_LANES
 
 SHAPES = ["fcps/atom", "fcps/chainlink", "fcps/hepta", "fcps/lsun", "fcps/target", "sipu/spiral"]
 MIN_SAMPLES = 10
@@ -61,6 +65,41 @@ def ward():
     show("Ward 10,000,000 x 12", time_calls({"shoalwork": lambda: sw.AgglomerativeClustering(20).fit(rows)}, 1)[0])
 
 
+def hdbscan():
+    """Our whole fit against fast_hdbscan's, and our spanning tree, with its k-d tree, against quitefastmst's."""
+    import fast_hdbscan
+    import quitefastmst
+
+    def our_tree(rows):
+        return spanning_tree(build_tree(rows, 1.0, PACKET_LANES), np.ones(len(rows)), MIN_SAMPLES).lengths.sum()
+
+    fast_hdbscan.HDBSCAN().fit(table(2000, 2))  # it compiles
+    for shape in [(1_000_000, 2), (200_000, 5), (50_000, 16)]:
+        rows = table(*shape, seed=3).astype(np.float64)
+        # Neither peer counts a row among its own neighbours.
+        fits = {
+            "shoalwork": sw.HDBSCAN(500, MIN_SAMPLES),
+            "fast_hdbscan": fast_hdbscan.HDBSCAN(min_cluster_size=500, min_samples=MIN_SAMPLES - 1),
+        }
+        seconds, labels = time_calls({who: partial(fit.fit_predict, rows) for who, fit in fits.items()}, 3)
+        show(f"HDBSCAN {shape}", seconds, f"ARI {adjusted_rand_score(*labels.values()):.4f}")
+        trees = {
+            "shoalwork": partial(our_tree, rows),
+            "quitefastmst": lambda rows=rows: quitefastmst.mst_euclid(rows, M=MIN_SAMPLES - 1)[0].sum(),
+        }
+        seconds, lengths = time_calls(trees, 3)
+        show(f"its tree {shape}", seconds, f"same length: {np.isclose(*lengths.values(), rtol=1e-9)}")
+
+
+def hdbscan_job():
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as out:
+        for index, part in enumerate(parts(20_000_000, 2, 20, 40, 4.0, 0)):
+            pq.write_table(pa.table({"x": part[:, 0], "y": part[:, 1]}), Path(folder, f"{index}.parquet"))
+        timing = time_process([*COMMAND, "run", folder, "--out", out, "--algorithm", "hdbscan"])
+        summary = sw.load(out).summary
+        print(f"HDBSCAN job on 20M x 2, sample {summary['settings']['sample']}: {timing}", summary["seconds"])
+
+
 def automatic():
     for name in SHAPES:
         frame = pd.read_parquet(DATA / "clustering_benchmarks" / f"{name}.parquet")
@@ -90,5 +129,5 @@ def large_job():
 
 if __name__ == "__main__":
     print_machine()
-    for work in sys.argv[1:] or ["places", "ward", "automatic", "large_job"]:
+    for work in sys.argv[1:] or ["places", "ward", "hdbscan", "hdbscan_job", "automatic", "large_job"]:
         globals()[work]()

@@ -16,7 +16,15 @@ from shoalwork.estimators.inputs import (
     with_known_chunks,
 )
 from shoalwork.estimators.neighbors import NeighborsClusterer, embed_blocks
-from shoalwork.estimators.parameters import check_count, check_distance, metric_of, require, sample_size_of, seed_of
+from shoalwork.estimators.parameters import (
+    check_count,
+    check_distance,
+    check_row_weight,
+    metric_of,
+    require,
+    sample_size_of,
+    seed_of,
+)
 
 
 class DBSCAN(NeighborsClusterer):
@@ -126,7 +134,7 @@ class DBSCAN(NeighborsClusterer):
         """
         eps, degrees = (None, False) if self.eps == "auto" else check_distance("eps", self.eps, self.metric)
         require("eps", eps, eps != 0, "over 0")
-        min_samples = self._min_samples(weighted=sample_weight is not None)
+        min_samples = check_row_weight("min_samples", self.min_samples, sample_weight is not None)
         metric = metric_of(self.metric, self.p, self.metric_params, degrees)
         params = DbscanParams(metric, eps, min_samples, sample_size_of(self.sample), seed_of(self.random_state))
         rows = with_known_chunks(validate_rows(self, X, reset=True))
@@ -143,13 +151,6 @@ class DBSCAN(NeighborsClusterer):
             rows.compress(is_core, axis=0) if isinstance(rows, np.ndarray) else with_dense_chunks(rows)[is_core]
         )
         return self
-
-    def _min_samples(self, weighted: bool) -> float | None:
-        """Return the checked `min_samples`, or None if it is to be chosen from the data."""
-        if weighted and isinstance(self.min_samples, float):
-            require("min_samples", self.min_samples, 0 < self.min_samples < np.inf, "a weight over 0")
-            return self.min_samples
-        return None if self.min_samples == "auto" else check_count("min_samples", self.min_samples)
 
 
 def choose_eps(

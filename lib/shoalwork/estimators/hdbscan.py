@@ -4,13 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from shoalwork.algorithms.cluster.hdbscan import HdbscanParams, fit_hdbscan
+from shoalwork.algorithms.cluster.hdbscan.fit import HdbscanParams, fit_hdbscan
+from shoalwork.algorithms.cluster.hdbscan.selection import SelectionParams
 from shoalwork.estimators.inputs import to_row_array, validate_rows, with_known_chunks
 from shoalwork.estimators.neighbors import NeighborsClusterer
 from shoalwork.estimators.parameters import (
     check_choice,
-    check_count,
     check_nonnegative,
+    check_row_weight,
     metric_of,
     require,
     sample_size_of,
@@ -21,18 +22,18 @@ from shoalwork.estimators.parameters import (
 class HDBSCAN(NeighborsClusterer):
     """Density-based clustering for groups of uneven density, which needs no radius.
 
-    The fast_hdbscan library fits the rows in the memory of one process, or a uniform sample of them if they are many.
-    Every row then takes the label of its nearest fitted row, unless it is farther from that row than the cluster's rows
-    are from their neighbours. The library compiles for about a minute on first use.
+    The rows are fitted in the memory of one process, or a uniform sample of them if they are many. Any other row takes
+    the label of its nearest fitted row, unless it is farther from that row than the cluster's rows are from their
+    neighbours. The clusters are scikit-learn's, except that edges of equal length are cut together, not one by one.
 
-    Unlike in scikit-learn, clusters are numbered from the largest and `predict` labels new rows. There are only three
-    metrics, and `alpha` and `store_centers` are not supported.
+    Unlike in scikit-learn, clusters are numbered from the largest, rows can have weights, and `predict` labels new
+    rows. There are only three metrics, and `alpha` and `store_centers` are not supported.
 
     Parameters
     ----------
     min_cluster_size : int or "auto", default=5
         The fewest rows that form a cluster. "auto" is 1% of the rows, and at least 5. This and the other counts refer
-        to the whole table, and are scaled down for a sample.
+        to the whole table, and are scaled down for a sample. With `sample_weight`, they are total weights.
     min_samples : int or None, default=None
         The number of rows, the row itself included, in the neighbourhood that measures its density. Higher values leave
         more noise. None means `min_cluster_size`, or a count chosen from the data if that is "auto".
@@ -54,8 +55,8 @@ class HDBSCAN(NeighborsClusterer):
     store_centers : None, default=None
         Any other value is an error.
     sample : int, "all" or None, default=None
-        The most rows to fit, up to 67 million values in all. None means 1,000,000 rows of up to 3 columns, 200,000 of
-        up to 8, 50,000 of up to 32, and otherwise 20,000.
+        The most rows to fit, up to 67 million values in all. None means all rows up to a limit, which falls from 25
+        million for 2 columns to 25,000 for over 32 columns, and otherwise a sample.
     random_state : int, RandomState, Generator or None, default=0
         Seeds the sample.
     algorithm, leaf_size, n_jobs, copy : default="auto", 40, None, True
@@ -118,7 +119,7 @@ class HDBSCAN(NeighborsClusterer):
         self.sample = sample
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters of `X`, or of a sample of it, and label every row.
 
         Parameters
@@ -127,6 +128,8 @@ class HDBSCAN(NeighborsClusterer):
             The rows, all finite.
         y : None
             Ignored; a pipeline passes it.
+        sample_weight : {array-like, Dask array} of shape (n_rows,), default=None
+            How many copies each row stands for: finite, and 0 or more. None counts each row once.
 
         Returns
         -------
@@ -137,26 +140,23 @@ class HDBSCAN(NeighborsClusterer):
         require("metric", self.metric, metric.power == 2, "euclidean, cosine or haversine")
         require("alpha", self.alpha, self.alpha == 1, "1.0")
         check_choice("store_centers", self.store_centers, None)
-        min_cluster_size = (
-            None if self.min_cluster_size == "auto" else check_count("min_cluster_size", self.min_cluster_size)
+        is_weighted = sample_weight is not None
+        min_cluster_size = check_row_weight("min_cluster_size", self.min_cluster_size, is_weighted)
+        min_samples = min_cluster_size
+        if self.min_samples is not None:
+            min_samples = check_row_weight("min_samples", self.min_samples, is_weighted)
+        selection = SelectionParams(
+            check_choice("cluster_selection_method", self.cluster_selection_method, "eom", "leaf"),
+            metric.to_embedded(check_nonnegative("cluster_selection_epsilon", self.cluster_selection_epsilon)),
+            check_nonnegative("max_cluster_size", self.max_cluster_size or 0) or np.inf,
+            bool(self.allow_single_cluster),
         )
-        selection = {
-            "cluster_selection_epsilon": metric.to_embedded(
-                check_nonnegative("cluster_selection_epsilon", self.cluster_selection_epsilon)
-            ),
-            "cluster_selection_method": check_choice(
-                "cluster_selection_method", self.cluster_selection_method, "eom", "leaf"
-            ),
-            "max_cluster_size": self.max_cluster_size,
-            "allow_single_cluster": bool(self.allow_single_cluster),
-        }
-        min_samples = min_cluster_size if self.min_samples is None else check_count("min_samples", self.min_samples)
         params = HdbscanParams(
             min_cluster_size, min_samples, sample_size_of(self.sample), seed_of(self.random_state), selection
         )
         rows = with_known_chunks(validate_rows(self, X, reset=True))
-        points, stats = self._embed_rows(rows, metric)
-        fit = fit_hdbscan(points, stats.n_rows, metric, rows.shape[1], params)
+        points, stats = self._embed_rows(rows, metric, sample_weight)
+        fit = fit_hdbscan(points, stats, metric, rows.shape[1], params)
         self._labeller = fit.label_index
         self.labels_ = to_row_array(rows, fit.labels, np.int32)
         self.probabilities_ = to_row_array(rows, fit.probabilities, np.float64)

@@ -79,3 +79,11 @@ def check_distance(name: str, value: Any, metric: Any) -> tuple[float, bool]:
 def sample_size_of(sample: Any) -> int | None:
     """Return `sample` as a number of rows, in which "all" exceeds any table, or None for the method's default."""
     return None if sample is None else 2**63 if sample == "all" else check_count("sample", sample)
+
+
+def check_row_weight(name: str, value: Any, is_weighted: bool) -> float | None:
+    """Return a count of rows, which with weights may be any positive total weight, or None for "auto"."""
+    if is_weighted and isinstance(value, float):
+        require(name, value, 0 < value < np.inf, "a weight over 0")
+        return value
+    return None if value == "auto" else check_count(name, value)

@@ -213,8 +213,7 @@ def _compare(examples: Examples, settings: EvaluateSettings, progress: Progress)
             trials.zip(trials.broadcast((examples.rows, examples.target))).map(run_trial, examples.classify).collect()
         )
     for message in dict.fromkeys(str(warning.message) for warning in caught):
-        if not message.startswith("Sending large graph"):  # the sample is bounded, and travels once
-            progress.warn(message)
+        progress.warn(message)
     records, failures = [], []
     for index, candidate in enumerate(candidates):
         fold_outcomes = outcomes[index * len(splits) : (index + 1) * len(splits)]

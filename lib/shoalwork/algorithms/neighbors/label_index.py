@@ -58,11 +58,15 @@ class NearestLabelIndex(Labeller):
     @classmethod
     def of(cls, points: Array, labels: Array, radius: Radius, label_radii: Array | None = None) -> NearestLabelIndex:
         """Build an index of one shard from `(n_points, n_features)` points in memory and their `(n_points,)` labels."""
-        shard = Shard.of(points, labels, radius)
+        return cls.of_shard(Shard.of(points, labels, radius), radius, label_radii)
+
+    @classmethod
+    def of_shard(cls, shard: Shard, radius: Radius, label_radii: Array | None = None) -> NearestLabelIndex:
+        """Build an index of one shard in memory, whose tree has the scale of `radius`."""
         return cls(
             in_memory([shard]),
             shard.tree.boxes[:1],
-            np.array([len(points)]),
+            np.array([len(shard.labels)]),
             radius.p,
             radius.length,
             label_radii,

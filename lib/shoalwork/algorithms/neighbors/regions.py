@@ -12,7 +12,7 @@ from shoalwork.engine.shuffle import Columns, shuffle
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.kdtree.minkowski import Minkowski, boxes_within, minkowski_for_distance
 from shoalwork.kernels.kdtree.regions import Cuts, assign_regions, fit_cuts
-from shoalwork.kernels.kdtree.tree import LEFT, START, STOP, KDTree, build_tree
+from shoalwork.kernels.kdtree.tree import START, STOP, KDTree, build_tree
 
 _MAX_REGION_VALUES = 2**22
 _MIN_REGION_VALUES = 2**14
@@ -54,8 +54,7 @@ class Radius:
 
     def points_near_boxes(self, tree: KDTree, boxes: Array) -> Array:
         """Return a `(n_points,)` mask of the tree's points whose leaf comes within this radius of any of `boxes`."""
-        leaves = np.flatnonzero(tree.nodes[:, LEFT] == 0)
-        leaves = leaves[np.argsort(tree.nodes[leaves, START])]
+        leaves = tree.leaves
         close = boxes_within(tree.boxes[leaves], boxes, self.minkowski, self.reduced).any(axis=1)
         return np.repeat(close, tree.nodes[leaves, STOP] - tree.nodes[leaves, START])
 

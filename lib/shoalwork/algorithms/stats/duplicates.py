@@ -2,19 +2,16 @@
 
 import numpy as np
 
-from shoalwork.kernels.arrays import Array
+from shoalwork.kernels.arrays import Array, float_type
+from shoalwork.kernels.hashing import find_first_copies
 
 
 def first_occurrences(rows: Array) -> Array:
     """Return the index of the first row that equals each row, as an array of shape `(n_rows,)`."""
-    first_indices = np.arange(len(rows))
-    # Comparing entire rows is slow, and in measured data one column is enough to show that most rows are unique.
-    _, value_codes, counts = np.unique(rows[:, 0], return_inverse=True, return_counts=True)
-    candidates = np.flatnonzero(counts[value_codes] > 1)
-    candidate_rows = np.add(rows[candidates], 0, order="C")  # adding zero makes -0.0 the same bytes as 0.0
-    keys = candidate_rows.view(f"V{candidate_rows.itemsize * candidate_rows.shape[1]}").ravel()
-    _, earliest, key_codes = np.unique(keys, return_index=True, return_inverse=True)
-    first_indices[candidates] = candidates[earliest][key_codes]
+    # Adding zero makes -0.0 the same bytes as 0.0.
+    words = np.add(rows, 0, dtype=float_type(rows.dtype), order="C").view(np.uint32)
+    first_indices = np.empty(len(rows), np.intp)
+    find_first_copies(words, np.zeros(1 << (len(rows) * 3 // 2).bit_length(), np.int32), first_indices)
     return first_indices
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from shoalwork.job.methods.options import (
     MIN_SAMPLES,
     SAMPLE,
-    check_min_samples,
+    check_row_weight,
     parse_distance,
     sample_size,
     shown_sample,
@@ -25,7 +25,7 @@ EPS = Option("eps", float | str, "the radius, such as 0.3 or 25km; chosen from t
 
 
 def _validate(options: Options, settings: Settings) -> Options:
-    check_min_samples(options["min_samples"], bool(settings.weight))
+    check_row_weight(MIN_SAMPLES, options["min_samples"], bool(settings.weight))
     eps = standard_distance(EPS, options["eps"], settings.resolved_metric)
     return {"eps": eps, "sample": standard_sample(options["sample"])}
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from shoalwork.job.methods.options import (
     MIN_SAMPLES,
     SAMPLE,
-    Count,
-    check_min_samples,
+    RowWeight,
+    check_row_weight,
     sample_size,
     shown_sample,
     standard_sample,
@@ -19,16 +19,17 @@ if TYPE_CHECKING:
     from shoalwork.job.methods.interface import ClusterInput, ClusterResult
 
 _MIN_REFIT_SIZE = 4
-MIN_CLUSTER_SIZE = Option("min_cluster_size", Count, "the smallest cluster; 1% of the rows by default", "N")
+MIN_CLUSTER_SIZE = Option("min_cluster_size", RowWeight, "the smallest cluster; 1% of the rows by default", "N")
 
 
 def _validate(options: Options, settings: Settings) -> Options:
-    check_min_samples(options["min_samples"], is_weighted=False)
+    for option in (MIN_CLUSTER_SIZE, MIN_SAMPLES):
+        check_row_weight(option, options[option.name], bool(settings.weight))
     return {"sample": standard_sample(options["sample"])}
 
 
 def _fit(inputs: ClusterInput) -> ClusterResult:
-    from shoalwork.algorithms.cluster.hdbscan import HdbscanParams, fit_hdbscan
+    from shoalwork.algorithms.cluster.hdbscan.fit import HdbscanParams, fit_hdbscan
     from shoalwork.job.methods.interface import ClusterResult
     from shoalwork.job.methods.wide_density import require_useful
 
@@ -36,8 +37,8 @@ def _fit(inputs: ClusterInput) -> ClusterResult:
     params = HdbscanParams(
         options["min_cluster_size"], options["min_samples"], sample_size(options["sample"]), inputs.seed
     )
-    fit = fit_hdbscan(points, stats.n_rows, inputs.metric, inputs.n_features, params)
-    chosen = fit.chosen | {"sample": shown_sample(fit.chosen["sample"], stats.n_rows)}
+    fit = fit_hdbscan(points, stats, inputs.metric, inputs.n_features, params)
+    chosen = fit.chosen | {"sample": shown_sample(int(fit.chosen["sample"]), stats.n_rows)}
     inputs.progress.note(
         "min_cluster_size is {min_cluster_size:,} and min_samples is {min_samples:,}.".format(**chosen)
     )
@@ -68,7 +69,6 @@ HDBSCAN = Clusterer(
     validate=_validate,
     fit=_fit,
     metrics=("euclidean", "cosine", "haversine"),
-    takes_weights=False,
     uses_trees=True,
     refit_options=_refit_options,
     default_missing="skip",

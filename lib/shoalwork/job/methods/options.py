@@ -23,9 +23,11 @@ N_INIT = Option(
 )
 MAX_ITER = Option("max_iter", Count, "the most passes over all rows", "N")
 TOL = Option("tol", Annotated[float, Meta(ge=0)], "the tolerance at which iteration stops", "X")
+RowWeight = Count | Annotated[float, Meta(gt=0, le=1e300)]
+"""A number of rows or, with `--weight`, their total weight."""
 MIN_SAMPLES = Option(
     "min_samples",
-    Count | Annotated[float, Meta(gt=0, le=1e300)],
+    RowWeight,
     "rows that make a neighbourhood dense; chosen from the data by default",
     "N",
 )
@@ -78,10 +80,10 @@ def shown_sample(n_sampled: int, n_rows: int) -> int | str:
     return n_sampled if n_sampled < n_rows else "all"
 
 
-def check_min_samples(value: float | None, is_weighted: bool) -> None:
-    """Only with weights may `--min-samples` be a fraction."""
+def check_row_weight(option: Option, value: float | None, is_weighted: bool) -> None:
+    """Only with weights may a `RowWeight` be a fraction."""
     if isinstance(value, float) and not is_weighted:
-        raise InputError(f"--min-samples cannot be {value}: without --weight, it is a count of rows.")
+        raise InputError(f"{flag(option.name)} cannot be {value}: without --weight, it is a count of rows.")
 
 
 def parse_distance(option: Option, value: Any, metric: Metric) -> float | None:

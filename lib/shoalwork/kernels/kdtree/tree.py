@@ -56,8 +56,14 @@ class KDTree(NamedTuple):
     vector be loaded from the last leaf.
     """
 
+    @property
+    def leaves(self) -> Array:
+        """The leaves' nodes in the order of their points, in which neighbours in space tend to follow each other."""
+        leaves = np.flatnonzero(self.nodes[:, LEFT] == 0)
+        return leaves.take(np.argsort(self.nodes[leaves, START]))
 
-def build_tree(rows: Array, scale: float) -> KDTree:
+
+def build_tree(rows: Array, scale: float, leaf_size: int = MASK_LANES) -> KDTree:
     """Build a k-d tree on a float64 copy of `rows`.
 
     A tree without rows has one node, whose box has LOW = inf and HIGH = -inf and so is far from everything.
@@ -67,12 +73,14 @@ def build_tree(rows: Array, scale: float) -> KDTree:
     rows : (n_points, n_features) of any real dtype
     scale : float
         The `Minkowski.scale` of the metric with which the tree will be searched.
+    leaf_size : int
+        The most points in a leaf, up to MASK_LANES.
     """
     points = np.array(rows, np.float64, order="C")
     n_points, n_features = points.shape
     order = np.arange(n_points, dtype=np.int32)
     nodes, depths = np.empty((2 * n_points + 1, 3), np.int32), np.empty(2 * n_points + 1, np.int32)
-    nodes = nodes[: _build_nodes(points, order, nodes, depths, np.empty((2, _SCAN_ROWS), np.intp))].copy()
+    nodes = nodes[: _build_nodes(points, order, leaf_size, nodes, depths, np.empty((2, _SCAN_ROWS), np.intp))].copy()
     tree = KDTree(
         points,
         order,
@@ -92,7 +100,7 @@ def box_centre(boxes: Array, node: int, column: int) -> float:
 
 
 @strict_kernel
-def _build_nodes(points: Array, order: Array, nodes: Array, depths: Array, misplaced: Array) -> int:
+def _build_nodes(points: Array, order: Array, leaf_size: int, nodes: Array, depths: Array, misplaced: Array) -> int:
     """Split nodes breadth first, reordering `points` and `order` in place, and return the number of nodes.
 
     `nodes` is `(2 * n_points + 1, 3)` int32. `depths`, `(2 * n_points + 1,)` int32, and `misplaced`,
@@ -103,7 +111,7 @@ def _build_nodes(points: Array, order: Array, nodes: Array, depths: Array, mispl
     while node < n_nodes:
         start, stop = as_int(nodes[node, START]), as_int(nodes[node, STOP])
         nodes[node, LEFT] = 0
-        if stop - start > MASK_LANES:
+        if stop - start > leaf_size:
             column, cut = _choose_split(points, start, stop, (stop - start) // _SPLIT_SAMPLE_SIZE)
             if column < 0:
                 column, cut = _choose_split(points, start, stop, 1)

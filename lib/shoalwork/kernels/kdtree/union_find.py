@@ -108,12 +108,12 @@ def _link_trees(
 
 
 def _group_labels(parents: Array) -> Array:
-    _number_groups(parents)
+    number_groups(parents)
     return parents
 
 
 @strict_kernel
-def _number_groups(parents: Array) -> None:
+def number_groups(parents: Array) -> None:
     """Overwrite each element's parent with its group's number, counting groups in the order of their roots."""
     n_groups = 0
     for element in range(len(parents)):
@@ -126,11 +126,11 @@ def _number_groups(parents: Array) -> None:
 def _join_pairs(parents: Array, pairs: Array) -> None:
     """Join the two elements in each row of `pairs`, `(n_edges, 2)` int32."""
     for pair in range(len(pairs)):
-        _join(parents, pairs[pair, 0], pairs[pair, 1])
+        join(parents, pairs[pair, 0], pairs[pair, 1])
 
 
 @strict_helper
-def _find(parents: Array, element: int) -> int:
+def find_root(parents: Array, element: int) -> int:
     """Return the root of an element's group, halving the path to it on the way."""
     current = np.uint32(element)
     while parents[current] != current:
@@ -140,15 +140,15 @@ def _find(parents: Array, element: int) -> int:
 
 
 @strict_helper
-def _join(parents: Array, a: int, b: int) -> None:
-    a, b = _find(parents, a), _find(parents, b)
+def join(parents: Array, a: int, b: int) -> None:
+    a, b = find_root(parents, a), find_root(parents, b)
     parents[np.uint32(max(a, b))] = min(a, b)
 
 
 @strict_helper
 def _group_of_node(state: _TreeState, node: int, parents: Array) -> int:
     """Return the root of the group of the node's first point."""
-    return _find(parents, state.elements[np.uint32(state.tree.nodes[node, START])])
+    return find_root(parents, state.elements[np.uint32(state.tree.nodes[node, START])])
 
 
 @strict_helper
@@ -164,7 +164,7 @@ def _is_connected(state: _TreeState, node: int, parents: Array) -> bool:
             )
         else:
             for point in range(state.tree.nodes[node, START] + 1, state.tree.nodes[node, STOP]):
-                if _find(parents, state.elements[np.uint32(point)]) != group:
+                if find_root(parents, state.elements[np.uint32(point)]) != group:
                     return False
             state.connected[node] = True
     return bool(state.connected[node])
@@ -175,7 +175,7 @@ def _join_all(state: _TreeState, node: int, parents: Array, element: int) -> Non
     """Join all of a node's points to the group of `element`."""
     start = state.tree.nodes[node, START]
     for point in range(start, start + 1 if state.connected[node] else state.tree.nodes[node, STOP]):
-        _join(parents, state.elements[np.uint32(point)], element)
+        join(parents, state.elements[np.uint32(point)], element)
     state.connected[node] = True
 
 
@@ -235,19 +235,19 @@ def _link(
                     lane = lowest_bit(lanes)
                     lanes &= lanes - 1
                     element = left.elements[np.uint64(pair.query_start + lane)]
-                    if b_connected and _find(parents, element) == _find(parents, known_group):
+                    if b_connected and find_root(parents, element) == find_root(parents, known_group):
                         continue
                     near = neighbor_mask(left.tree, lane, right.tree, pair, p, limits, scratch)
                     if not near:
                         continue
                     if near & known:
-                        _join(parents, element, known_group)
+                        join(parents, element, known_group)
                     else:
                         known, known_group = 0, element
                     unjoined = near & ~known
                     known |= near
                     while unjoined:
-                        _join(parents, element, right.elements[np.uint64(pair.target_start + lowest_bit(unjoined))])
+                        join(parents, element, right.elements[np.uint64(pair.target_start + lowest_bit(unjoined))])
                         unjoined &= unjoined - 1
                     if both_connected:
                         break

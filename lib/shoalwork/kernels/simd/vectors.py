@@ -15,6 +15,7 @@ from llvmlite import binding, ir
 from numba import config, types
 from numba.extending import intrinsic, models, register_model
 
+from shoalwork.kernels.jit import helper
 from shoalwork.kernels.numba_internals import cgutils
 
 
@@ -33,6 +34,8 @@ VECTOR_BYTES = 256 if "+avx512f" in target_features() else 64
 
 MASK_LANES = 64
 """The lanes of a *mask vector*: a float32 vector whose comparison fills the bits of one int64, whatever the CPU."""
+PACKET_LANES = 32
+"""The lanes of a float64 vector of the same size."""
 
 
 class Vector(types.Type):
@@ -85,15 +88,34 @@ def store(_typing: Any, tile: Any, row: Any, vector: Any) -> Any:
     return types.void(tile, types.intp, Vector(tile.dtype)), generate
 
 
+def _flat_vector(values: Any) -> Vector:
+    return _MASK_VECTOR if values.dtype == types.float32 else Vector(types.float64, PACKET_LANES)
+
+
+def _flat_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    values = signature.args[0]
+    address = builder.gep(context.make_array(values)(context, builder, arguments[0]).data, [arguments[1]])
+    return builder.bitcast(address, _flat_vector(values).vector.as_pointer())
+
+
 @typed
 def load_from(_typing: Any, values: Any, start: Any) -> Any:
-    """Read `values[start : start + MASK_LANES]` from a flat float32 array, as a mask vector."""
+    """Read MASK_LANES float32 values, or PACKET_LANES float64 ones, from a contiguous array's flat index `start`."""
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        address = builder.gep(context.make_array(values)(context, builder, arguments[0]).data, [arguments[1]])
-        return builder.load(builder.bitcast(address, _MASK_VECTOR.vector.as_pointer()), align=4)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_flat_address(context, builder, signature, arguments), align=4)
 
-    return _MASK_VECTOR(values, types.intp), generate
+    return _flat_vector(values)(values, types.intp), generate
+
+
+@typed
+def store_to(_typing: Any, values: Any, start: Any, vector: Any) -> Any:
+    """Write a vector where `load_from` would read it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _flat_address(context, builder, signature, arguments), align=4)
+
+    return types.void(values, types.intp, _flat_vector(values)), generate
 
 
 def repeated(builder: Any, value: Any, lanes: int) -> Any:
@@ -205,12 +227,18 @@ def where_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @typed
 def lanes_less(_typing: Any, a: Any, b: Any) -> Any:
-    """Compare two mask vectors, and return an int64 with bit `i` set where `a[i] < b[i]`."""
+    """Compare two vectors of up to 64 lanes, and return an int64 with bit `i` set where `a[i] < b[i]`."""
 
     def generate(_context: Any, builder: Any, _signature: Any, vectors: Any) -> Any:
-        return builder.bitcast(builder.fcmp_ordered("<", *vectors), ir.IntType(MASK_LANES))
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("<", *vectors), ir.IntType(a.lanes)), ir.IntType(64))
 
-    return types.int64(_MASK_VECTOR, _MASK_VECTOR), generate
+    return types.int64(a, a), generate
+
+
+@helper
+def maximum(a: Any, b: Any) -> Any:
+    """Return the larger of `a` and `b`, lane by lane."""
+    return where_less(b, a, a, b)
 
 
 @typed
