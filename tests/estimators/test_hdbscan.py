@@ -32,6 +32,7 @@ def test_the_spanning_tree_equals_brute_force(seed):
     rows = nested_groups(seed, rng.choice([2, 33, 1500]), rng.choice([1, 2, 7, 40]))
     tree = build_tree(rows.round() if seed % 3 == 0 else rows, 1.0, PACKET_LANES)
     weights = rng.lognormal(sigma=seed % 4, size=len(rows))
+    weights = np.ceil(weights) if seed % 5 < 2 else weights
     min_mass = min(rng.choice([0.5, 4.5, 90.5]), 0.99 * weights.sum())
     distances = cdist(tree.points, tree.points)
     reaches = np.cumsum(weights[distances.argsort(axis=1)], axis=1) >= min_mass

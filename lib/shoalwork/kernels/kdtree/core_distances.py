@@ -1,5 +1,8 @@
 """Each point's core distance: the radius within which the points around it, itself included, reach a given weight."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from shoalwork.kernels.arrays import Array
@@ -14,14 +17,15 @@ from shoalwork.kernels.kdtree.packets import (
     vector_in,
 )
 from shoalwork.kernels.kdtree.tree import LEFT, MAX_DEPTH, KDTree
-from shoalwork.kernels.simd.vectors import PACKET_LANES, lanes_less, lowest_bit, store_to
+from shoalwork.kernels.simd.vectors import PACKET_LANES, lanes_less, lowest_bit, maximum, store_to, where_less
 
 _LIMIT, _MASS, _CANDIDATE = range(3)
 _DISTANCE, _WEIGHT = range(2)
+_MAX_SORTED = 64
 
 
 def write_core_distances(
-    tree: KDTree, leaves: Array, weights: Array, min_mass: float, max_neighbors: int, result: Array
+    tree: KDTree, weights: Array, min_mass: float, max_neighbors: int, are_counts: bool, result: Array, leaves: Array
 ) -> None:
     """Write the squared core distances of the points of `leaves` to their places in `result`.
 
@@ -31,11 +35,14 @@ def write_core_distances(
         Positive, and together at least `min_mass`.
     max_neighbors : int
         A number of points that surely weigh `min_mass`.
+    are_counts : bool
+        Whether all weights are whole numbers.
     result : (n_points,) float64
     """
     heaps, sizes = np.empty((PACKET_LANES, max_neighbors + 3, 2)), np.empty(PACKET_LANES, np.intp)
     scratch = new_packet(tree.points.shape[1]), new_packet(3), np.empty(MAX_DEPTH + 2, np.intp)
-    _core_distances(tree, leaves, weights, min_mass, result, heaps, sizes, *scratch)
+    nearest = new_packet(math.ceil(min_mass) if are_counts and min_mass <= _MAX_SORTED else 0)
+    _core_distances(tree, leaves, weights, min_mass, result, nearest, heaps, sizes, *scratch)
 
 
 @strict_kernel
@@ -45,6 +52,7 @@ def _core_distances(
     weights: Array,
     min_mass: float,
     result: Array,
+    nearest: Array,
     heaps: Array,
     sizes: Array,
     packet: Array,
@@ -53,6 +61,7 @@ def _core_distances(
 ) -> None:
     """Walk the tree for each leaf. Each lane keeps its nearest points in a heap, with the farthest on top.
 
+    If `nearest` has any vectors, they hold the sorted distances instead, so that all lanes are updated at once.
     `state` has a vector for each lane's _LIMIT (its core distance so far), _MASS (its heap's) and _CANDIDATE.
     """
     for leaf in leaves:
@@ -60,6 +69,8 @@ def _core_distances(
         fill_packet(tree, start, stop, packet)
         for lane in range(PACKET_LANES):
             state[_LIMIT, lane], state[_MASS, lane], sizes[lane] = np.inf if lane < stop - start else 0.0, 0.0, 0
+            for rank in range(len(nearest)):
+                nearest[rank, lane] = state[_LIMIT, lane]
         stack[0], depth = 0, 1
         while depth:
             node, depth = stack[depth - 1], depth - 1
@@ -72,6 +83,10 @@ def _core_distances(
             for target in range(first, end):
                 distances = distances_to_point(packet, tree, target)
                 lanes = lanes_less(distances, vector_in(state, _LIMIT))
+                if len(nearest):
+                    for _ in range(int(min(weights[target], len(nearest))) if lanes else 0):
+                        store_to(state, _LIMIT * PACKET_LANES, _insert_sorted(nearest, distances))
+                    continue
                 store_to(state, _CANDIDATE * PACKET_LANES, distances)
                 while lanes:
                     nearer = lowest_bit(lanes)
@@ -80,6 +95,17 @@ def _core_distances(
                     _offer(heaps, sizes, state, nearer, min(weights[target], 2 * min_mass), min_mass)
         for lane in range(stop - start):
             result[start + lane] = state[_LIMIT, lane]
+
+
+@strict_helper
+def _insert_sorted(nearest: Array, distances: Any) -> Any:
+    """Insert a distance in each lane of `nearest`, dropping the largest. Return those that are now the largest."""
+    kept = distances
+    for rank in range(len(nearest)):
+        held = vector_in(nearest, rank)
+        kept, distances = where_less(held, distances, held, distances), maximum(held, distances)
+        store_to(nearest, rank * PACKET_LANES, kept)
+    return kept
 
 
 @strict_helper
