@@ -11,11 +11,11 @@ from sklearn.utils import check_random_state
 
 from shoalwork.algorithms.cluster.kmeans.centres import (
     CentreAssignment,
+    KMeansParams,
     NearestCentre,
     assign_to_centres,
     identity_numbering,
 )
-from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams
 from shoalwork.algorithms.cluster.kmeans.init import INITS
 from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.engine.block import Block, Step
@@ -101,6 +101,7 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
             check_nonnegative("tol", self.tol),
             centre_metric_of(self.metric),
             seed_of(self.random_state),
+            in_input_precision(0, rows).dtype.type,
         )
 
     def _blocks(self, rows: Any, sample_weight: Any) -> Blocks[Block]:
@@ -111,12 +112,17 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
         return unit_rows.map(Block.materialized).persist_if_fits(8 * rows.shape[1] + 8)
 
     def _set_fitted_attributes(
-        self, rows: Any, blocks: Blocks[Block], centres: Array, by_size: bool
+        self,
+        rows: Any,
+        blocks: Blocks[Block],
+        centres: Array,
+        by_size: bool,
+        assignment: CentreAssignment | None = None,
     ) -> CentreAssignment:
-        """Assign the rows to `centres`, and set `cluster_centers_`, `labels_` and `inertia_`."""
+        """Assign the rows to `centres`, unless that is done, and set `cluster_centers_`, `labels_` and `inertia_`."""
         # Labels and inertia must match `cluster_centers_` as it is stored, so any rounding to float32 comes first.
         rounded = in_input_precision(centres, rows)
-        assignment = assign_to_centres(
+        assignment = assignment or assign_to_centres(
             blocks, rounded.astype(np.float64), None if by_size else identity_numbering(centres)
         )
         self._cluster_ids = assignment.labeller.cluster_ids
@@ -146,9 +152,11 @@ class CentresEstimator(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transforme
         self._fetched = {lazy.name: fetched}
         return lazy
 
-    def _finish_fit(self, rows: Any, blocks: Blocks[Block], centres: Array) -> CentreAssignment:
+    def _finish_fit(
+        self, rows: Any, blocks: Blocks[Block], centres: Array, assignment: CentreAssignment | None = None
+    ) -> CentreAssignment:
         """Set the fitted attributes at the end of `fit`, and warn if there are fewer clusters than were asked for."""
-        assignment = self._set_fitted_attributes(rows, blocks, centres, by_size=isinstance(self.init, str))
+        assignment = self._set_fitted_attributes(rows, blocks, centres, isinstance(self.init, str), assignment)
         warn_if_fewer_clusters(assignment.n_occupied, self.n_clusters, stacklevel=4)
         return assignment
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from shoalwork.algorithms.cluster.kmeans.fit import fit_kmeans
+from shoalwork.algorithms.cluster.kmeans.fit import fit_kmeans, fit_unchecked_kmeans
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.estimators.centres import CentresEstimator
 from shoalwork.estimators.inputs import rows_to_fit, validate_rows, with_known_chunks
@@ -122,8 +122,14 @@ class KMeans(CentresEstimator):
         check_choice("algorithm", self.algorithm, "lloyd", "elkan")
         rows = with_known_chunks(validate_rows(self, X, reset=True))
         params, blocks = self._build_params(rows), self._blocks(rows, sample_weight)
-        fit_blocks, stats = rows_to_fit(blocks, params.metric)
-        result = fit_kmeans(fit_blocks, CoresetReference.of(stats), params)
+        if sample_weight is None and params.metric.is_minkowski:
+            fit_blocks = blocks
+            result = fit_unchecked_kmeans(
+                blocks, rows.shape[1], lambda: CoresetReference.of(rows_to_fit(blocks, params.metric)[1]), params
+            )
+        else:
+            fit_blocks, stats = rows_to_fit(blocks, params.metric)
+            result = fit_kmeans(fit_blocks, CoresetReference.of(stats), params)
         self.n_iter_ = result.n_iter
-        self._finish_fit(rows, blocks, result.centres)
+        self._finish_fit(rows, blocks, result.centres, result.assignment if fit_blocks is blocks else None)
         return self

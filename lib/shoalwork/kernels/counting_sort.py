@@ -19,10 +19,15 @@ def rows_by_key(keys: Array, n_keys: int) -> list[Array]:
     list of n_keys 1-D intp arrays
         For each key, the indices of the rows that have it, in rising order.
     """
-    ends = np.zeros(n_keys + 1, np.intp)
-    order = np.empty(len(keys), np.intp)
-    _sort_by_key(np.ascontiguousarray(keys, np.int32), ends, order)
-    return np.split(order, ends[: n_keys - 1])
+    order, starts = sort_by_key(keys, n_keys)
+    return np.split(order, starts[1:-1])
+
+
+def sort_by_key(keys: Array, n_keys: int) -> tuple[Array, Array]:
+    """Return the stable argsort of `keys`, and the `(n_keys + 1,)` positions in it at which each key's run starts."""
+    starts, order = np.zeros(n_keys + 2, np.intp), np.empty(len(keys), np.intp)
+    _sort_by_key(np.ascontiguousarray(keys, np.int32), starts[1:], order)
+    return order, starts[:-1]
 
 
 @kernel

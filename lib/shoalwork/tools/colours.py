@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from shoalwork.algorithms.cluster.kmeans.centres import assign_to_centres
-from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, fit_kmeans
+from shoalwork.algorithms.cluster.kmeans.centres import KMeansParams, assign_to_centres
+from shoalwork.algorithms.cluster.kmeans.fit import fit_kmeans
 from shoalwork.algorithms.metrics.distance import EUCLIDEAN
 from shoalwork.algorithms.sampling.coreset import CoresetReference
 from shoalwork.algorithms.stats.column_stats import column_stats

@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from shoalwork.algorithms.cluster import DEFAULT_K_RANGE
-from shoalwork.algorithms.cluster.kmeans.centres import assign_to_centres
-from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, fit_kmeans
+from shoalwork.algorithms.cluster.kmeans.centres import KMeansParams, assign_to_centres
+from shoalwork.algorithms.cluster.kmeans.fit import fit_kmeans
 from shoalwork.algorithms.cluster.kmeans.sweep import choose_k_for_kmeans
 from shoalwork.algorithms.metrics.distance import EUCLIDEAN
 from shoalwork.algorithms.sampling.coreset import CoresetReference

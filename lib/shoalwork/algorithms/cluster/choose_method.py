@@ -4,7 +4,8 @@ import numpy as np
 
 from shoalwork.algorithms.cluster import GIANT_SHARE
 from shoalwork.algorithms.cluster.graph.fit import GraphResult, holds_real_groups
-from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, fit_kmeans
+from shoalwork.algorithms.cluster.kmeans.centres import KMeansParams
+from shoalwork.algorithms.cluster.kmeans.fit import fit_kmeans
 from shoalwork.algorithms.cluster.kmeans.sweep import choose_k_for_kmeans
 from shoalwork.algorithms.metrics.agreement import Contingency
 from shoalwork.algorithms.metrics.distance import Metric

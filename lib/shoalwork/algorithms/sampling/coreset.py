@@ -4,7 +4,7 @@ Half the draws go by weight and half by squared distance, so rare distant rows a
 coresets of Bachem, Lucic and Krause, 2018). Each row is weighted by the inverse of its probability of inclusion.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -27,6 +27,7 @@ from shoalwork.kernels.sampling import draw_rows
 _MIN_BLOCK_NANOSECONDS = 200_000
 _MIN_BLOCK_ROWS = 640
 _MAX_BLOCKS = 32
+_UNREAD_ROWS = 2**15
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,12 @@ class Coreset(SizedByFields):
             return self
         indices = np.flatnonzero(self.priorities < n_draws)
         return Coreset(
-            self.rows[indices], self.weights[indices], self.probabilities[indices], self.priorities[indices], n_draws
+            self.rows[indices],
+            self.weights[indices],
+            self.probabilities[indices],
+            self.priorities[indices],
+            n_draws,
+            self.is_projected,
         )
 
     @cached_property
@@ -194,14 +200,24 @@ def _put_rows(shuffled: Array, destinations: Array, rows: Array) -> None:
         shuffled[destinations[first : first + chunk_size]] = np.ascontiguousarray(rows[first : first + chunk_size])
 
 
+def _sampling_distances(block: Block, reference: CoresetReference) -> Iterator[tuple[slice, Array]]:
+    """Yield the squared distances to the reference's centres by chunks. Without an inertia, no row is even read."""
+    if not reference.inertia > 0:
+        for first in range(0, max(1, len(block)), _UNREAD_ROWS):
+            yield slice(first, first + _UNREAD_ROWS), np.zeros(min(_UNREAD_ROWS, len(block) - first))
+        return
+    centres = pack_centres(reference.centres) if len(reference.centres) > 1 else None
+    for row_slice, chunk in block.chunks():
+        yield (
+            row_slice,
+            assign(chunk, centres).squared_distances if centres else squared_distances(chunk, reference.centres)[0],
+        )
+
+
 def _draw_from_block(block: Block, reference: CoresetReference, n_draws: float, key: int) -> tuple[Array, ...]:
     """Return the rows, weights, probabilities and priorities of the block's part of the coreset."""
-    centres = pack_centres(reference.centres) if len(reference.centres) > 1 else None
     per_distance, drawn = 0.5 / reference.inertia if reference.inertia > 0 else 0.0, []
-    for row_slice, chunk in block.chunks():
-        distances = (
-            assign(chunk, centres).squared_distances if centres else squared_distances(chunk, reference.centres)[0]
-        )
+    for row_slice, distances in _sampling_distances(block, reference):
         weights = block.weights_in(row_slice)
         indices, *rest = draw_rows(
             distances, weights, 0.5 / reference.mass, per_distance, n_draws, key, block.start + row_slice.start

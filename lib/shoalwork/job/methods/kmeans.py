@@ -49,9 +49,8 @@ def _validate(inits: tuple[str, ...], options: Options, settings: Settings) -> O
 
 
 def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
-    from shoalwork.algorithms.cluster.kmeans.centres import KMeansResult, assign_to_centres
+    from shoalwork.algorithms.cluster.kmeans.centres import KMeansParams, KMeansResult, assign_to_centres
     from shoalwork.algorithms.cluster.kmeans.fit import (
-        KMeansParams,
         MiniBatchParams,
         affordable_restarts,
         check_cluster_count,
@@ -89,7 +88,7 @@ def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
         chosen["n_init"] = n_init
         params = KMeansParams(n_clusters, init, n_init, max_iter, tol, inputs.metric, inputs.seed)
         fit = fit_kmeans(fitted, reference, params, MiniBatchParams(batch_size) if batch_size else None)
-    assignment = assign_to_centres(blocks, fit.centres)
+    assignment = (fitted is blocks and fit.assignment) or assign_to_centres(blocks, fit.centres)
     inputs.warn_if_fewer(assignment.n_occupied, n_clusters)
     result = ClusterResult(
         assignment.labeller,

@@ -7,7 +7,8 @@ import numpy as np
 from shoalwork.algorithms.cluster.gmm.em import EmRule, EmRun, accelerated_em, mixture_from_centres, plain_em
 from shoalwork.algorithms.cluster.gmm.mixture import Mixture, n_matrices
 from shoalwork.algorithms.cluster.gmm.search import coreset_size, search_mixture
-from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, check_cluster_count, initial_centres
+from shoalwork.algorithms.cluster.kmeans.centres import KMeansParams
+from shoalwork.algorithms.cluster.kmeans.fit import check_cluster_count, initial_centres
 from shoalwork.algorithms.metrics.distance import EUCLIDEAN
 from shoalwork.algorithms.sampling.coreset import CoresetReference, run_on_coreset
 from shoalwork.algorithms.stats.column_stats import ColumnStats

@@ -7,14 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from shoalwork.engine.memory_backend import thread_map
+from shoalwork.algorithms.neighbors.brute_force import centred_float32, nearest_others
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.knn import nearest_rows
-from shoalwork.kernels.simd.tiles import panels_of
 
 _NEIGHBORS_RANGE = (5, 15)
-_QUERIES_PER_TASK = 512
-_MAX_COORDINATE = 1e15  # in typical distances; float32 must hold the squares
 _VOTING_ROUNDS, _WALK_STEPS = 3, 2
 
 
@@ -32,17 +28,9 @@ class NeighborGraph:
     @classmethod
     def of(cls, rows: Array) -> NeighborGraph:
         """Link two or more distinct rows. The more there are, the more neighbours each gets."""
-        centred = rows - np.median(rows[:: -(-len(rows) // 1000)], axis=0)
-        extents = np.abs(centred).max(axis=1)
-        centred /= np.median(extents[extents > 0])
-        points = centred.clip(-_MAX_COORDINATE, _MAX_COORDINATE).astype(np.float32, order="C")
+        points = centred_float32(rows)[0]
         n_neighbors = min(int(np.clip(len(rows) ** 0.5 / 2, *_NEIGHBORS_RANGE)), len(rows) - 1)
-        panels = panels_of(points, np.float32)
-        parts = thread_map(
-            lambda first: nearest_rows(points, panels, slice(first, first + _QUERIES_PER_TASK), n_neighbors),
-            range(0, len(rows), _QUERIES_PER_TASK),
-        )
-        return cls(points, *map(np.concatenate, zip(*parts, strict=True)))
+        return cls(points, *nearest_others(points, n_neighbors))
 
     @cached_property
     def adjacency(self) -> Any:

@@ -16,6 +16,7 @@ from shoalwork.algorithms.cluster.labels import (
     relabel,
 )
 from shoalwork.algorithms.metrics.dispersion import ClusterDispersion
+from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.stats.column_stats import divide_or_zero
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
@@ -74,6 +75,33 @@ class NearestCentre(Labeller):
 
 
 @dataclass(frozen=True)
+class KMeansParams:
+    """The parameters that every kind of k-means takes."""
+
+    n_clusters: int
+    init: str | Array
+    """"search", a key of `INITS`, or the `(n_clusters, n_features)` initial centres."""
+    n_init: int
+    """The number of runs, of which the one with the least inertia is kept. Given centres are run once."""
+    max_iter: int
+    """The most Lloyd passes over all rows or, with mini-batches, the most epochs."""
+    tol: float
+    """The threshold of convergence: on the centres' shift or, in the search, on the relative fall in inertia."""
+    metric: Metric
+    seed: int
+    precision: type[np.floating] = np.float64
+    """The type in which the centres will be stored."""
+
+    @property
+    def is_search(self) -> bool:
+        return isinstance(self.init, str) and self.init == "search"
+
+    def rounded(self, centres: Array) -> Array:
+        """The centres as they will be stored, in float64. Labels and inertia must match those."""
+        return centres.astype(self.precision).astype(np.float64)
+
+
+@dataclass(frozen=True)
 class KMeansResult:
     """The centres that a k-means fit found."""
 
@@ -83,6 +111,8 @@ class KMeansResult:
     """The number of Lloyd passes over all rows, or of mini-batches."""
     approximations: list[str] = field(default_factory=list)
     """Sentences that tell the user which shortcuts were taken."""
+    assignment: CentreAssignment | None = None
+    """The fitted rows' assignment to these centres, numbered by size, if the fit has made it."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +124,8 @@ class CentreAssignment:
     """For each block, its rows' `(n_rows,)` int32 cluster ids."""
     dispersion: ClusterDispersion
     """The clusters' sizes and spreads, in order of cluster id."""
+    far_inertia: float = 0.0
+    """The inertia of the rows beyond `far_distance`."""
 
     @property
     def n_occupied(self) -> int:
@@ -101,7 +133,9 @@ class CentreAssignment:
         return int(np.count_nonzero(self.dispersion.mass))
 
 
-def assign_to_centres(blocks: Blocks[Block], centres: Array, cluster_ids: Array | None = None) -> CentreAssignment:
+def assign_to_centres(
+    blocks: Blocks[Block], centres: Array, cluster_ids: Array | None = None, far_distance: float = np.inf
+) -> CentreAssignment:
     """Give every row its nearest centre and measure the clusters, in one pass if the labels fit in memory.
 
     Parameters
@@ -109,10 +143,12 @@ def assign_to_centres(blocks: Blocks[Block], centres: Array, cluster_ids: Array 
     centres : (n_clusters, n_features) float
     cluster_ids : (n_clusters,) int32, optional
         Each centre's cluster, as a permutation. By default, clusters are numbered from the largest to the smallest.
+    far_distance : float, optional
+        The squared distance from its centre beyond which a row counts towards `far_inertia`.
     """
-    assigned = blocks.map(_labels_and_sums, pack_centres(centres)).persist_if_fits(row_bytes=4)
+    assigned = blocks.map(_labels_and_sums, pack_centres(centres), far_distance).persist_if_fits(row_bytes=4)
     sums = assigned.map(itemgetter(1)).reduce(np.add)
-    residual_sums, dispersion_sums = np.split(sums, [centres.shape[1]], axis=1)
+    residual_sums, dispersion_sums, far_inertias = np.split(sums, [centres.shape[1], -1], axis=1)
     cluster_ids = ids_by_size(dispersion_sums[:, MASS])[:-1] if cluster_ids is None else cluster_ids
     order = np.argsort(cluster_ids)
     dispersion = ClusterDispersion(
@@ -121,7 +157,10 @@ def assign_to_centres(blocks: Blocks[Block], centres: Array, cluster_ids: Array 
         dispersion_sums[order],
     )
     return CentreAssignment(
-        NearestCentre(centres, cluster_ids), assigned.map(itemgetter(0)).map(relabel, cluster_ids), dispersion
+        NearestCentre(centres, cluster_ids),
+        assigned.map(itemgetter(0)).map(relabel, cluster_ids),
+        dispersion,
+        far_inertias.sum(),
     )
 
 
@@ -130,12 +169,15 @@ def identity_numbering(centres: Array) -> Array:
     return np.arange(len(centres), dtype=np.int32)
 
 
-def _labels_and_sums(block: Block, packed: PackedCentres) -> tuple[Array, Array]:
-    """Return the block's labels, and `(n_clusters, n_features + 4)` residual sums followed by dispersion sums."""
+def _labels_and_sums(block: Block, packed: PackedCentres, far_distance: float) -> tuple[Array, Array]:
+    """Return the block's labels, and `(n_clusters, n_features + 5)`: residual sums, dispersion sums, far inertia."""
     labels, sums = np.empty(len(block), np.int32), packed.zero_sums()
     dispersion_sums = np.zeros((len(sums), 4))
+    far_inertias = np.zeros((len(sums), 1))
     for row_slice, chunk in block.chunks():
         weights = block.weights_in(row_slice)
         labels[row_slice], distances, margins = assign(chunk, packed, weights, sums)
         add_dispersion_sums(labels[row_slice], weights, distances, margins, dispersion_sums)
-    return labels, np.hstack((sums[:, : chunk.shape[1]], dispersion_sums))
+        if distances.max(initial=0) > far_distance:
+            far_inertias[0] += np.sum(distances * (1.0 if weights is None else weights), where=distances > far_distance)
+    return labels, np.hstack((sums[:, : chunk.shape[1]], dispersion_sums, far_inertias))

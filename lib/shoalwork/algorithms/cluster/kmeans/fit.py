@@ -1,16 +1,17 @@
 """The entry point of k-means: fit centres by the default search, by Lloyd's iteration or by mini-batches."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shoalwork.algorithms.cluster.kmeans.centres import KMeansResult
+from shoalwork.algorithms.cluster.kmeans.centres import KMeansParams, KMeansResult
 from shoalwork.algorithms.cluster.kmeans.init import INITS
 from shoalwork.algorithms.cluster.kmeans.lloyd import lloyd, lloyd_pass
 from shoalwork.algorithms.cluster.kmeans.minibatch import RunningCentres, run_mini_batches
-from shoalwork.algorithms.cluster.kmeans.search import coreset_size, search_centres, search_coreset
-from shoalwork.algorithms.metrics.distance import Metric
+from shoalwork.algorithms.cluster.kmeans.refining import search_centres
+from shoalwork.algorithms.cluster.kmeans.search import search_coreset
 from shoalwork.algorithms.sampling.coreset import CoresetReference, draw_coreset, row_nanoseconds
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
@@ -22,23 +23,6 @@ MAX_CLUSTERS = 2**16
 _MAX_RESTARTS, _RESTART_NANOSECONDS = 20, 2e6  # for one pass of each
 _INIT_ROWS = 2**15
 _INIT_ROWS_PER_CENTRE = 64
-
-
-@dataclass(frozen=True)
-class KMeansParams:
-    """The parameters that every kind of k-means takes."""
-
-    n_clusters: int
-    init: str | Array
-    """"search", a key of `INITS`, or the `(n_clusters, n_features)` initial centres."""
-    n_init: int
-    """The number of runs, of which the one with the least inertia is kept. Given centres are run once."""
-    max_iter: int
-    """The most Lloyd passes over all rows or, with mini-batches, the most epochs."""
-    tol: float
-    """The threshold of convergence: on the centres' shift or, in the search, on the relative fall in inertia."""
-    metric: Metric
-    seed: int
 
 
 @dataclass(frozen=True)
@@ -76,6 +60,19 @@ def fit_kmeans(
     if len(runs) > 1:
         best = min(runs, key=lambda run: lloyd_pass(blocks, run.centres, params.metric).inertia)
     return replace(best, centres=params.metric.distinct_centres(best.centres))
+
+
+@serial_blas()
+def fit_unchecked_kmeans(
+    blocks: Blocks[Block], n_features: int, checked_reference: Callable[[], CoresetReference], params: KMeansParams
+) -> KMeansResult:
+    """Do as `fit_kmeans` does, for rows without weights, but spare the pass of `checked_reference` if that can be.
+
+    It is called, and so can raise its errors, unless one run of the search finds nothing odd in the rows.
+    """
+    if not (params.is_search and params.n_init == 1 and params.n_clusters <= min(blocks.n_rows, MAX_CLUSTERS)):
+        return fit_kmeans(blocks, checked_reference(), params)
+    return search_centres(blocks, checked_reference, n_features, params, np.random.default_rng(params.seed).spawn(1)[0])
 
 
 def affordable_restarts(init: str | Array, n_rows: int, n_features: int, n_clusters: int) -> int:
@@ -134,16 +131,8 @@ def _fit_once(
     rng: np.random.Generator,
 ) -> KMeansResult:
     n_features = reference.centres.shape[1]
-    if mini_batch is None and isinstance(params.init, str) and params.init == "search":
-        stats, n_passes = search_centres(
-            blocks, reference, params.n_clusters, params.metric, params.max_iter, params.tol, rng
-        )
-        n_draws = coreset_size(blocks.n_rows, n_features, params.n_clusters)
-        coreset_note = (
-            f"The centres were found on a weighted sample of about {n_draws:,} rows and then refined on all rows; "
-            "labels and inertia are exact for these centres."
-        )
-        return KMeansResult(stats.means, n_passes, [] if n_draws == math.inf else [coreset_note])
+    if mini_batch is None and params.is_search:
+        return search_centres(blocks, reference, n_features, params, rng)
     centres_init = initial_centres(blocks, reference, params, mini_batch.init_size if mini_batch else None, rng)
     # As in scikit-learn, `tol` is a squared shift of the centres, relative to the columns' mean variance.
     shift_tol = params.tol * reference.inertia / reference.mass / n_features

@@ -27,6 +27,12 @@ def weighted_sample_indices(weights: Array, n_draws: int, rng: np.random.Generat
     return candidates[np.sort(np.argpartition(arrival_times, n_draws)[:n_draws])]
 
 
+def distinct_sample(rows: Array, weights: Array, n_draws: int, rng: np.random.Generator) -> Array:
+    """Draw as `weighted_sample_indices` does, and drop the indices of rows that repeat one drawn earlier."""
+    indices = weighted_sample_indices(weights, n_draws, rng)
+    return indices.take(list({row.tobytes(): place for place, row in enumerate(rows[indices] + 0.0)}.values()))
+
+
 def squared_distances_to(rows: Any, indices: Any) -> Array:
     """Return the `(n_indices, n_rows)` squared distances from `rows[indices]` to all `rows`, which may be sparse."""
     return apply_to_dense_rows(squared_distances, rows, take_dense_rows(rows, indices))
@@ -76,10 +82,9 @@ def batched_k_means_plus_plus(
             closest_dist_sq, np.concatenate(blocks.map(_nearest_squared_distances, pack_centres(new_centres)).collect())
         )
         n_new = min(n_clusters - len(centres), max(1, int(len(centres) * _ROUND_GROWTH)))
-        indices = weighted_sample_indices(weights * closest_dist_sq, n_new, rng)
-        if not len(indices):
+        if not len(indices := distinct_sample(rows, weights * closest_dist_sq, n_new, rng)):
             break
-        new_centres = np.array(list({row.tobytes(): row for row in rows[indices] + 0.0}.values()), np.float64)
+        new_centres = rows[indices].astype(np.float64)
         centres = np.concatenate((centres, new_centres))
     return centres
 

@@ -31,8 +31,8 @@ _MAX_COSTS_PER_TASK = 2**18
 # Utility leaves the neighbours where they are; once they move in, a removal costs about half as much.
 _MERGE_DISCOUNT = 0.5
 
-_Assigned = tuple[Assignment, Array]
-"""The assignment of a block's rows, and their Lloyd sums."""
+type _Assigned = tuple[Block, Array, Array]
+"""A block, with its rows' labels and their squared distances to their centres."""
 
 
 @dataclass(frozen=True)
@@ -130,30 +130,37 @@ def _run_lloyd(blocks: Blocks[Block], centres: Array, metric: Metric, max_passes
 
 
 def _trial_splits(blocks: Blocks[Block], stats: LloydStats, rng: np.random.Generator) -> Splits:
-    """Split every cluster by a few rounds of 2-means on its rows."""
+    """Assign the rows to the means, and split every cluster by a few rounds of 2-means on its rows."""
     centres = stats.means
     parts = blocks.map(_assign_block, pack_centres(centres)).collect()
-    assigned = blocks.zip(blocks.from_values(parts))
+    assigned = blocks.zip(blocks.from_values([assignment for assignment, _ in parts])).map(_with_labels)
     unsplit = LloydStats.of(centres, np.sum([sums for _, sums in parts], axis=0), EUCLIDEAN)
+    return split_by_two_means(assigned, centres, unsplit.residual_sums, unsplit.mass, rng)
+
+
+def split_by_two_means(
+    assigned: Blocks[_Assigned], centres: Array, residual_sums: Array, mass: Array, rng: np.random.Generator
+) -> Splits:
+    """Split clusters whose rows are known. `residual_sums` and `mass` are as in `LloydStats`."""
     axes, cuts = _initial_axes(iter_blocks(assigned), centres, rng), np.zeros(len(centres))
     for _ in range(_SPLIT_ROUNDS):
         sums = assigned.map(_far_half_sums, centres, axes, cuts).reduce(np.add)
         far_mass = sums[:, -1]
-        near_mass = np.where(far_mass < unsplit.mass * (1 - 1e-12), unsplit.mass - far_mass, 0.0)
+        near_mass = np.where(far_mass < mass * (1 - 1e-12), mass - far_mass, 0.0)
         far = divide_or_zero(sums[:, :-1], far_mass[:, None])
-        near = divide_or_zero(unsplit.residual_sums - sums[:, :-1], near_mass[:, None])
+        near = divide_or_zero(residual_sums - sums[:, :-1], near_mass[:, None])
         axes = far - near
         cuts = np.einsum("ij,ij->i", axes, far + near) / 2
-    gains = np.einsum("ij,ij->i", axes, axes) * divide_or_zero(far_mass * near_mass, unsplit.mass)
+    gains = np.einsum("ij,ij->i", axes, axes) * divide_or_zero(far_mass * near_mass, mass)
     return Splits(centres + near, centres + far, gains)
 
 
-def _initial_axes(parts: Iterable[tuple[Block, _Assigned]], centres: Array, rng: np.random.Generator) -> Array:
+def _initial_axes(parts: Iterable[_Assigned], centres: Array, rng: np.random.Generator) -> Array:
     """Return a first direction in which to split each cluster: the offset of a row drawn in proportion to its error."""
     offsets, max_keys = np.zeros_like(centres), np.zeros(len(centres))
-    for block, (assignment, _) in parts:
-        labels = assignment.labels.astype(np.intp)
-        keys = assignment.squared_distances * block.weights_or_ones() / rng.standard_exponential(len(block))
+    for block, narrow_labels, errors in parts:
+        labels = narrow_labels.astype(np.intp)
+        keys = errors * block.weights_or_ones() / rng.standard_exponential(len(block))
         np.maximum.at(max_keys, labels, keys)
         drawn = np.flatnonzero(keys == max_keys[labels])
         offsets[labels[drawn]] = block.values[drawn] - centres[labels[drawn]]
@@ -180,10 +187,14 @@ def _remove_centres(stats: LloydStats, n_removed: int) -> Array:
     return centres[is_kept]
 
 
-def _assign_block(block: Block, packed: PackedCentres) -> _Assigned:
+def _assign_block(block: Block, packed: PackedCentres) -> tuple[Assignment, Array]:
     return assign(block.values, packed, block.weights, sums := packed.zero_sums()), sums
 
 
-def _far_half_sums(assigned: tuple[Block, _Assigned], centres: Array, axes: Array, cuts: Array) -> Array:
-    block, (assignment, _) = assigned
-    return far_side_sums(block.values, block.weights, assignment.labels, centres, axes, cuts)
+def _with_labels(pair: tuple[Block, Assignment]) -> _Assigned:
+    return pair[0], pair[1].labels, pair[1].squared_distances
+
+
+def _far_half_sums(assigned: _Assigned, centres: Array, axes: Array, cuts: Array) -> Array:
+    block, labels, _ = assigned
+    return far_side_sums(block.values, block.weights, labels, centres, axes, cuts)

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from shoalwork.algorithms.cluster.kmeans.fit import KMeansParams, check_cluster_count, initial_centres
+from shoalwork.algorithms.cluster.kmeans.centres import KMeansParams
+from shoalwork.algorithms.cluster.kmeans.fit import check_cluster_count, initial_centres
 from shoalwork.algorithms.cluster.kmeans.init import squared_distances_to, weighted_sample_indices
 from shoalwork.algorithms.cluster.kmeans.lloyd import lloyd_pass
 from shoalwork.algorithms.cluster.kmeans.minibatch import RunningCentres

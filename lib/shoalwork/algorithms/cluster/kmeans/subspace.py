@@ -13,24 +13,31 @@ from shoalwork.kernels.bisect import far_side_sums
 from shoalwork.kernels.nearest import nearest_labels, pack_centres
 
 _MIN_DIRECTIONS = 32
-_MAX_DIRECTIONS = 96
-_KEPT_VARIANCE = 0.8
+_MAX_DIRECTIONS = 128
+_KEPT_VARIANCE, _LEAST_VARIANCE = 0.8, 0.6
 _PILOT_ROWS = 1024
 _WORTHWHILE_NANOSECONDS = 4e6
 
 
-def project_to_subspace(coreset: Coreset, n_clusters: int, rng: np.random.Generator) -> Coreset | None:
+def project_to_subspace(
+    coreset: Coreset,
+    n_clusters: int,
+    rng: np.random.Generator,
+    most_directions: int = _MAX_DIRECTIONS,
+    wanted_variance: float = _KEPT_VARIANCE,
+) -> Coreset | None:
     """Project the coreset onto its leading directions, found by a randomized PCA of its first rows.
 
-    The result has at most half as many columns. Return None if projecting would lose much variance or save little time.
+    It keeps `wanted_variance` if that takes at most `most_directions`, and at most half as many as there are columns.
+    Return None if projecting would lose much variance or save little time.
     """
     n_rows, n_features = coreset.rows.shape
-    max_directions = min(n_features // 2, _MAX_DIRECTIONS)
+    max_directions = min(n_features // 2, most_directions)
     is_cheap = n_rows * coreset.row_cost(n_clusters) < _WORTHWHILE_NANOSECONDS
     if coreset.is_projected or max_directions < _MIN_DIRECTIONS or n_rows < _PILOT_ROWS or is_cheap:
         return None
     origin = np.median(dense(coreset.rows[:101]), axis=0)
-    pilot = dense(coreset.rows[:_PILOT_ROWS]) - origin
+    pilot = dense(coreset.rows[: max(_PILOT_ROWS, min(16 * n_clusters, 4096))]) - origin
     # Unit lengths keep a few outlying rows from choosing the directions.
     lengths = np.linalg.norm(pilot.astype(np.float64), axis=1, keepdims=True)
     pilot = (pilot / np.where(lengths > 0, lengths, 1.0)).astype(np.float32)
@@ -39,8 +46,9 @@ def project_to_subspace(coreset: Coreset, n_clusters: int, rng: np.random.Genera
     range_basis = np.linalg.qr(pilot.T @ (pilot @ sketch))[0]
     pilot_in_range = pilot @ range_basis
     variances, eigenvectors = np.linalg.eigh(pilot_in_range.T @ pilot_in_range)
-    n_directions = np.searchsorted(np.cumsum(variances[::-1]), _KEPT_VARIANCE * np.vdot(pilot, pilot)) + 1
-    if n_directions > max_directions:
+    shares = np.cumsum(variances[::-1]) / (np.vdot(pilot, pilot) or 1.0)
+    n_directions = np.searchsorted(shares, wanted_variance) + 1
+    if shares[-1] < _LEAST_VARIANCE:
         return None
     basis = range_basis @ eigenvectors[:, ::-1][:, : max(n_directions, _MIN_DIRECTIONS)]
     rows = to_numpy(from_numpy(coreset.rows).then(Projection(origin, basis)))

@@ -1,0 +1,98 @@
+"""K-means of a few hundred weighted points by random swaps (Fränti, 2018), each followed by Hartigan's moves."""
+
+import numpy as np
+
+from shoalwork.kernels.arrays import Array
+from shoalwork.kernels.jit import strict_helper, strict_kernel
+
+_PASSES = 4
+
+
+def best_of_swaps(points: Array, weights: Array, centres: Array, n_swaps: int, rng: np.random.Generator) -> Array:
+    """Move a random centre onto a point drawn by its error, `n_swaps` times, and keep each move that proves good.
+
+    `points` and `centres` are float64 and row-major, and `weights` are positive. Return the best centres.
+    """
+    best, trial = np.array(centres.T, order="C"), np.empty(centres.shape[::-1])
+    scratch = np.zeros(len(points), np.intp), np.zeros((2, len(points))), np.empty(len(centres)), np.empty(len(centres))
+    _swap(points, weights, rng.integers(len(centres), size=n_swaps), rng.random(n_swaps), best, trial, *scratch)
+    return np.ascontiguousarray(best.T)
+
+
+@strict_kernel
+def _swap(
+    points: Array,
+    weights: Array,
+    moved: Array,
+    draws: Array,
+    best: Array,
+    trial: Array,
+    labels: Array,
+    errors: Array,
+    mass: Array,
+    distances: Array,
+) -> None:
+    """The centres are columns. `errors` has the points' running total of errors, for the best and for the trial."""
+    least = np.inf
+    for swap in range(len(moved)):
+        drawn = 0
+        while errors[0, drawn] < draws[swap] * errors[0, len(points) - 1]:
+            drawn += 1
+        for column in range(len(best)):
+            for centre in range(len(mass)):
+                trial[column, centre] = (
+                    points[drawn, column] if swap and centre == moved[swap] else best[column, centre]
+                )
+        _descend(points, weights, trial, labels, mass, distances)
+        total = 0.0
+        for point in range(len(points)):
+            for column in range(len(best)):
+                total += weights[point] * (points[point, column] - trial[column, labels[point]]) ** 2
+            errors[1, point] = total
+        if total < least:
+            least = total
+            for point in range(len(points)):
+                errors[0, point] = errors[1, point]
+            for column in range(len(best)):
+                for centre in range(len(mass)):
+                    best[column, centre] = trial[column, centre]
+
+
+@strict_helper
+def _descend(points: Array, weights: Array, centres: Array, labels: Array, mass: Array, distances: Array) -> None:
+    """Give each point to its nearest centre. Then move points one by one, wherever that lowers the inertia."""
+    for centre in range(len(mass)):
+        mass[centre] = 0.0
+    for pass_ in range(1 + _PASSES):
+        n_moved = 0
+        for point in range(len(points)):
+            own, weight = labels[point], weights[point]
+            if pass_ and mass[own] <= weight * (1 + 1e-9):
+                continue
+            for centre in range(len(mass)):
+                distances[centre] = 0.0
+            for column in range(len(centres)):
+                value = points[point, column]
+                for centre in range(len(mass)):
+                    distances[centre] += (value - centres[column, centre]) ** 2
+            nearest, least = own, distances[own] * mass[own] / (mass[own] - weight) if pass_ else np.inf
+            for centre in range(len(mass)):
+                joined = mass[centre] / (mass[centre] + weight) if pass_ else 1.0
+                if distances[centre] * joined < least and not (pass_ and centre == own):
+                    nearest, least = centre, distances[centre] * joined
+            labels[point] = nearest
+            if pass_ and nearest != own:
+                _add(points, point, -weight, centres, own, mass)
+                _add(points, point, weight, centres, nearest, mass)
+                n_moved += 1
+        for point in range(0 if pass_ else len(points)):
+            _add(points, point, weights[point], centres, labels[point], mass)
+        if pass_ and not n_moved:
+            break
+
+
+@strict_helper
+def _add(points: Array, point: int, weight: float, centres: Array, centre: int, mass: Array) -> None:
+    mass[centre] += weight
+    for column in range(len(centres)):
+        centres[column, centre] += (points[point, column] - centres[column, centre]) * (weight / mass[centre])
