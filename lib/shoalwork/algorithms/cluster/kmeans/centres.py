@@ -1,7 +1,8 @@
 """Fitted centres, and the pass that labels rows with them and numbers clusters by size."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 
@@ -20,8 +21,9 @@ from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.stats.column_stats import divide_or_zero
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.dispersion import MASS, add_dispersion_sums
+from shoalwork.kernels.dispersion import MASS, SQUARED_DISTANCE, add_dispersion_sums
 from shoalwork.kernels.nearest import PackedCentres, assign, nearest_labels, pack_centres
 
 DISTANCE = "cluster_distance"
@@ -124,13 +126,29 @@ class CentreAssignment:
     """For each block, its rows' `(n_rows,)` int32 cluster ids."""
     dispersion: ClusterDispersion
     """The clusters' sizes and spreads, in order of cluster id."""
-    far_inertia: float = 0.0
+    far_inertia: float
     """The inertia of the rows beyond `far_distance`."""
+    min_gap: float
+    """No row's second nearest centre is less than this much farther than its nearest."""
 
     @property
     def n_occupied(self) -> int:
         """The number of clusters that have any weight."""
         return int(np.count_nonzero(self.dispersion.mass))
+
+    def moved_if_harmless(self, centres: Array) -> CentreAssignment:
+        """Take `centres`, in the order of the clusters, if they lie so near that no row's label can change.
+
+        The inertia stays exact. The other sums of distances remain those to the former centres.
+        """
+        old = self.dispersion
+        if not np.linalg.norm(centres - old.centres, axis=1).max() < self.min_gap / 3:
+            return self
+        sums = old.sums.copy()
+        changes = np.sum((old.means - centres) ** 2 - (old.means - old.centres) ** 2, axis=1)
+        sums[:, SQUARED_DISTANCE] = np.maximum(sums[:, SQUARED_DISTANCE] + old.mass * changes, 0)
+        labeller = replace(self.labeller, centres=centres[self.labeller.cluster_ids])
+        return replace(self, labeller=labeller, dispersion=ClusterDispersion(centres, old.means, sums))
 
 
 def assign_to_centres(
@@ -147,8 +165,8 @@ def assign_to_centres(
         The squared distance from its centre beyond which a row counts towards `far_inertia`.
     """
     assigned = blocks.map(_labels_and_sums, pack_centres(centres), far_distance).persist_if_fits(row_bytes=4)
-    sums = assigned.map(itemgetter(1)).reduce(np.add)
-    residual_sums, dispersion_sums, far_inertias = np.split(sums, [centres.shape[1], -1], axis=1)
+    sums = assigned.map(itemgetter(1)).reduce(_PassSums.merge, centres.nbytes)
+    residual_sums, dispersion_sums = sums.residuals, sums.dispersion
     cluster_ids = ids_by_size(dispersion_sums[:, MASS])[:-1] if cluster_ids is None else cluster_ids
     order = np.argsort(cluster_ids)
     dispersion = ClusterDispersion(
@@ -160,7 +178,8 @@ def assign_to_centres(
         NearestCentre(centres, cluster_ids),
         assigned.map(itemgetter(0)).map(relabel, cluster_ids),
         dispersion,
-        far_inertias.sum(),
+        sums.far_inertia,
+        sums.min_gap,
     )
 
 
@@ -169,15 +188,28 @@ def identity_numbering(centres: Array) -> Array:
     return np.arange(len(centres), dtype=np.int32)
 
 
-def _labels_and_sums(block: Block, packed: PackedCentres, far_distance: float) -> tuple[Array, Array]:
-    """Return the block's labels, and `(n_clusters, n_features + 5)`: residual sums, dispersion sums, far inertia."""
+@dataclass(frozen=True)
+class _PassSums(SizedByFields):
+    """What the assignment of some rows adds up to. The last two fields are those of `CentreAssignment`."""
+
+    residuals: Array
+    dispersion: Array
+    far_inertia: float
+    min_gap: float
+
+    def merge(self, other: _PassSums) -> _PassSums:
+        sums = self.residuals + other.residuals, self.dispersion + other.dispersion
+        return _PassSums(*sums, self.far_inertia + other.far_inertia, min(self.min_gap, other.min_gap))
+
+
+def _labels_and_sums(block: Block, packed: PackedCentres, far_distance: float) -> tuple[Array, _PassSums]:
     labels, sums = np.empty(len(block), np.int32), packed.zero_sums()
-    dispersion_sums = np.zeros((len(sums), 4))
-    far_inertias = np.zeros((len(sums), 1))
+    dispersion_sums, far_inertia, min_gap = np.zeros((len(sums), 4)), 0.0, math.inf
     for row_slice, chunk in block.chunks():
         weights = block.weights_in(row_slice)
         labels[row_slice], distances, margins = assign(chunk, packed, weights, sums)
         add_dispersion_sums(labels[row_slice], weights, distances, margins, dispersion_sums)
-        if distances.max(initial=0) > far_distance:
-            far_inertias[0] += np.sum(distances * (1.0 if weights is None else weights), where=distances > far_distance)
-    return labels, np.hstack((sums[:, : chunk.shape[1]], dispersion_sums, far_inertias))
+        if (largest := float(distances.max(initial=0))) > far_distance:
+            far_inertia += np.sum(distances * (1.0 if weights is None else weights), where=distances > far_distance)
+        min_gap = min(min_gap, math.sqrt(largest + margins.min(initial=np.inf)) - math.sqrt(largest))
+    return labels, _PassSums(sums[:, : chunk.shape[1]], dispersion_sums, far_inertia, min_gap)

@@ -81,6 +81,7 @@ def search_centres(
             assignment, n_passes = assign_to_centres(blocks, params.rounded(stats.means)), 2
             stats = _lloyd_stats(assignment, params.metric)
         if _has_settled(stats, params):
+            assignment = assignment.moved_if_harmless(params.rounded(stats.means))
             return KMeansResult(assignment.labeller.centres, n_passes, notes, assignment)
     stats, n_passes = _refine(blocks, stats, n_passes, params)
     return KMeansResult(stats.means, n_passes, notes)
