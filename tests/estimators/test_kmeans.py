@@ -185,3 +185,50 @@ def test_a_tiny_table_does_not_leave_two_clear_groups_with_one_centre(seed):
     rows, truth = blobs(300, 3, 3, seed=1, spread=12)
     rows = (rows - rows.min(axis=0)) / np.ptp(rows)
     assert same_grouping(sw.KMeans(3, random_state=seed).fit_predict(rows), truth)
+
+
+@pytest.mark.parametrize("n_clusters", [5, 30])
+def test_heavy_tails_are_fitted_as_well_as_by_ten_restarts(n_clusters):
+    rows = np.random.default_rng(n_clusters).standard_t(2.2, (12_000, 6))
+    best = cluster.KMeans(n_clusters, n_init=10, random_state=0).fit(rows).inertia_
+    assert max(sw.KMeans(n_clusters, random_state=seed).fit(rows).inertia_ for seed in range(5)) < 1.005 * best
+
+
+@pytest.mark.parametrize(
+    ("width", "offset", "metric"), [(2, 1e9, "euclidean"), (12, 0, "cosine"), (140, 0, "euclidean")]
+)
+def test_many_centres_beat_scikit_learn_with_exact_labels(width, offset, metric):
+    rng = np.random.default_rng(width)
+    rows = blobs(9000, min(width, 20), groups=150, spread=2)[0] @ rng.normal(size=(min(width, 20), width)) + offset
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True) if metric == "cosine" else rows
+    weights = rng.integers(4, size=len(rows))
+    model = sw.KMeans(500, metric=metric, random_state=0).fit(rows, sample_weight=weights)
+    assert_array_equal(model.labels_, cdist(rows, model.cluster_centers_).argmin(axis=1))
+    assert np.bincount(model.labels_, weights, 500).all()
+    assert model.inertia_ == pytest.approx(inertia(rows, model.cluster_centers_, weights))
+    assert model.inertia_ < cluster.KMeans(500, random_state=0).fit(rows - offset, sample_weight=weights).inertia_
+    again = sw.KMeans(500, metric=metric, random_state=0).fit(da.from_array(rows, (2000, width)), sample_weight=weights)
+    assert again.inertia_ == pytest.approx(model.inertia_)
+
+
+def test_many_centres_on_repeated_rows_and_outliers():
+    rows = np.repeat(blobs(900, 3)[0], 12, axis=0)
+    rows[:5] *= 1e6 * np.arange(1, 6)[:, None]
+    model = sw.KMeans(450, random_state=0).fit(rows)
+    assert len(set(model.labels_)) == 450 and (np.bincount(model.labels_)[model.labels_[:5]] == 1).all()
+    assert model.inertia_ < 1.1 * cluster.KMeans(450, random_state=0).fit(rows).inertia_
+
+
+@pytest.mark.parametrize("odd", [None, 900.0, np.nan, np.inf])
+def test_a_large_table_is_checked_by_the_pass_that_labels_it(odd):
+    """The sample is most unlikely to hold the last row."""
+    rows = blobs(1_000_000, 4, groups=3)[0]
+    rows[-1] = rows[-1] if odd is None else odd
+    model = sw.KMeans(3 if odd is None else 4, random_state=0)
+    if odd is not None and not np.isfinite(odd):
+        with pytest.raises(sw.InputError, match=r"NaN|infinit"):
+            model.fit(rows)
+        return
+    means = pd.DataFrame(rows).groupby(model.fit(rows).labels_).mean()
+    assert_allclose(model.cluster_centers_, means, atol=1e-9)
+    assert model.inertia_ == pytest.approx(inertia(rows, means)) and model.inertia_ < 4.02e6

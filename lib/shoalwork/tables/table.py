@@ -220,7 +220,15 @@ def _make_slice(footer: Footer, paths: dict[str, FieldPath], first: int, stop: i
     """Make the slice of a file's rows from `first` up to `stop`."""
     starts = footer.group_starts
     groups = range(bisect_right(starts, first) - 1, bisect_left(starts, stop))
-    return FileSlice(footer.file, paths, tuple(groups), first - starts[groups[0]], stop - first, first, is_part)
+    return FileSlice(
+        footer.file,
+        paths,
+        tuple(groups),
+        first - starts[groups[0]],
+        stop - first,
+        footer.file.first_row + first,
+        is_part,
+    )
 
 
 def _joined(first: FileSlice, second: FileSlice) -> FileSlice:

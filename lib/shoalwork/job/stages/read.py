@@ -121,6 +121,7 @@ def _checkpoint_features(features: FeatureTable, checkpoints: Checkpoints) -> No
             "source": file.source,
             "partition": {key: None if value is None else str(value) for key, value in file.partition.items()},
             "notations": file.notations,
+            "first_row": file.first_row,
         }
         for file in (footer.file for footer in features.table.footers)
     ]
@@ -135,6 +136,7 @@ def _resume_features(saved: Checkpoint, sources: Inputs, scratch: Path, missing:
             staged_file(scratch / record["staged"], record["name"], record["source"]),
             partition=record["partition"],
             notations=record["notations"],
+            first_row=record["first_row"],
         )
         if record["staged"]
         else files_by_name[record["name"]]

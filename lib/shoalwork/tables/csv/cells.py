@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from glob import escape
 from pathlib import Path
@@ -51,18 +51,26 @@ class TextFile:
     trusts_quotes: bool
     """Whether the user gave --quote. If not, multi-line cells are checked for swallowed rows."""
 
+    @property
+    def header_row(self) -> Row:
+        """The header's first row, which repeats where files were concatenated, or no cells."""
+        return self.first_rows[self.layout.header[0]] if self.layout.header else []
+
+    def continued_in(self, path: Path) -> TextFile:
+        """The same table, for later rows in another file, which starts with data."""
+        return replace(self, path=path, layout=replace(self.layout, start=0))
+
     def cells(self, connection: Any, progress: Progress) -> Iterator[Cells]:
         """Yield the data rows in batches of trimmed strings, with nulls for empty cells.
 
         Repeats of the header's first row are dropped. A row with more cells than the header raises `InputError`.
         """
         n_columns, first_row = len(self.layout.names), 0
-        n_skipped, header = sum(map(any, self.first_rows[: self.layout.start])), self.layout.header[:1]
+        n_skipped = sum(map(any, self.first_rows[: self.layout.start]))
         for cells in self._nonempty_rows(
             connection, max(n_columns, *map(len, self.first_rows)) + 1, n_skipped, progress
         ):
-            # The header repeats where files were concatenated.
-            cells = _drop_repeated_header(cells, self.first_rows[header[0]]) if header else cells
+            cells = drop_repeated_header(cells, self.header_row)
             if overlong_rows := [
                 pc.index(column.is_valid(), True).as_py()
                 for column in cells[n_columns:]
@@ -101,11 +109,11 @@ class TextFile:
                 scanned_batches(connection, relation), group_rows(n_columns), 2 * batch_bytes(n_columns)
             )
             for batch in _read_ahead(batches):
-                if not self.trusts_quotes and any(map(self._has_swallowed_rows, _multiline_rows(batch.columns))):
+                if not self.trusts_quotes and any(map(self._has_swallowed_rows, multiline_rows(batch.columns))):
                     raise self._quote_error()
                 cells = thread_map(trim_cells, batch.columns)
                 saw_end_mark = cells[0][-1:].to_pylist() == [_END_MARK]
-                indices = _nonempty_indices(cells := [column[:-1] for column in cells] if saw_end_mark else cells)
+                indices = nonempty_indices(cells := [column[:-1] for column in cells] if saw_end_mark else cells)
                 indices, n_skipped = indices[n_skipped:], max(0, n_skipped - len(indices))
                 if len(indices) and indices[-1] - indices[0] >= len(indices):
                     progress.warn(f"Rows with no value at all are skipped in {self.origin}, and not counted.")
@@ -153,7 +161,7 @@ def _read_ahead(batches: Iterator[Any]) -> Iterator[Any]:
             yield batch
 
 
-def _multiline_rows(cells: Cells) -> Iterator[Row]:
+def multiline_rows(cells: Cells) -> Iterator[Row]:
     """Yield the rows in which a cell contains a line feed."""
     multiline_columns = [
         column for column in cells if column.buffers()[2] and (np.frombuffer(column.buffers()[2], np.uint8) == 10).any()
@@ -164,7 +172,7 @@ def _multiline_rows(cells: Cells) -> Iterator[Row]:
             yield [cell or "" for cell in row]
 
 
-def _nonempty_indices(cells: Cells) -> Array:
+def nonempty_indices(cells: Cells) -> Array:
     """The positions of the rows that hold any value."""
     is_empty = null_mask(cells[0])
     for column in cells[1:] if is_empty.any() else ():
@@ -172,7 +180,7 @@ def _nonempty_indices(cells: Cells) -> Array:
     return np.flatnonzero(~is_empty)
 
 
-def _drop_repeated_header(cells: Cells, header: Row) -> Cells:
+def drop_repeated_header(cells: Cells, header: Row) -> Cells:
     """Drop the rows that match `header` in all of its non-empty cells."""
     if all(NUMBER.fullmatch(cell) for cell in header if cell):  # a row of data may hold the same numbers
         return cells

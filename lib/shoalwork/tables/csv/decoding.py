@@ -49,6 +49,12 @@ def write_as_utf8(file: InputFile, target: Path, options: ReadOptions, may_stop_
         raise InputError(f"Cannot read {file.name}: {without_credentials(str(error))}.") from None
 
 
+def write_span(file: InputFile, target: Path, start: int, stop: int | None) -> None:
+    """Copy some bytes of a file to `target` as `write_as_utf8` would, or raise `UnicodeError` unless they are UTF-8."""
+    text = file.filesystem.cat_file(file.path, start, stop).decode("utf-8" if start else "utf-8-sig")
+    target.write_text(io.StringIO(text, newline=None).read(), "utf-8", newline="")
+
+
 def _detect_encoding(file: InputFile, options: ReadOptions) -> str:
     """Detect the encoding from the first chunk that is not plain ASCII. A model's encoding overrides a cp1252 guess."""
     with _open_decompressed(file) as source:
@@ -67,14 +73,19 @@ def _detect_encoding(file: InputFile, options: ReadOptions) -> str:
     return options.learnt.encoding or encoding if encoding == "cp1252" else encoding
 
 
+def codec_of(file: InputFile) -> str | None:
+    """Return the compression that the file's suffix names, if any."""
+    suffix = PurePosixPath(file.path.partition("?")[0].lower()).suffix
+    return {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd"}.get(suffix)
+
+
 @contextmanager
 def _open_decompressed(file: InputFile) -> Iterator[IO[bytes]]:
     """Open `file` for reading bytes, decompressing it if its suffix names a codec."""
-    suffix = PurePosixPath(file.path.partition("?")[0].lower()).suffix
     with file.filesystem.open(file.path, "rb") as raw:
-        if suffix == ".zst":
+        if (codec := codec_of(file)) == "zstd":
             yield io.BufferedReader(pa.input_stream(raw, "zstd"))
-        elif codec := {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}.get(suffix):
+        elif codec:
             yield compr[codec](raw, mode="rb")
         else:
             yield io.BufferedReader(raw)

@@ -1,8 +1,8 @@
 """CSV and other delimited text, converted in one pass unless a late cell changes a column's inferred type."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,13 @@ import pyarrow as pa
 
 from shoalwork.engine.filesystem import local_scratch
 from shoalwork.engine.progress import BufferedProgress, current_progress
+from shoalwork.errors import InputError
 from shoalwork.tables.csv.cells import QuoteError, TextFile
-from shoalwork.tables.csv.decoding import write_as_utf8
+from shoalwork.tables.csv.decoding import codec_of, write_as_utf8, write_span
 from shoalwork.tables.csv.dialect import Dialect, find_dialect
+from shoalwork.tables.csv.layout import Layout
 from shoalwork.tables.csv.opening import open_text
+from shoalwork.tables.csv.pieces import convert_pieces, cut_points
 from shoalwork.tables.formats.base import BaseReader, Conversion, warn_of_preview
 from shoalwork.tables.names import match_names, matching_names, normalize_name
 from shoalwork.tables.options import ReadOptions, TableFormat
@@ -61,6 +64,8 @@ class _FileResult:
     """Each column's number of candidate parsers after the first batch. If it drops, the file is converted again."""
     repeated: dict[TextColumn, str] = field(default_factory=dict)
     """Columns that share a name in the file, with that name."""
+    later_parts: list[tuple[Path, int]] = field(default_factory=list)
+    """If it was converted in pieces: each further scratch file, and the position of its first row."""
 
     def staged_file(self, file: InputFile, target: Path, options: ReadOptions) -> InputFile:
         """Return the Parquet file `target` in place of `file`, with its columns' notations and problems."""
@@ -74,7 +79,9 @@ class _FileResult:
             normalize_name(column.name): notation
             for column, notation in column_notations(self.parser_counts, options.decimal).items()
         }
-        return file.converted_to(target, read_problems=problems, notations=notations)
+        head = file.converted_to(target, read_problems=problems, notations=notations)
+        parts = tuple(head.converted_to(path, first_row=first_row) for path, first_row in self.later_parts)
+        return replace(head, later_parts=parts)
 
 
 class _Converter:
@@ -101,6 +108,9 @@ class _Converter:
 
     def _convert(self, file: InputFile, target: Path) -> _FileResult:
         """Convert one file. A TSV file with unbalanced quotes is tried again without quoting."""
+        with suppress(InputError, UnicodeError):  # reading it whole will say where the fault is
+            if result := self._convert_in_pieces(file, target):
+                return result
         self._reader.write_text(file, self._copy, self._options)
         dialect = find_dialect(self._copy, self._options)
         try:
@@ -111,43 +121,66 @@ class _Converter:
         self._reader.write_text(file, self._copy, self._options)
         return self._write(file.name, replace(dialect, quote="", escape=""), target)  # TSV as defined has no quoting
 
+    def _convert_in_pieces(self, file: InputFile, target: Path) -> _FileResult | None:
+        """Convert a large file's ends here, and its middle on the workers. Return None unless that is plain."""
+        options, tail = self._options, self._copy.with_name("tail.csv")
+        may_cut = file.format == "csv" and not (options.preview or options.encoding or codec_of(file))
+        if not (cuts := cut_points(file) if may_cut else []):
+            return None
+        write_span(file, self._copy, 0, cuts[0])
+        write_span(file, tail, cuts[-1], None)
+        dialect = find_dialect(self._copy, options)
+        text = open_text(self._copy, dialect, options, file.name)
+        if (
+            not text
+            or text.dialect != dialect
+            or dialect.escape
+            or not text.layout.numeric
+            or len(dialect.delimiter.encode()) > 1
+        ):
+            return None
+        result, columns, names = self._begin(text, dialect.delimiter)
+        parser = RowParser(columns, file.name, self.remarks)
+        stored = _write_rows(
+            parser.parse_head(text.cells(self._connection, self.remarks)), text.layout, names, result, columns, target
+        )
+        if not (pieces := result.parser_counts and convert_pieces(file, cuts, text, columns, stored, target)):
+            return None
+        if not all(column.learn_from([piece.columns[col] for piece in pieces]) for col, column in enumerate(columns)):
+            return None
+        result.later_parts = [(piece.path, parser.skip(piece.n_rows, piece.sums)) for piece in pieces]
+        result.later_parts.append(
+            (tail_target := target.with_stem(f"{target.stem}-tail"), parser.skip(0, [0] * len(columns)))
+        )
+        rows = parser.parse_batches(text.continued_in(tail).cells(self._connection, self.remarks))
+        _write_rows(rows, text.layout, names, _FileResult(), columns, tail_target)
+        return result
+
     def _write(self, origin: str, dialect: Dialect, target: Path) -> _FileResult:
         """Parse the local UTF-8 copy, and write its values to `target`."""
-        options, result = self._options, _FileResult()
-        if not (text := open_text(self._copy, dialect, options, origin)):
+        if not (text := open_text(self._copy, dialect, self._options, origin)):
             with scratch_writer(target, pa.schema([])):
-                return result
-        raw_names, layout = self._column_names(text), text.layout
+                return _FileResult()
+        result, columns, names = self._begin(text, dialect.delimiter)
+        rows = RowParser(columns, origin, self.remarks).parse_batches(text.cells(self._connection, self.remarks))
+        _write_rows(rows, text.layout, names, result, columns, target)
+        return result
+
+    def _begin(self, text: TextFile, delimiter: str) -> tuple[_FileResult, list[TextColumn], list[str]]:
+        """Record the file's format, and return its result so far, its columns and their names."""
+        options, raw_names = self._options, self._column_names(text)
         self.format = TableFormat(
-            delimiter=dialect.delimiter,
+            delimiter=delimiter,
             quote=options.quote,
             encoding=options.encoding,
             has_header=bool(self._previous_names),
             skip_rows=options.skip_rows,
-            skipped_numbers=layout.skipped_numbers,
+            skipped_numbers=text.layout.skipped_numbers,
         )
         names, counts = _deduplicate_names(raw_names), Counter(raw_names)
-        columns = self._get_or_create_columns(names, dialect.delimiter)
-        result.repeated = {column: name for column, name in zip(columns, raw_names, strict=True) if counts[name] > 1}
-        with ExitStack() as stack:
-            for arrays in RowParser(columns, origin, self.remarks).parse_batches(
-                text.cells(self._connection, self.remarks)
-            ):
-                # A delimiter at the end of each line makes no column.
-                indices = [
-                    col
-                    for col, array in enumerate(arrays)
-                    if array.type != pa.null() or layout.names[col] or not layout.header
-                ]
-                batch = pa.record_batch([arrays[col] for col in indices], [names[col] for col in indices])
-                if not result.parser_counts:
-                    result.parser_counts = {column: len(column.parsers) for column in columns}
-                    writer = stack.enter_context(scratch_writer(target, batch.schema))
-                if batch.schema == writer.schema:  # else this file will be converted again
-                    writer.write_batch(batch)
-            if not result.parser_counts:
-                stack.enter_context(scratch_writer(target, pa.schema([(name, pa.null()) for name in names])))
-        return result
+        columns = self._get_or_create_columns(names, delimiter)
+        repeated = {column: name for column, name in zip(columns, raw_names, strict=True) if counts[name] > 1}
+        return _FileResult(repeated=repeated), columns, names
 
     def _column_names(self, text: TextFile) -> list[str]:
         """Return the column names: from the header, else from a previous file with as many columns, else x0, x1..."""
@@ -179,6 +212,35 @@ class _Converter:
             ):
                 known[name].rule_out("utc")
         return [known[spellings[name]] for name in names]
+
+
+def _write_rows(
+    rows: Iterable[list[Any]],
+    layout: Layout,
+    names: list[str],
+    result: _FileResult,
+    columns: list[TextColumn],
+    target: Path,
+) -> dict[int, str]:
+    """Write batches of values, and set `result.parser_counts`. Return the stored columns' names by their index."""
+    stored = dict(enumerate(names))
+    with ExitStack() as stack:
+        for arrays in rows:
+            # A delimiter at the end of each line makes no column.
+            stored = {
+                col: names[col]
+                for col, array in enumerate(arrays)
+                if array.type != pa.null() or layout.names[col] or not layout.header
+            }
+            batch = pa.record_batch([arrays[col] for col in stored], list(stored.values()))
+            if not result.parser_counts:
+                result.parser_counts = {column: len(column.parsers) for column in columns}
+                writer = stack.enter_context(scratch_writer(target, batch.schema))
+            if batch.schema == writer.schema:  # else this file will be converted again
+                writer.write_batch(batch)
+        if not result.parser_counts:
+            stack.enter_context(scratch_writer(target, pa.schema([(name, pa.null()) for name in names])))
+    return stored
 
 
 def _deduplicate_names(names: list[str]) -> list[str]:

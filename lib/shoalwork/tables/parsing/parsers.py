@@ -33,6 +33,14 @@ class Parser:
     drops_units: bool = False
     """Whether it strips currency and percent signs."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is the parser itself, as parsers are told apart by identity."""
+        return _parser_at, (_ALL_PARSERS.index(self),)
+
+
+def _parser_at(index: int) -> Parser:
+    return _ALL_PARSERS[index]
+
 
 def number_pattern(mark: str) -> str:
     """Return a regex for a number with the decimal `mark`, and maybe thousands marks and a currency or percent sign."""
@@ -204,3 +212,4 @@ PARSERS = (
 """The candidates for a column, in the order in which they are tried."""
 CLOCK_PARSERS = (Parser("local", "time", _parse_local_times), Parser("time of day", "time", _parse_times_of_day))
 """Further candidates for a column that the user asked for as numbers or as a cycle."""
+_ALL_PARSERS = (*PARSERS, *CLOCK_PARSERS, VERBATIM)

@@ -14,6 +14,11 @@ Cells = list[Any]
 """One Arrow array for each column."""
 
 
+def column_sum(column: TextColumn, values: Any) -> float:
+    """Return the sum of a column's parsed values, or 0 if they are not numbers."""
+    return pc.sum(values).as_py() or 0 if column.parsers[0].type == "number" else 0
+
+
 class RowParser:
     """Parses the rows of one file, keeping each column's running sum so as to recognize a final row of totals."""
 
@@ -36,6 +41,16 @@ class RowParser:
                 if is_labelled_total(last_row)
                 else self._parse_unlabelled_ending(pending, last_row)
             )
+
+    def parse_head(self, batches: Iterable[Cells]) -> Iterator[list[Any]]:
+        """Do as `parse_batches` does, for rows that others will follow."""
+        return (arrays for cells in batches for arrays in self._parse(cells))
+
+    def skip(self, n_rows: int, sums: Sequence[float]) -> int:
+        """Count in rows that were parsed elsewhere, and return the position of the first."""
+        self._n_rows += n_rows
+        self._sums = [total + more for total, more in zip(self._sums, sums, strict=True)]
+        return self._n_rows - n_rows
 
     def _parse_labelled_ending(self, cells: Cells) -> Iterator[list[Any]]:
         """Parse a last batch that ends in rows labelled as totals.
@@ -70,8 +85,7 @@ class RowParser:
 
     def _parse_column(self, index: int, cells: Any) -> Any:
         values = self._columns[index].parse(cells, self._origin, self._n_rows)
-        if self._columns[index].parsers[0].type == "number":
-            self._sums[index] += pc.sum(values).as_py() or 0
+        self._sums[index] += column_sum(self._columns[index], values)
         return values
 
     def _pair_with_sums(self, row: Cells) -> list[tuple[float, float]]:

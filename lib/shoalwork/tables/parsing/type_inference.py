@@ -149,6 +149,30 @@ class TextColumn:
         return None if len(self._units - {""}) > 1 or self._units >= {"", "%"} else values
 
     @property
+    def plain_type(self) -> Any:
+        """The Arrow type to which a CSV library can parse further cells, if they hold no evidence but their fitting."""
+        if self._missing_tokens or self.is_code or self._keeps_zeros:
+            return None
+        if self.parsers[0] is PLAIN_NUMBERS and not self._alternative_fits:
+            return pa.float64()
+        return pa.int64() if self.parsers[0].name == "whole" else None
+
+    def learn_from(self, copies: Collection[TextColumn]) -> bool:
+        """Take over what copies of this column have seen in other cells. Return False if it needs the cells' places."""
+        if len(fewest := min((each.parsers for each in copies), key=len)) < len(self.parsers):
+            self.parsers = list(fewest)
+            self.begin_pass()
+            return True
+        if any(each._placed_evidence != self._placed_evidence for each in copies):
+            return False
+        self._alternative_fits = all(each._alternative_fits for each in copies)
+        return True
+
+    @property
+    def _placed_evidence(self) -> tuple[Any, ...]:
+        return self._units, self._ambiguous_example, self._stats_by_mark, self.problem
+
+    @property
     def is_ambiguous(self) -> bool:
         """Whether the current parser and its alternative both fit every cell so far, but disagree on a value."""
         return bool(self.parsers[0].alternative and self._alternative_fits and self._ambiguous_example)

@@ -51,6 +51,10 @@ class InputFile:
     """For a file converted from text: the columns that could not be parsed reliably, by normalised name."""
     notations: dict[str, str] = field(default_factory=dict)
     """For a file converted from text: the notation in which each column was parsed, by normalised name."""
+    first_row: int = 0
+    """For a scratch file that holds a part of what `name` stands for: the position of its first row in the whole."""
+    later_parts: tuple[InputFile, ...] = ()
+    """For a file that has just been converted: the scratch files that hold the rest of its rows."""
 
     @property
     def location(self) -> Path:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +97,10 @@ class Inputs:
         text_keys = [
             name for name, column_format in self.options.learnt.columns.items() if column_format.type == "text"
         ]
-        files = with_typed_keys([next(converted[file.format]) for file in files], text_keys)
+        heads = [next(converted[file.format]) for file in files]
+        files = with_typed_keys(
+            [part for head in heads for part in (replace(head, later_parts=()), *head.later_parts)], text_keys
+        )
         return Table(files, spellings, conversion.format, self.options.preview, scratch)
 
     def _require_options_apply(self, formats: set[str]) -> None:

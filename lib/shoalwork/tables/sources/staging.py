@@ -55,8 +55,17 @@ def scratch_writer(path: Path, schema: Any) -> Iterator[Any]:
     """Open an uncompressed `ParquetWriter` whose file is marked as a scratch file."""
     texts = [field.name for field in schema if pa.types.is_string(field.type) or pa.types.is_large_string(field.type)]
     schema = schema.with_metadata({**(schema.metadata or {}), _SCRATCH_KEY: b""})
-    with sink(path) as file, pq.ParquetWriter(file, schema, compression="none", use_dictionary=texts) as writer:
+    with (
+        atomic_write(path, path.parent) as file,
+        pq.ParquetWriter(file, schema, compression="none", use_dictionary=texts) as writer,
+    ):
         yield writer
+
+
+def write_table(path: Path, table: Any) -> None:
+    """Write an Arrow table of storable types as a scratch file."""
+    with scratch_writer(path, table.schema) as writer:
+        writer.write_table(table, group_rows(table.num_columns))
 
 
 def write_batches(path: Path, batches: Any, max_bytes: int | None = None) -> bool:

@@ -1,6 +1,7 @@
 """`--sql`: one DuckDB query over the table `input`, staged to Parquet."""
 
 import errno
+import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from shoalwork.engine.blocks import starts_of
+from shoalwork.engine.dask_backend.blocks import from_recipes
 from shoalwork.engine.filesystem import local_scratch
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError, is_disk_full
@@ -19,6 +22,7 @@ from shoalwork.tables.arrow.types import Kind, kind_of
 from shoalwork.tables.features.blocks import slice_batches
 from shoalwork.tables.names import match_names
 from shoalwork.tables.options import Code
+from shoalwork.tables.parquet.reader import FileSlice, read_footer
 from shoalwork.tables.schema import Column
 from shoalwork.tables.sources.files import staged_file
 from shoalwork.tables.sources.staging import write_batches
@@ -52,35 +56,99 @@ class _Stream:
             raise
 
 
-@retried
-def run_query(table: Table, query: QueryText, params: Params, scratch: Path) -> Table:
-    """Run the query over `table`, write its result to a Parquet file in `scratch`, and return that as a table."""
+@dataclass(frozen=True)
+class _Query:
+    """A query with all that it takes to run it on some of the input's rows."""
+
+    sql: str
+    values: dict[str, Any]
+    names: Sequence[str]
+    """The input's columns that it may read. `schema` and `codes` have their types and missing-value codes."""
+    schema: Any
+    codes: Sequence[Sequence[Code]]
+    row_bytes: int
+
+    def write(self, recipe: tuple[Sequence[FileSlice], Path]) -> int:
+        """Run it on the rows of some slices, write the result to a path, and return its number of rows."""
+        import duckdb
+
+        slices, path = recipe
+        stream = _Stream(self.schema, lambda: self._batches(slices))
+        with local_scratch(path.parent) as local, closing(connect(local, reads_files=False)) as connection:
+            try:
+                connection.register("input", stream)
+                result = connection.sql(self.sql, params=self.values)
+                # Parquet has no intervals, and a number of seconds can be a feature.
+                columns = zip(result.columns, result.types, strict=True)
+                if intervals := [quoted(name) for name, type_ in columns if type_ == "INTERVAL"]:
+                    result = result.project(
+                        f"* REPLACE ({', '.join(f'epoch({name}) AS {name}' for name in intervals)})"
+                    )
+                write_batches(path, arrow_batches(result, self.row_bytes))
+            except (duckdb.Error, pa.ArrowException, OSError) as error:
+                if is_disk_full(error):
+                    raise OSError(errno.ENOSPC, "while running --sql") from None
+                if stream.failures:  # DuckDB keeps only the text, but retrying needs the cause to recognise an outage
+                    failure = stream.failures[0]
+                    raise failure from failure.__cause__ or failure.__context__
+                is_conversion = bool(self.values) and "convert" in str(error)
+                hint = " To compare a --param with text, write $NAME::VARCHAR." * is_conversion
+                raise InputError(f"--sql failed: {duckdb_message(error)}.{hint}") from None
+        return int(read_footer(staged_file(path, path.name)).metadata.num_rows)
+
+    def _batches(self, slices: Sequence[FileSlice]) -> Iterator[Any]:
+        for batch in slice_batches(slices, self.names, 16 * len(self.schema)):
+            arrays = (batch.array_as(field.name, field.type) for field in self.schema)
+            yield pa.record_batch(list(map(_with_nulls, arrays, self.codes, strict=True)), schema=self.schema)
+
+
+def _works_row_by_row(task: _Query, query: QueryText) -> bool:
+    """Whether the query's result on a table is its results on the table's parts, one after another."""
     import duckdb
 
-    names, path = query.columns_among(table.columns), scratch / "query.parquet"
-    stream, values = _stream_of(table, names), query.values_for(params)
-    with local_scratch(scratch) as local, closing(connect(local, reads_files=False)) as connection:
+    with TemporaryDirectory() as scratch, closing(connect(Path(scratch), reads_files=False)) as connection:
         try:
-            connection.register("input", stream)
-            result = connection.sql(query.sql, params=values)
-            # Parquet has no intervals, and a number of seconds can be a feature.
-            intervals = [
-                quoted(name) for name, type_ in zip(result.columns, result.types, strict=True) if type_ == "INTERVAL"
-            ]
-            if intervals:
-                result = result.project(f"* REPLACE ({', '.join(f'epoch({name}) AS {name}' for name in intervals)})")
-            write_batches(path, arrow_batches(result, table.first_row_bytes(names)))
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
-            if is_disk_full(error):
-                raise OSError(errno.ENOSPC, "while running --sql") from None
-            if stream.failures:  # DuckDB keeps only the text, but retrying needs the cause to recognise an outage
-                failure = stream.failures[0]
-                raise failure from failure.__cause__ or failure.__context__
-            hint = " To compare a --param with text, write $NAME::VARCHAR." * (bool(values) and "convert" in str(error))
-            raise InputError(f"--sql failed: {duckdb_message(error)}.{hint}") from None
+            connection.register("input", _Stream(task.schema, lambda: iter(())))
+            # The optimizer would turn a list into a join, and hide a sample or a limit in the scan.
+            connection.execute("PRAGMA disable_optimizer")
+            ((_, plan),) = connection.execute(f"EXPLAIN (FORMAT json) {task.sql}", task.values).fetchall()
+            changing = "SELECT count(*) FROM duckdb_functions() WHERE stability != 'CONSISTENT' AND function_name IN ?"
+            if query.functions and connection.execute(changing, [query.functions]).fetchall()[0][0]:
+                return False
+        except duckdb.Error, OSError:  # running it will say what is wrong
+            return False
+    nodes = json.loads(plan)
+    while len(nodes) == 1 and nodes[0]["name"].strip().upper() in ("PROJECTION", "FILTER", "UNNEST"):
+        nodes = nodes[0]["children"]
+    return len(nodes) == 1 and "ARROW" in nodes[0]["name"].upper()
+
+
+def run_query(table: Table, query: QueryText, params: Params, scratch: Path) -> Table:
+    """Run the query over `table`, write its result to Parquet in `scratch`, and return that as a table.
+
+    A query that works row by row runs on the workers, a block at a time. Any other runs here.
+    """
+    names = query.columns_among(table.columns)
+    for name in names:
+        table.columns[name].require_unique_name()
+    codes = [table.columns[name].missing or () for name in names] or [()]
+    task = _Query(
+        query.sql, query.values_for(params), names, query_schema(table, names), codes, table.first_row_bytes(names)
+    )
+    specs = table.block_specs(names, max(8, task.row_bytes), max(1, len(names)), None)
+    if len(specs) > 1 and not table.is_preview and _works_row_by_row(task, query):
+        paths = [scratch / f"query-{spec.start}.parquet" for spec in specs]
+        recipes = [(spec.slices, path) for spec, path in zip(specs, paths, strict=True)]
+        sizes = from_recipes(recipes, [spec.n_rows for spec in specs]).map(task.write).collect()
+    else:
+        paths, sizes = [scratch / "query.parquet"], [0]
+        retried(task.write)((list(table.file_slices(names)), paths[0]))
+    staged = [
+        replace(staged_file(path, "the result of --sql"), first_row=start)
+        for path, start in zip(paths, starts_of(sizes), strict=True)
+    ]
     formats = {name: table.columns[name].format for name in names if table.columns[name].types}
-    staged = staged_file(path, "the result of --sql")
-    result_table = Table([staged], (), replace(table.format, columns=formats), table.is_preview)
+    result_table = Table(staged, (), replace(table.format, columns=formats), table.is_preview)
     for name, input_name in match_names(list(result_table.columns), names).items():
         if input_name in table.columns and not query.defines(name):
             result_table.columns[name].inherit(table.columns[input_name])
@@ -114,20 +182,6 @@ def _type_in_query(column: Column) -> Any:
     if kind_of(type_) is Kind.VECTOR and pa.types.is_float16(type_.value_type):
         return pa.large_list(pa.float32())
     return pa.float32() if pa.types.is_float16(type_) else pa.float64() if pa.types.is_null(type_) else type_
-
-
-def _stream_of(table: Table, names: Sequence[str]) -> _Stream:
-    schema = query_schema(table, names)
-    codes = [table.columns[name].missing or () for name in names] or [()]
-    for name in names:
-        table.columns[name].require_unique_name()
-
-    def batches() -> Iterator[Any]:
-        for batch in slice_batches(table.file_slices(names), names, 16 * len(schema)):
-            arrays = (batch.array_as(field.name, field.type) for field in schema)
-            yield pa.record_batch(list(map(_with_nulls, arrays, codes, strict=True)), schema=schema)
-
-    return _Stream(schema, batches)
 
 
 def _with_nulls(array: Any, codes: Sequence[Code]) -> Any:

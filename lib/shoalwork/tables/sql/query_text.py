@@ -69,6 +69,11 @@ class QueryText:
         """Whether the query gives `name` to an expression, so that a column of that name may not be what it was."""
         return normalize_name(name) in self._aliases
 
+    @property
+    def functions(self) -> list[str]:
+        """The names of the functions that it calls, apart from operators."""
+        return [name.lower() for name in self._strings_under("function_name") if name.isidentifier()]
+
     @cached_property
     def numbers(self) -> list[float]:
         """The numeric constants that are written in the query."""

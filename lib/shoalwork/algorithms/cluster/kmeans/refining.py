@@ -75,7 +75,7 @@ def search_centres(
         "inertia are exact for these centres."
     )
     notes, stats, n_passes = [] if n_draws == math.inf else [note], _lloyd_stats(assignment, params.metric), 1
-    if pass_cost >= _COSTLY_PASS_NANOSECONDS:
+    if pass_cost >= _COSTLY_PASS_NANOSECONDS and params.n_clusters > 1:
         # One more pass usually settles it, so that labels the rows too.
         if not _has_settled(stats, params) and params.max_iter > 1:
             assignment, n_passes = assign_to_centres(blocks, params.rounded(stats.means)), 2
