@@ -150,8 +150,13 @@ def fit_nmf(blocks: Blocks[Block], stats: ColumnStats, params: NmfParams) -> Nmf
         return blocks.map(_block_grams, nmf).reduce(_Grams.merge)
 
     sample_mean_square = float(np.average(np.einsum("ij,ij->i", rows, rows, dtype=np.float64), weights=sample.weights))
-    start = NmfTransform(_initial_components(rows, params), *params.w_penalties)
-    fit = _alternate(on_sample, start, sample_mean_square, params.max_iter, params.tol / 10, params.h_penalties)
+    runs = []
+    for components in _initial_components(rows, params):
+        coefficients[:], start = [None] * len(sample_blocks), NmfTransform(components, *params.w_penalties)
+        runs.append(
+            _alternate(on_sample, start, sample_mean_square, params.max_iter, params.tol / 15, params.h_penalties)
+        )
+    fit = min(runs, key=lambda run: run.relative_loss)
     if not sampled_all_rows:
         # The sample has done the slow part, and a pass over all rows costs far more than an iteration there.
         fit = _alternate(
@@ -159,7 +164,7 @@ def fit_nmf(blocks: Blocks[Block], stats: ColumnStats, params: NmfParams) -> Nmf
             fit.transform,
             float(np.sum(stats.variance + stats.mean**2)),
             params.max_iter,
-            10 * params.tol,
+            3 * params.tol,
             params.h_penalties,
         )
     if any(params.w_penalties + params.h_penalties):
@@ -215,17 +220,18 @@ def _alternate(
     )
 
 
-def _initial_components(rows: Array, params: NmfParams) -> Array:
-    """Return the initial H: the given one, a random one, or that of NNDSVD (Boutsidis and Gallopoulos, 2008).
+def _initial_components(rows: Array, params: NmfParams) -> list[Array]:
+    """Return each run's initial H: the given one, a random one, or two from NNDSVD (Boutsidis and Gallopoulos, 2008).
 
-    NNDSVD keeps the positive or the negative part of each pair of singular vectors, whichever is larger.
+    NNDSVD keeps the positive or the negative part of each pair of singular vectors, whichever is larger. Its zeros
+    are left near zero for one run, and filled with the rows' mean for the other, which often ends in another optimum.
     """
     if not isinstance(params.init, str):
-        return np.array(params.init, np.float64)
+        return [np.array(params.init, np.float64)]
     rng, n_components = np.random.default_rng(params.seed), params.n_components
     noise = np.abs(rng.standard_normal((n_components, rows.shape[1]))) * np.sqrt(rows.mean() / n_components)
     if params.init == "random" or n_components > min(rows.shape):
-        return np.asarray(noise)
+        return [noise]
     basis = rng.standard_normal((rows.shape[1], min(n_components + 10, rows.shape[1])))
     for _ in range(4):
         basis = np.linalg.qr(rows.T @ (rows @ basis.astype(rows.dtype)))[0].astype(np.float64)
@@ -240,7 +246,8 @@ def _initial_components(rows: Array, params: NmfParams) -> Array:
     )
     components = np.where((positive_norm >= negative_norm)[:, None], positive, negative)
     scales = np.sqrt(np.maximum(positive_norm, negative_norm)) / np.maximum(np.linalg.norm(components, axis=1), 1e-300)
-    return np.asarray(components * scales[:, None] + 1e-3 * noise)
+    components *= scales[:, None]
+    return [components + 1e-3 * noise, np.where(components > 0, components, rows.mean())]
 
 
 def _improve_coefficients(state: tuple[Block, Array | None], nmf: NmfTransform) -> tuple[Array, _Grams]:
