@@ -13,54 +13,28 @@ def best_of_swaps(points: Array, weights: Array, centres: Array, n_swaps: int, r
 
     `points` and `centres` are float64 and row-major, and `weights` are positive. Return the best centres.
     """
-    best, trial = np.array(centres.T, order="C"), np.empty(centres.shape[::-1])
-    scratch = np.zeros(len(points), np.intp), np.zeros((2, len(points))), np.empty(len(centres)), np.empty(len(centres))
-    _swap(points, weights, rng.integers(len(centres), size=n_swaps), rng.random(n_swaps), best, trial, *scratch)
+    labels, (mass, distances) = np.zeros(len(points), np.intp), np.empty((2, len(centres)))
+    best, errors, trial_errors = np.array(centres.T, order="C"), *np.empty((2, len(points)))
+    _descend(points, weights, best, labels, mass, distances, errors)
+    for centre, draw in zip(
+        rng.integers(len(centres), size=n_swaps).tolist(), rng.random(n_swaps).tolist(), strict=True
+    ):
+        trial = best.copy()
+        trial[:, centre] = points[errors.searchsorted(draw * errors[-1])]
+        _descend(points, weights, trial, labels, mass, distances, trial_errors)
+        if trial_errors[-1] < errors[-1]:
+            best, errors, trial_errors = trial, trial_errors, errors
     return np.ascontiguousarray(best.T)
 
 
 @strict_kernel
-def _swap(
-    points: Array,
-    weights: Array,
-    moved: Array,
-    draws: Array,
-    best: Array,
-    trial: Array,
-    labels: Array,
-    errors: Array,
-    mass: Array,
-    distances: Array,
+def _descend(
+    points: Array, weights: Array, centres: Array, labels: Array, mass: Array, distances: Array, errors: Array
 ) -> None:
-    """The centres are columns. `errors` has the points' running total of errors, for the best and for the trial."""
-    least = np.inf
-    for swap in range(len(moved)):
-        drawn = 0
-        while errors[0, drawn] < draws[swap] * errors[0, len(points) - 1]:
-            drawn += 1
-        for column in range(len(best)):
-            for centre in range(len(mass)):
-                trial[column, centre] = (
-                    points[drawn, column] if swap and centre == moved[swap] else best[column, centre]
-                )
-        _descend(points, weights, trial, labels, mass, distances)
-        total = 0.0
-        for point in range(len(points)):
-            for column in range(len(best)):
-                total += weights[point] * (points[point, column] - trial[column, labels[point]]) ** 2
-            errors[1, point] = total
-        if total < least:
-            least = total
-            for point in range(len(points)):
-                errors[0, point] = errors[1, point]
-            for column in range(len(best)):
-                for centre in range(len(mass)):
-                    best[column, centre] = trial[column, centre]
+    """Give each point to its nearest centre. Then move points one by one, wherever that lowers the inertia.
 
-
-@strict_helper
-def _descend(points: Array, weights: Array, centres: Array, labels: Array, mass: Array, distances: Array) -> None:
-    """Give each point to its nearest centre. Then move points one by one, wherever that lowers the inertia."""
+    The centres are columns. `errors` gets the running total of the points' inertias.
+    """
     for centre in range(len(mass)):
         mass[centre] = 0.0
     for pass_ in range(1 + _PASSES):
@@ -89,6 +63,11 @@ def _descend(points: Array, weights: Array, centres: Array, labels: Array, mass:
             _add(points, point, weights[point], centres, labels[point], mass)
         if pass_ and not n_moved:
             break
+    total = 0.0
+    for point in range(len(points)):
+        for column in range(len(centres)):
+            total += weights[point] * (points[point, column] - centres[column, labels[point]]) ** 2
+        errors[point] = total
 
 
 @strict_helper
