@@ -1,5 +1,6 @@
-"""One job on the same rows in each format, against that job on Parquet."""
+"""One job on the same rows in each format, and with a filter, against that job on Parquet. Polars only reads the CSV."""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -36,6 +37,8 @@ if __name__ == "__main__":
             options = ["--out", Path(scratch, "out"), "--overwrite", "--no-report", "-k", 20]
             names = write_formats(Path(scratch), rows)
             jobs = {name: [*COMMAND, "run", Path(scratch, name), *options] for name in names}
+            jobs["--sql"] = [*jobs["a.parquet"], "--sql", "FROM input WHERE x0 > -8"]
+            jobs["Polars"] = [sys.executable, "-c", f"import polars; polars.read_csv({scratch!r} + '/a.csv')"]
             rounds = [{name: time_process(job) for name, job in jobs.items()} for _ in range(3)]
             timings = {name: median_timing([timings[name] for timings in rounds]) for name in jobs}
             for name, timing in timings.items():

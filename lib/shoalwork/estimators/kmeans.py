@@ -12,9 +12,9 @@ from shoalwork.estimators.parameters import check_choice
 class KMeans(CentresEstimator):
     """K-means clustering: place `n_clusters` centres so that the rows' squared distances to them are least.
 
-    By default the centres are searched for on a weighted sample that also catches rare, distant rows. The search moves
-    the least useful centres to where a split helps most, and Lloyd passes over all rows then finish the fit. Labels and
-    inertia are always exact for the final centres, on all rows.
+    By default the centres are searched for on a sample, which favours rare, distant rows if there are any. The search
+    moves the least useful centres to where a split helps most. Lloyd passes over all rows then finish the fit, if they
+    gain enough. Labels and inertia are always exact for the final centres, on all rows.
 
     Unlike in scikit-learn, that search is the default start, there is a cosine metric, and clusters are numbered from
     the largest unless `init` is an array or a callable. In-memory input is fitted on all cores, and Dask input on the
@@ -36,8 +36,8 @@ class KMeans(CentresEstimator):
     max_iter : int, default=300
         The limit on Lloyd passes over all rows, in each run.
     tol : float, default=1e-4
-        With "search", passes stop when the fraction of the inertia that they gain is small against `tol`, unless the
-        table is so small that they are cheap. Otherwise they stop when the summed squared shift of the centres is
+        With "search", passes stop when they would gain under 3 times `tol` of the inertia, or 40 times on a large
+        table, unless they are very cheap. Otherwise they stop when the summed squared shift of the centres is
         within `tol` times the mean column variance. 0 runs until no row changes cluster.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the sample and the start. Give an integer for repeatable results.
