@@ -1,4 +1,4 @@
-"""One job on the same rows in each format, and with a filter, against that job on Parquet. Polars only reads the CSV."""
+"""One job on the same rows in each format and with a filter, against that on Parquet. Polars only reads CSV."""
 
 import sys
 import tempfile

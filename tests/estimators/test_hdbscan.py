@@ -93,3 +93,12 @@ def test_ties_fall_alike_on_any_threads_and_chunks():
     with limited_threads(1):
         expected = sw.HDBSCAN().fit_predict(rows)
     assert_array_equal(sw.HDBSCAN().fit_predict(dask.array.from_array(rows, (7000, 2))), expected)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [(np.full(300, 1 / 300), "total weight"), (np.r_[50_000, np.full(49_999, 1e-4)], "fits up to")],
+)
+def test_weights_that_make_all_rows_neighbours_are_refused(weights, message):
+    with pytest.raises(sw.InputError, match=message):
+        sw.HDBSCAN().fit(nested_groups(0, len(weights)), sample_weight=weights)

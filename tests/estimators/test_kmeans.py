@@ -232,3 +232,13 @@ def test_a_large_table_is_checked_by_the_pass_that_labels_it(odd):
     means = pd.DataFrame(rows).groupby(model.fit(rows).labels_).mean()
     assert_allclose(model.cluster_centers_, means, atol=1e-9)
     assert model.inertia_ == pytest.approx(inertia(rows, means)) and model.inertia_ < 4.02e6
+
+
+@pytest.mark.parametrize(("n_far", "reach"), [(3, 120), (20, 50), (20, 80)])
+def test_a_rare_group_not_far_beyond_the_others_gets_a_centre(n_far, reach):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300_000, 4)) + 5 * rng.integers(10, size=(300_000, 1))
+    rows[:n_far] = rng.normal(size=(n_far, 4)) + reach * np.array([1, -1, 1, -1])
+    for seed in range(4):
+        found = sw.KMeans(16, random_state=seed).fit_predict(rows)
+        assert (found == found[0]).sum() == n_far

@@ -59,6 +59,11 @@ def outcome(path):
         (text_with(["1,0x1F,a,2024-01-01"]), False),
         (text_with(["oops,2,a,2024-01-01"]), False),
         (text_with([""]), False),
+        (text_with(['1,2,"a ""b""",2024-01-01']), True),
+        (text_with(['1,2,"a" "b",2024-01-01']), False),
+        (text_with(['1,2,"a\rb",2024-01-01']), False),
+        (text_with([f"{LINES[0]}\r{LINES[1]}", ",,,"]), False),
+        (text_with(['1,2,"a"b,2024-01-01']), None),
         (text_with([",,,"]), False),
         (text_with([HEADER]), False),
         (text_with(["1,2"]), False),
@@ -105,6 +110,9 @@ def test_a_resumed_job_knows_each_pieces_rows(tmp_path, monkeypatch):
         ("SELECT qty FROM input WHERE random() < 2", False),
         ("SELECT qty FROM input UNION ALL SELECT qty FROM input", False),
         ("SELECT 1 AS one", False),
+        ("SELECT qty FROM input WHERE current_timestamp IS NOT NULL", False),
+        ("SELECT qty FROM input WHERE ago(INTERVAL 1 DAY) IS NOT NULL", False),
+        ("SELECT nullif(amount, 0) AS a FROM input", True),
     ],
 )
 def test_only_a_row_wise_query_runs_block_by_block(tmp_path, monkeypatch, sql, is_by_row):

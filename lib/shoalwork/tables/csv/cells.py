@@ -109,7 +109,7 @@ class TextFile:
                 scanned_batches(connection, relation), group_rows(n_columns), 2 * batch_bytes(n_columns)
             )
             for batch in _read_ahead(batches):
-                if not self.trusts_quotes and any(map(self._has_swallowed_rows, multiline_rows(batch.columns))):
+                if not self.trusts_quotes and any(map(self._has_swallowed_rows, _multiline_rows(batch.columns))):
                     raise self._quote_error()
                 cells = thread_map(trim_cells, batch.columns)
                 saw_end_mark = cells[0][-1:].to_pylist() == [_END_MARK]
@@ -161,7 +161,7 @@ def _read_ahead(batches: Iterator[Any]) -> Iterator[Any]:
             yield batch
 
 
-def multiline_rows(cells: Cells) -> Iterator[Row]:
+def _multiline_rows(cells: Cells) -> Iterator[Row]:
     """Yield the rows in which a cell contains a line feed."""
     multiline_columns = [
         column for column in cells if column.buffers()[2] and (np.frombuffer(column.buffers()[2], np.uint8) == 10).any()

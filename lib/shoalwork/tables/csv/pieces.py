@@ -4,6 +4,7 @@ The file's head and tail take the careful route, which finds titles, headers and
 is plain: one full row on each line, and nothing in its cells that a message would have to point to.
 """
 
+import codecs
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,16 +14,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from shoalwork.engine.dask_backend.blocks import from_recipes
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
-from shoalwork.tables.csv.cells import TextFile, drop_repeated_header, multiline_rows, nonempty_indices
+from shoalwork.tables.csv.cells import TextFile, drop_repeated_header, nonempty_indices
 from shoalwork.tables.csv.dialect import MAX_LINE_LENGTH, Dialect
 from shoalwork.tables.csv.layout import Row
-from shoalwork.tables.parsing.parsers import trim_cells
+from shoalwork.tables.parsing.parsers import all_match, trim_cells
 from shoalwork.tables.parsing.rows import column_sum
 from shoalwork.tables.parsing.tokens import MISSING_TOKENS
 from shoalwork.tables.parsing.type_inference import TextColumn
@@ -86,6 +86,8 @@ def _convert(
     except OSError, InputError:  # the workers need not see what the driver does
         return None
     types, characters = [column.plain_type for column in columns], np.frombuffer(text, np.uint8)
+    if not _is_well_formed(characters, dialect):
+        return None
     if pa.int64() in types and _count(characters, "x") + _count(characters, "X"):  # Arrow takes 0x1F for an integer
         types = [None if type_ == pa.int64() else type_ for type_ in types]
     if not ((arrays := _split(text, dialect, types)) and any(types)):
@@ -100,6 +102,19 @@ def _convert(
     ]
     write_table(path, pa.table([values[index] for index in names], list(names.values())))
     return Piece(path, len(values[0]), list(map(column_sum, seen, values, strict=True)), seen)
+
+
+def _is_well_formed(characters: Array, dialect: Dialect) -> bool:
+    """Whether quotes only enclose whole cells of one line, and so on. Arrow and DuckDB differ on anything else."""
+    if characters[:3].tobytes() == codecs.BOM_UTF8:
+        return False
+    if not any(_count(characters, character) for character in "\r" + dialect.quote):
+        return True
+    delimiter, quote = (rf"\x{ord(character):02x}" for character in (dialect.delimiter, dialect.quote or "\r"))
+    cell = rf"[^{quote}{delimiter}\r\n]*" + rf"|{quote}(?:[^{quote}\r\n]|{quote}{quote})*{quote}" * bool(dialect.quote)
+    offsets = pa.py_buffer(np.array([0, len(characters)], np.int32))
+    whole = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(characters)])
+    return all_match(whole, rf"^(?:(?:{cell})(?:{delimiter}|\r?\n))*$")
 
 
 def _count(characters: Array, character: str) -> int:
@@ -125,10 +140,4 @@ def _split(text: Any, dialect: Dialect, types: Sequence[Any]) -> list[Any] | Non
     except pa.ArrowInvalid:
         return None
     arrays = [column.combine_chunks() for column in table.columns]
-    cells = [array for array, type_ in zip(arrays, types, strict=True) if not type_]
-    # DuckDB, which reads the rest, takes a quote after a space for a quote.
-    if any(multiline_rows(cells)) or any(
-        pc.starts_with(array, f" {dialect.quote}").true_count for array in cells if dialect.quote
-    ):
-        return None
     return [array if type_ else trim_cells(array) for array, type_ in zip(arrays, types, strict=True)]

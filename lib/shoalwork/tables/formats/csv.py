@@ -136,7 +136,8 @@ class _Converter:
             or text.dialect != dialect
             or dialect.escape
             or not text.layout.numeric
-            or len(dialect.delimiter.encode()) > 1
+            or not (dialect.delimiter + dialect.quote).isascii()
+            or len(dialect.delimiter) > 1
         ):
             return None
         result, columns, names = self._begin(text, dialect.delimiter)

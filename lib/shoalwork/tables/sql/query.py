@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -31,6 +32,10 @@ from shoalwork.tables.sql.query_text import Params, QueryText
 from shoalwork.tables.table import Table
 
 _MAX_DECIMAL_DIGITS = 38
+# What would differ from block to block: the clock's keywords, and functions and macros that are not repeatable.
+_CHANGING = re.compile(r"(?i)\b(current_\w+|localtime\w*|get_current_\w+|now|random|uuid\w*)\b")
+_CHANGING_FUNCTIONS = """SELECT 1 FROM duckdb_functions()
+    WHERE function_name IN ? AND (stability != 'CONSISTENT' OR regexp_matches(macro_definition, ?))"""
 
 
 @dataclass
@@ -112,8 +117,10 @@ def _works_row_by_row(task: _Query, query: QueryText) -> bool:
             # The optimizer would turn a list into a join, and hide a sample or a limit in the scan.
             connection.execute("PRAGMA disable_optimizer")
             ((_, plan),) = connection.execute(f"EXPLAIN (FORMAT json) {task.sql}", task.values).fetchall()
-            changing = "SELECT count(*) FROM duckdb_functions() WHERE stability != 'CONSISTENT' AND function_name IN ?"
-            if query.functions and connection.execute(changing, [query.functions]).fetchall()[0][0]:
+            if _CHANGING.search(task.sql) or (
+                query.functions
+                and connection.execute(_CHANGING_FUNCTIONS, [query.functions, _CHANGING.pattern]).fetchall()
+            ):
                 return False
         except duckdb.Error, OSError:  # running it will say what is wrong
             return False

@@ -104,8 +104,16 @@ def fit_hdbscan(
         else stats.mean_weight * max(round(weight * share / stats.mean_weight), _MIN_SAMPLED_NEIGHBORS)
         for weight in (min_cluster_size, min_samples)
     )
+    if stats.mean_weight != 1 and min_samples * _ROUNDING > stats.total_weight:
+        raise InputError(
+            f"min_samples is a total weight, and {min_samples:g} is more than all the weights' {stats.total_weight:g}. "
+            "Lower it, or scale the weights so that their mean is 1."
+        )
     _check_limits(n_sampled, n_coordinates, core_weight / stats.mean_weight)
     sample = _draw_sample(points, stats.n_rows, n_sampled, metric, params.seed)
+    # Among uneven weights, a neighbourhood holds many light rows.
+    typical_weight = np.median(sample.weights[:: -(-len(sample.weights) // _LATTICE_ROWS)])
+    _check_limits(n_sampled, n_coordinates, min(core_weight / typical_weight, n_sampled))
     if cluster_weight == stats.mean_weight == 1:
         cluster_weight = 2
     selection = replace(params.selection, max_cluster_size=params.selection.max_cluster_size * share)

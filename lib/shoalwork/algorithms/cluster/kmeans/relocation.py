@@ -22,6 +22,7 @@ from shoalwork.kernels.distances import squared_distances
 from shoalwork.kernels.nearest import Assignment, PackedCentres, assign, pack_centres
 
 _SPLIT_ROUNDS = 3
+_FAR_ERROR = 25  # over the cluster's mean error
 _PASSES_AFTER_ADDING = 2
 _PASSES_AFTER_REMOVING = 6
 _MIN_GAIN = 1e-4
@@ -142,7 +143,7 @@ def split_by_two_means(
     assigned: Blocks[_Assigned], centres: Array, residual_sums: Array, mass: Array, rng: np.random.Generator
 ) -> Splits:
     """Split clusters whose rows are known. `residual_sums` and `mass` are as in `LloydStats`."""
-    axes, cuts = _initial_axes(iter_blocks(assigned), centres, rng), np.zeros(len(centres))
+    axes, cuts = _initial_cuts(iter_blocks(assigned), centres, mass, rng)
     for _ in range(_SPLIT_ROUNDS):
         sums = assigned.map(_far_half_sums, centres, axes, cuts).reduce(np.add)
         far_mass = sums[:, -1]
@@ -155,16 +156,23 @@ def split_by_two_means(
     return Splits(centres + near, centres + far, gains)
 
 
-def _initial_axes(parts: Iterable[_Assigned], centres: Array, rng: np.random.Generator) -> Array:
-    """Return a first direction in which to split each cluster: the offset of a row drawn in proportion to its error."""
-    offsets, max_keys = np.zeros_like(centres), np.zeros(len(centres))
+def _initial_cuts(
+    parts: Iterable[_Assigned], centres: Array, mass: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return a first axis and cut for each cluster. The axis points to a row drawn by the square of its error.
+
+    The cut goes through the centre or, if that row lies far out, halfway to it, so that a distant group comes away.
+    """
+    offsets, (max_keys, inertias) = np.zeros_like(centres), np.zeros((2, len(centres)))
     for block, narrow_labels, errors in parts:
-        labels = narrow_labels.astype(np.intp)
-        keys = errors * block.weights_or_ones() / rng.standard_exponential(len(block))
+        labels, weights = narrow_labels.astype(np.intp), block.weights_or_ones()
+        keys = errors * np.sqrt(weights / rng.standard_exponential(len(block)))
         np.maximum.at(max_keys, labels, keys)
         drawn = np.flatnonzero(keys == max_keys[labels])
         offsets[labels[drawn]] = block.values[drawn] - centres[labels[drawn]]
-    return offsets
+        inertias += np.bincount(labels, errors * weights, len(centres))
+    reaches = np.einsum("ij,ij->i", offsets, offsets)
+    return offsets, np.where(reaches * mass > _FAR_ERROR * inertias, reaches / 2, 0.0)
 
 
 def _remove_centres(stats: LloydStats, n_removed: int) -> Array:
