@@ -102,7 +102,7 @@ class TextColumn:
 
     def begin_pass(self) -> None:
         """Forget the evidence gathered from earlier batches. Parsers that were ruled out stay so."""
-        self._alternative_fits, self._stats_by_mark = True, (NumericTextStats("."), NumericTextStats(","))
+        self.alternative_fits, self._stats_by_mark = True, (NumericTextStats("."), NumericTextStats(","))
         self._units: set[str] = set()
         self._ambiguous_example = ""  # a cell that the current parser and its alternative give different values
 
@@ -113,12 +113,12 @@ class TextColumn:
             del self.parsers[0]
             self.begin_pass()
         parser = self.parsers[0]
-        if parser.alternative and self._alternative_fits:
+        if parser.alternative and self.alternative_fits:
             alternatives = [alternative for alternative in self.parsers if alternative.name == parser.alternative]
             other_values = self.try_parse(alternatives[-1], present) if alternatives else None
-            self._alternative_fits = other_values is not None
+            self.alternative_fits = other_values is not None
             if (
-                self._alternative_fits
+                self.alternative_fits
                 and not self._ambiguous_example
                 and (differs := pc.not_equal(values, other_values)).true_count
             ):
@@ -153,7 +153,7 @@ class TextColumn:
         """The Arrow type to which a CSV library can parse further cells, if they hold no evidence but their fitting."""
         if self._missing_tokens or self.is_code or self._keeps_zeros:
             return None
-        if self.parsers[0] is PLAIN_NUMBERS and not self._alternative_fits:
+        if self.parsers[0] is PLAIN_NUMBERS and not self.alternative_fits:
             return pa.float64()
         return pa.int64() if self.parsers[0].name == "whole" else None
 
@@ -163,24 +163,24 @@ class TextColumn:
             self.parsers = list(fewest)
             self.begin_pass()
             return True
-        if any(each._placed_evidence != self._placed_evidence for each in copies):
+        if any(each.placed_evidence != self.placed_evidence for each in copies):
             return False
-        self._alternative_fits = all(each._alternative_fits for each in copies)
+        self.alternative_fits = all(each.alternative_fits for each in copies)
         return True
 
     @property
-    def _placed_evidence(self) -> tuple[Any, ...]:
+    def placed_evidence(self) -> tuple[Any, ...]:
         return self._units, self._ambiguous_example, self._stats_by_mark, self.problem
 
     @property
     def is_ambiguous(self) -> bool:
         """Whether the current parser and its alternative both fit every cell so far, but disagree on a value."""
-        return bool(self.parsers[0].alternative and self._alternative_fits and self._ambiguous_example)
+        return bool(self.parsers[0].alternative and self.alternative_fits and self._ambiguous_example)
 
     @property
     def confirmed_notation(self) -> str | None:
         """The current parser's name, if it has an alternative that has been ruled out for this column."""
-        return self.parsers[0].name if self.parsers[0].alternative and not self._alternative_fits else None
+        return self.parsers[0].name if self.parsers[0].alternative and not self.alternative_fits else None
 
     @property
     def numeric_stats(self) -> NumericTextStats:

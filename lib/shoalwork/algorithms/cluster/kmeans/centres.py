@@ -104,7 +104,7 @@ class KMeansParams:
 
 
 @dataclass(frozen=True)
-class KMeansResult:
+class KMeansResult(SizedByFields):
     """The centres that a k-means fit found."""
 
     centres: Array
