@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 from shoalwork.deploy.cluster import job_client
 from shoalwork.deploy.profiles import Local
+from shoalwork.engine.dask_backend.blocks import from_recipes
 from shoalwork.engine.progress import Progress
 from support import blobs, labels, run, write_parts
 
@@ -53,3 +54,8 @@ def test_labels_do_not_depend_on_workers_or_threads(tmp_path, algorithm):
     for result in results[1:]:
         assert_array_equal(labels(result), labels(results[0]))
         assert result.summary["inertia"] == results[0].summary["inertia"]
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_large_broadcast_gets_no_warning(client):
+    assert from_recipes([0], [1]).broadcast(np.ones(2**21)).map(np.sum).collect() == [2**21]

@@ -1,7 +1,9 @@
 """The Dask backend of `Blocks`, which runs on the current client or else on Dask's local scheduler."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import starmap
@@ -246,9 +248,12 @@ def _unique_name(name: str) -> str:
 
 
 @process_wide
-def _large_graphs_allowed() -> Any:
+@contextmanager
+def _large_graphs_allowed() -> Iterator[None]:
     """Keep Dask from warning of what `broadcast` sends on purpose. Scattered data would be lost with its worker."""
-    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph", UserWarning)
+        yield
 
 
 def _persist_budget(client: Client | None) -> float:
