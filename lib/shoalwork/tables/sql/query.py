@@ -4,7 +4,7 @@ import errno
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -111,9 +111,8 @@ def _works_row_by_row(task: _Query, query: QueryText) -> bool:
     """Whether the query's result on a table is its results on the table's parts, one after another."""
     import duckdb
 
-    with TemporaryDirectory() as scratch, closing(connect(Path(scratch), reads_files=False)) as connection:
-        try:
-            connection.register("input", _Stream(task.schema, lambda: iter(())))
+    try:
+        with _with_empty_input(task.schema) as connection:
             # The optimizer would turn a list into a join, and hide a sample or a limit in the scan.
             connection.execute("PRAGMA disable_optimizer")
             ((_, plan),) = connection.execute(f"EXPLAIN (FORMAT json) {task.sql}", task.values).fetchall()
@@ -122,8 +121,8 @@ def _works_row_by_row(task: _Query, query: QueryText) -> bool:
                 and connection.execute(_CHANGING_FUNCTIONS, [query.functions, _CHANGING.pattern]).fetchall()
             ):
                 return False
-        except duckdb.Error, OSError:  # running it will say what is wrong
-            return False
+    except duckdb.Error, OSError:  # running it will say what is wrong
+        return False
     nodes = json.loads(plan)
     while len(nodes) == 1 and nodes[0]["name"].strip().upper() in ("PROJECTION", "FILTER", "UNNEST"):
         nodes = nodes[0]["children"]
@@ -166,12 +165,18 @@ def can_run_on(query: QueryText, schema: Any) -> bool:
     """Whether the query could run on a table of this schema."""
     import duckdb
 
-    with TemporaryDirectory() as scratch, closing(connect(Path(scratch), reads_files=False)) as connection:
-        try:
-            connection.register("input", _Stream(schema, lambda: iter(())))
+    try:
+        with _with_empty_input(schema) as connection:
             return connection.sql(query.sql, params=dict.fromkeys(query.parameters)) is not None
-        except duckdb.Error:
-            return False
+    except duckdb.Error:
+        return False
+
+
+@contextmanager
+def _with_empty_input(schema: Any) -> Iterator[Any]:
+    """Yield a connection whose table `input` has this schema and no rows, for planning a query without running it."""
+    with TemporaryDirectory() as scratch, closing(connect(Path(scratch), reads_files=False)) as connection:
+        yield connection.register("input", _Stream(schema, lambda: iter(())))
 
 
 def query_schema(table: Table, names: Sequence[str]) -> Any:

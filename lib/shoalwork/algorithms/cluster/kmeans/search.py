@@ -1,6 +1,6 @@
 """The search for good centres on a coreset.
 
-It explores a subsample with restarts, Lloyd passes and relocation, and then anneals the best centres on the whole
+It explores a subsample with swaps, Lloyd passes and relocation, and then anneals the best centres on the whole
 coreset. Many centres go to the `local` search instead.
 
 The constants in nanoseconds are budgets in the nominal costs of `row_nanoseconds`, not clock time,
