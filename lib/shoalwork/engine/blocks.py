@@ -1,9 +1,10 @@
 """`Blocks`, the partitioned collection that algorithms map over and reduce, and the helpers of its backends."""
 
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from itertools import accumulate
 from typing import Any, ClassVar, cast
@@ -331,7 +332,17 @@ def merge_all[Part](merge: Callable[[Part, Part], Part], *parts: Part) -> Part:
 
 def merge_fields[Part](left: Part, right: Part, merge: Callable[[Any, Any], Any] = operator.add) -> Part:
     """Merge two summaries that are dataclasses, field by field."""
-    return type(left)(*map(merge, vars(left).values(), vars(right).values(), strict=True))
+    names = [member.name for member in fields(cast(Any, left))]
+    return type(left)(*(merge(getattr(left, name), getattr(right, name)) for name in names))
+
+
+def part_count(affordable: float, ample: int) -> int:
+    """Return how many parts to divide work into, if each of `affordable` parts would just repay its overhead.
+
+    Past `ample`, the number and the size of the parts both grow as the square root of the work. So there are parts for
+    any number of cores, and their overhead dwindles. It does not depend on the machine, so neither do results.
+    """
+    return max(1, int(min(affordable, math.sqrt(ample * affordable))))
 
 
 def starts_of(sizes: Sequence[int]) -> list[int]:

@@ -13,13 +13,13 @@ from typing import Any, cast
 import numpy as np
 
 from shoalwork.engine.block import Block
-from shoalwork.engine.blocks import Blocks, Call, fan_in, in_groups_of, merge_all, run_calls
+from shoalwork.engine.blocks import Blocks, Call, fan_in, in_groups_of, merge_all, part_count, run_calls
 from shoalwork.engine.threads import core_count, serial_blas, thread_count
 from shoalwork.kernels.arrays import Array, empty_in_layout
 
 _MIN_BLOCK_BYTES = 2**20
 _MAX_BLOCK_BYTES = 2**24
-_PREFERRED_BLOCK_COUNT = 16
+_AMPLE_BLOCKS = 16
 _WAVE_BYTES = 2**25
 
 
@@ -125,7 +125,7 @@ def from_numpy(rows: Any, weights: Array | None = None, n_blocks: int | None = N
     """
     n_rows, n_bytes = rows.shape[0], math.prod(rows.shape) * rows.dtype.itemsize
     if n_blocks is None:
-        n_blocks = max(min(_PREFERRED_BLOCK_COUNT, n_bytes // _MIN_BLOCK_BYTES), n_bytes // _MAX_BLOCK_BYTES)
+        n_blocks = max(part_count(n_bytes / _MIN_BLOCK_BYTES, _AMPLE_BLOCKS), n_bytes // _MAX_BLOCK_BYTES)
     n_blocks = max(1, min(n_blocks, n_rows))
     row_slices = [slice(n_rows * index // n_blocks, n_rows * (index + 1) // n_blocks) for index in range(n_blocks)]
     blocks = [

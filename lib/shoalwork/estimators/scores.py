@@ -81,8 +81,6 @@ def silhouette_score(
     if sample_size is not None:
         sample = uniform_sample(blocks, check_count("sample_size", sample_size), seed_of(random_state))
         blocks, labels = from_numpy(sample.rows), labels[sample.positions]
-    elif isinstance(rows, np.ndarray):
-        blocks = from_numpy(rows, n_blocks=min(16, len(rows) // 512)).then(FiniteCheck(), distance)
     checked_stats(blocks, power=distance.power)
     unique_labels, codes = np.unique(labels, return_inverse=True)
     if not 1 < len(unique_labels) < len(codes):

@@ -27,6 +27,11 @@ def far_side_sums(rows: Array, weights: Array | None, labels: Array, centres: Ar
     return sums
 
 
+def offset_sums(rows: Array, weights: Array | None, labels: Array, centres: Array) -> Array:
+    """Return the sums of `far_side_sums` for whole clusters."""
+    return far_side_sums(rows, weights, labels, centres, centres, np.full(len(centres), -np.inf))
+
+
 @kernel
 def _far_side_sums(
     rows: Array, weights: Array, labels: Array, centres: Array, axes: Array, cuts: Array, sums: Array

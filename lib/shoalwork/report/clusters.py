@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from shoalwork.algorithms.metrics.stability import Stability
@@ -101,16 +102,15 @@ def write_clusters_csv(path: Path, records: list[Record], data: ReportData) -> N
     means, names = data.means, data.encoding.column_names
     # The byte-order mark makes Excel read UTF-8. The prefix keeps any column's name from reading as a formula.
     with path.open("w", newline="", encoding="utf-8-sig") as file:
-        writer = csv.writer(file)
         record_keys = records[0] if records else ["cluster", "size"]
-        writer.writerow([*record_keys, *(f"{statistic}_{name}" for statistic in ("mean", "median") for name in names)])
+        statistics = (f"{statistic}_{name}" for statistic in ("mean", "median") for name in names)
+        csv.writer(file).writerow([*record_keys, *statistics])
+        record_writer = csv.writer(file, lineterminator="")
         for record in records:
-            cells = [
-                *record.values(),
-                *means[record["cluster"]].tolist(),
-                *data.medians(record["cluster"]).tolist(),
-            ]
-            writer.writerow([cell if cell == cell else None for cell in cells])
+            record_writer.writerow(record.values())
+            # As JSON, floats are printed ten times as fast, and NaN is null.
+            numbers = msgspec.json.encode(means[record["cluster"]].tolist() + data.medians(record["cluster"]).tolist())
+            file.write(f",{numbers[1:-1].decode().replace('null', '')}\r\n")
 
 
 def imbalance_warning(advice: Advice, mass: Array) -> str | None:

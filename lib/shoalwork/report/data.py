@@ -15,6 +15,7 @@ from shoalwork.algorithms.stats.cluster_profiles import ClusterProfiles, profile
 from shoalwork.algorithms.stats.column_stats import ColumnStats, block_stats, divide_or_zero
 from shoalwork.engine.block import Block, Step
 from shoalwork.kernels.arrays import Array
+from shoalwork.kernels.columns import column_major
 from shoalwork.report.circular import CircularStats
 from shoalwork.tables.context_columns import ContextValues
 from shoalwork.tables.features.encoding import Encoding
@@ -151,6 +152,10 @@ class ReportData:
         unsampled = 1 - divide_or_zero(np.bincount(labels, minlength=n_clusters), self.profiles.n_rows[:n_clusters])
         return estimate_silhouettes(self.points(self.silhouette_indices), labels, weights, unsampled, self.metric)
 
+    @cached_property
+    def _sample_by_row(self) -> Array:
+        return column_major(self.sample.raw.T).T
+
     def medians(self, cluster: int) -> Array:
         """Return a cluster's weighted medians of the raw values in the sample, with shape `(n_columns,)`.
 
@@ -158,7 +163,7 @@ class ReportData:
         """
         if (indices := self.members.get(cluster)) is None:
             return np.full(self.encoding.n_columns, np.nan)
-        rows, circular = self.sample.raw[indices], self.circular
+        rows, circular = self._sample_by_row[indices], self.circular
         if circular:
             rows[:, circular.columns] = circular.wrap_near(rows[:, circular.columns], circular.means[cluster])
         medians = _weighted_medians(rows, self.sample.importance_weights[indices])

@@ -10,6 +10,7 @@ from numbers import Number
 from pathlib import Path
 from typing import Any
 
+from shoalwork.engine.blocks import part_count
 from shoalwork.engine.retrying import retried
 from shoalwork.errors import InputError
 from shoalwork.tables.arrow.batch import Batch
@@ -23,7 +24,7 @@ from shoalwork.tables.sources.staging import group_rows, is_scratch
 
 _MIN_BLOCK_BYTES = 2**23
 _MAX_BLOCK_BYTES = 2**26
-_PREFERRED_BLOCK_COUNT = 16
+_AMPLE_BLOCKS = 16
 # Splitting a row group takes a copy, or decoding some of it twice, so only very large groups are split.
 _MAX_UNSPLIT_GROUP_BYTES = 2**27
 # Labelling takes some 40 bytes a row, however narrow the rows are.
@@ -113,8 +114,9 @@ class Table:
             The most rows in a block. None is for a pass that streams batches and holds no block: it splits no
             row group.
         """
-        preferred_bytes = self.n_rows * row_bytes // _PREFERRED_BLOCK_COUNT
-        target_rows = max(1, min(max(preferred_bytes, _MIN_BLOCK_BYTES), _MAX_BLOCK_BYTES) // row_bytes)
+        n_bytes = self.n_rows * row_bytes
+        preferred_bytes = max(n_bytes // part_count(n_bytes // _MIN_BLOCK_BYTES + 1, _AMPLE_BLOCKS), _MIN_BLOCK_BYTES)
+        target_rows = max(1, min(preferred_bytes, _MAX_BLOCK_BYTES) // row_bytes)
         target_rows = min(target_rows, max_rows or target_rows)
         scratch_rows = group_rows(max(n_inputs, row_bytes // 8) if max_rows else n_inputs)
         max_part_rows = max_rows and max(1, min(max_rows, _MAX_UNSPLIT_GROUP_BYTES // row_bytes))

@@ -18,13 +18,14 @@ from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.algorithms.stats.column_stats import ColumnStats
 from shoalwork.algorithms.stats.magnitudes import as_float64_if_needed
 from shoalwork.engine.block import Block, Step
-from shoalwork.engine.blocks import Blocks, merge_all, merge_fields
+from shoalwork.engine.blocks import Blocks, merge_all, merge_fields, part_count
 from shoalwork.engine.memory_backend import from_numpy, thread_map
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.engine.threads import serial_blas
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.nnls import nnls_coordinate_descent
 
+_MIN_BLOCK_VALUES = 2**17
 _SAMPLE_VALUES = 2**21
 _SAMPLE_ROWS_RANGE = (2**11, 2**14)
 _WARM_W_SWEEPS = 4
@@ -136,9 +137,8 @@ def fit_nmf(blocks: Blocks[Block], stats: ColumnStats, params: NmfParams) -> Nmf
     sample = uniform_sample(blocks, n_rows if n_rows <= 2 * sample_size else sample_size, params.seed, n_rows)
     sampled_all_rows = len(sample.rows) == n_rows
     rows = np.ascontiguousarray(sample.rows)
-    sample_blocks = (
-        from_numpy(rows, sample.weights, n_blocks=min(8, rows.size // 2**17)).map(Block.with_positive_weight).collect()
-    )
+    n_blocks = 2 ** int(np.log2(part_count(rows.size / _MIN_BLOCK_VALUES, 8)))
+    sample_blocks = from_numpy(rows, sample.weights, n_blocks).map(Block.with_positive_weight).collect()
     coefficients: list[Array | None] = [None] * len(sample_blocks)
 
     def on_sample(nmf: NmfTransform) -> _Grams:

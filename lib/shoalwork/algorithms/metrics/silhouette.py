@@ -10,14 +10,14 @@ from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.stats.column_stats import divide_or_zero
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
-from shoalwork.engine.memory_backend import from_numpy
+from shoalwork.engine.memory_backend import from_numpy, thread_map
 from shoalwork.engine.threads import serial_blas
 from shoalwork.kernels import pairwise_sums
 from shoalwork.kernels.arrays import Array
 
 _KERNEL_KINDS = {"cosine": pairwise_sums.COSINE, "haversine": pairwise_sums.GREAT_CIRCLE}
 _MAX_SUMS = 2**19
-_MAX_QUERY_VALUES = 2**21
+_MAX_QUERY_VALUES, _QUERIES_PER_THREAD = 2**21, 384
 # The sample is also what each row is compared with, which at most doubles the error of a plain mean.
 _MARGIN_STANDARD_ERRORS = 1.96 * 2
 
@@ -58,14 +58,19 @@ def iter_silhouettes(
     """
     members = points.zip(labels).map(_sort_by_cluster).persist_if_fits(8 * n_features + 20)
     mass = members.map(_cluster_mass, n_clusters).reduce(np.add)
-    batch_size = max(64, min(_MAX_SUMS // n_clusters, _MAX_QUERY_VALUES // n_features))
-    for first in range(0, points.n_rows, batch_size):
+    most_queries = _QUERIES_PER_THREAD if points.in_memory else _MAX_QUERY_VALUES // n_features
+    batch_size = max(64, min(_MAX_SUMS // n_clusters, most_queries))
+
+    def batch(first: int) -> tuple[Array, Array]:
         parts = members.zip(members.from_values(points.starts)).map(_slice_members, first, first + batch_size).collect()
         queries = _Members(*map(np.concatenate, zip(*parts, strict=True)))
         with serial_blas():
             sums = members.zip(members.broadcast(queries.points)).map(_distance_sums, n_clusters, metric).reduce(np.add)
         sums[np.arange(len(sums)), queries.clusters] -= queries.weights * metric.self_distances(queries.points)
-        yield queries.positions, silhouettes_from_sums(sums, queries.clusters, queries.weights, mass)
+        return queries.positions, silhouettes_from_sums(sums, queries.clusters, queries.weights, mass)
+
+    firsts = range(0, points.n_rows, batch_size)
+    return iter(thread_map(batch, firsts)) if points.in_memory else map(batch, firsts)
 
 
 def silhouettes_from_sums(sums: Array, clusters: Array, weights: Array, mass: Array) -> Array:
@@ -117,9 +122,10 @@ def estimate_silhouettes(
     sizes, mass = np.bincount(labels, minlength=n_clusters), np.bincount(labels, weights, n_clusters)
     if np.count_nonzero(sizes) < 2:
         return None
-    blocks, values = from_numpy(points, weights, n_blocks=min(8, len(points) // 256)), np.empty(len(points))
-    label_blocks = blocks.from_values(np.split(labels, blocks.starts[1:]))
-    for positions, batch_values in iter_silhouettes(blocks, label_blocks, points.shape[1], n_clusters, metric):
+    blocks, values = from_numpy(points, weights, n_blocks=1), np.empty(len(points))
+    for positions, batch_values in iter_silhouettes(
+        blocks, blocks.from_values([labels]), points.shape[1], n_clusters, metric
+    ):
         values[positions] = batch_values
     means = divide_or_zero(np.bincount(labels, weights * values, n_clusters), mass)
     cluster_variances = divide_or_zero(np.bincount(labels, weights * (values - means[labels]) ** 2, n_clusters), mass)

@@ -1,6 +1,7 @@
 """A sample with enough rows from every cluster, however small, drawn while the labels are written."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class StratifiedSample(SizedByFields):
     priorities: Array
     """`(n_rows,)`: the random numbers that drew the rows, uniform from 0 to `min(probabilities, 1)`."""
 
-    @property
+    @cached_property
     def importance_weights(self) -> Array:
         """`(n_rows,)`: the weight in the table that each row stands for."""
         return np.asarray(self.weights / np.minimum(self.probabilities, 1))

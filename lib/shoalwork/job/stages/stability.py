@@ -9,7 +9,7 @@ from shoalwork.algorithms.metrics.agreement import Contingency
 from shoalwork.algorithms.metrics.stability import KEPT_SHARE, Stability, resamples
 from shoalwork.algorithms.sampling.coreset import row_nanoseconds
 from shoalwork.algorithms.stats.column_stats import column_stats
-from shoalwork.engine.memory_backend import from_numpy
+from shoalwork.engine.memory_backend import from_numpy, thread_map
 from shoalwork.engine.progress import Progress
 from shoalwork.errors import InputError
 from shoalwork.job.config.settings import Settings
@@ -47,21 +47,23 @@ def with_stability(
         is_costly = len(indices) * row_nanoseconds(inputs.n_features, n_clusters) > _MAX_PASS_NANOSECONDS
         if options is None or is_thin or is_costly:
             return clusters
-        crossed = []
         # Without its few rows, a tiny cluster would leave a centre free to split another.
         tiny = np.flatnonzero(data.profiles.n_rows[data.sample.labels[indices]] < _TINY_ROWS)
-        for drawn in resamples(len(indices), np.random.default_rng(inputs.seed)):
-            kept = np.union1d(drawn, tiny)
+        subsets = [np.union1d(drawn, tiny) for drawn in resamples(len(indices), np.random.default_rng(inputs.seed))]
+
+        def cross_with_refit(kept: Array) -> Contingency:
             raw = from_numpy(data.sample.raw[indices[kept]], weights[kept] if method.takes_weights else None)
             sample = replace(features, raw=raw, stats=column_stats(raw))
-            try:
-                refit = method.fit(replace(inputs, features=sample, options=options))
-            except InputError:  # too few rows are left for these options
-                return clusters
+            refit = method.fit(replace(inputs, features=sample, options=options))
             refitted = np.concatenate([columns[CLUSTER] for columns in refit.columns.collect()])
             original = data.sample.labels[indices[kept]] % (n_clusters + 1)  # noise goes last
-            crossed.append(Contingency.of(original, refitted + 1, weights[kept]))
-    note = f"Stability is estimated from {len(crossed)} refits, each on {len(kept):,} rows."
+            return Contingency.of(original, refitted + 1, weights[kept])
+
+        try:
+            crossed = thread_map(cross_with_refit, subsets)
+        except InputError:  # too few rows are left for these options
+            return clusters
+    note = f"Stability is estimated from {len(crossed)} refits, each on {len(subsets[-1]):,} rows."
     stability = Stability.of(crossed, n_clusters)
     return replace(clusters, stability=stability, approximations=(*clusters.approximations, note))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shoalwork.tables.arrow.numbers import null_mask, stored_values
+from shoalwork.tables.arrow.numbers import list_values, null_mask, stored_values
 
 _BATCH_BYTES, _COLUMN_BYTES = 2**24, 2**16
 
@@ -119,7 +119,6 @@ def _plain_bytes(array: Any) -> int:
         return int(np.sum(views[::4], where=~null_mask(array), dtype=np.int64))
     if types.is_struct(type_):
         return sum(map(_plain_bytes, array.flatten()))
-    if isinstance(array, pa.ListArray | pa.LargeListArray):
-        first, last = array.offsets[0].as_py(), array.offsets[-1].as_py()
-        return _plain_bytes(array.values.slice(first, last - first))
+    if isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        return _plain_bytes(list_values(array))
     return _plain_bytes(array.flatten()) if hasattr(type_, "value_field") else int(array.nbytes)

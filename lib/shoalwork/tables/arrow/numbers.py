@@ -91,6 +91,14 @@ def list_lengths(array: Any) -> Array:
     return np.where(null_mask(array), -1, lengths)
 
 
+def list_values(array: Any) -> Any:
+    """Return the values behind an array of lists, with any that lie under a null. `flatten` takes 0.1 s to import."""
+    if pa.types.is_fixed_size_list(array.type):
+        return array.values.slice(array.offset * array.type.list_size, len(array) * array.type.list_size)
+    first, last = array.offsets[0].as_py(), array.offsets[-1].as_py()
+    return array.values.slice(first, last - first)
+
+
 def arrow_array(values: Array, valid: Array | None = None) -> Any:
     """Wrap contiguous numbers of shape `(n,)` as an Arrow array without copying, with nulls where `valid` is false."""
     validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))

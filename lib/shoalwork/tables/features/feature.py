@@ -9,7 +9,7 @@ import pyarrow as pa
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.arrow.batch import Batch
-from shoalwork.tables.arrow.numbers import code_mask, fits_float32, list_lengths, write_numbers
+from shoalwork.tables.arrow.numbers import code_mask, fits_float32, list_lengths, list_values, write_numbers
 from shoalwork.tables.arrow.types import Kind, kind_of
 from shoalwork.tables.features.categories import category_codes
 from shoalwork.tables.features.cycles import Cycle
@@ -116,7 +116,7 @@ class Feature:
                 f"{batch.describe_row(int(bad[0]))}. Mend that row, or leave the column out with --exclude."
             )
         if (is_present := lengths > 0).all():
-            return write_numbers(array.flatten(), target)
+            return write_numbers(list_values(array), target)
         present = np.empty((is_present.sum(), self.n_columns), target.dtype)
         write_numbers(array.flatten(), present)
         target[~is_present], target[is_present] = np.nan, present

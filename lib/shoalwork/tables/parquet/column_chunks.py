@@ -17,7 +17,7 @@ from shoalwork.tables.arrow.types import storage_type
 
 STREAM_BUFFER_BYTES = 2**16
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
-_SHORT_READ_BYTES, _SHORT_READ_COLUMN_BYTES = 2**17, 2**14
+_SHORT_READ_BYTES, _SHORT_READ_COLUMN_BYTES, _EVEN_READ_BYTES = 2**17, 2**14, 2**20
 _READER_BYTES, _BAND_BYTES = 2**22, 2**25
 _MIN_READ_ROWS = 16
 _UNKNOWN_CELL_BYTES = 2**14
@@ -116,6 +116,8 @@ class ColumnChunks:
         if min_bytes - self._fixed_bytes * n_rows > 2 * self.max_bytes:
             # The long cells may all lie together, so reads are as short as they can be without being slow.
             short_read_bytes = max(_SHORT_READ_BYTES, _SHORT_READ_COLUMN_BYTES * len(self), copied_bytes)
+            if all(chunk.physical_type != "BYTE_ARRAY" and not chunk.num_values % n_rows for chunk in chunks.values()):
+                short_read_bytes = max(short_read_bytes, _EVEN_READ_BYTES)  # as with embeddings, of one length
             max_rows = max(1, short_read_bytes * n_rows // min_bytes)
         if max_rows <= _MIN_READ_ROWS:
             return max_rows

@@ -11,11 +11,12 @@ from shoalwork.algorithms.cluster.gmm.moves import merge, split
 from shoalwork.algorithms.cluster.kmeans.search import search_coreset
 from shoalwork.algorithms.metrics.distance import EUCLIDEAN
 from shoalwork.algorithms.sampling.coreset import Coreset
+from shoalwork.engine.blocks import part_count
 from shoalwork.engine.memory_backend import from_numpy
 from shoalwork.kernels.arrays import Array
 
 _MIN_RESPONSIBILITY = 1e-3
-_BLOCK_NANOSECONDS, _MAX_BLOCKS = 3e5, 16
+_BLOCK_NANOSECONDS = 3e5
 _EXPLORING_ROWS, _EXPLORING_ROWS_PER_COMPONENT = 2048, 600
 _EXPLORING_TOL = 1e-3
 _MIN_CYCLES, _MAX_CYCLES, _PATIENCE = 2, 12, 3
@@ -30,8 +31,7 @@ class SampleFitter:
         self.rows, self.weights = coreset.rows, coreset.importance_weights
         n_rows, n_features = self.rows.shape
         cost = n_rows * _row_nanoseconds(rule.covariance_type, n_components, n_features) / _BLOCK_NANOSECONDS
-        # Large passes get more blocks, for more cores, but ever larger ones: each has sums of its own.
-        n_blocks = min(2 ** int(np.log2(max(1, min(cost, 2 * cost**0.4)))), _MAX_BLOCKS)
+        n_blocks = 2 ** int(np.log2(part_count(cost, 3)))
         self.blocks = from_numpy(self.rows, self.weights, n_blocks)
         self.rule = replace(rule, min_responsibility=_MIN_RESPONSIBILITY, shrinks=True)
 

@@ -23,11 +23,14 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
+from shoalwork.kernels.bisect import offset_sums
 from shoalwork.kernels.dispersion import MASS, SQUARED_DISTANCE, add_dispersion_sums
 from shoalwork.kernels.nearest import PackedCentres, assign, nearest_labels, pack_centres
 
 DISTANCE = "cluster_distance"
 """The Euclidean distance from a preprocessed row to its centre."""
+
+_MAX_HELD_SUMS_BYTES = 2**27
 
 
 @dataclass(frozen=True)
@@ -164,9 +167,19 @@ def assign_to_centres(
     far_distance : float, optional
         The squared distance from its centre beyond which a row counts towards `far_inertia`.
     """
-    assigned = blocks.map(_labels_and_sums, pack_centres(centres), far_distance).persist_if_fits(row_bytes=4)
-    sums = assigned.map(itemgetter(1)).reduce(_PassSums.merge, centres.nbytes)
+    # Many centres' sums outweigh the rows. A second pass makes those, where this one would hold them for every block.
+    is_bulky = centres.nbytes * len(blocks.sizes) > _MAX_HELD_SUMS_BYTES
+    packed = pack_centres(centres)
+    if is_bulky:
+        assigned = blocks.zip(blocks.broadcast(packed)).map(_labels_and_small_sums, far_distance)
+    else:
+        assigned = blocks.map(_labels_and_sums, packed, far_distance)
+    assigned = assigned.persist_if_fits(row_bytes=4)
+    labels, sums = assigned.map(itemgetter(0)), assigned.map(itemgetter(1)).reduce(_PassSums.merge, centres.nbytes)
     residual_sums, dispersion_sums = sums.residuals, sums.dispersion
+    if is_bulky:
+        parts = blocks.zip(labels).zip(blocks.broadcast(centres))
+        residual_sums = parts.map(_residual_sums).reduce(np.add, centres.nbytes)
     cluster_ids = ids_by_size(dispersion_sums[:, MASS])[:-1] if cluster_ids is None else cluster_ids
     order = np.argsort(cluster_ids)
     dispersion = ClusterDispersion(
@@ -176,7 +189,7 @@ def assign_to_centres(
     )
     return CentreAssignment(
         NearestCentre(centres, cluster_ids),
-        assigned.map(itemgetter(0)).map(relabel, cluster_ids),
+        labels.map(relabel, cluster_ids),
         dispersion,
         sums.far_inertia,
         sums.min_gap,
@@ -200,6 +213,16 @@ class _PassSums(SizedByFields):
     def merge(self, other: _PassSums) -> _PassSums:
         sums = self.residuals + other.residuals, self.dispersion + other.dispersion
         return _PassSums(*sums, self.far_inertia + other.far_inertia, min(self.min_gap, other.min_gap))
+
+
+def _labels_and_small_sums(pair: tuple[Block, PackedCentres], far_distance: float) -> tuple[Array, _PassSums]:
+    labels, sums = _labels_and_sums(*pair, far_distance)
+    return labels, replace(sums, residuals=np.empty(0))
+
+
+def _residual_sums(parts: tuple[tuple[Block, Array], Array]) -> Array:
+    (block, labels), centres = parts
+    return offset_sums(block.values, block.weights, labels, centres)[:, :-1]
 
 
 def _labels_and_sums(block: Block, packed: PackedCentres, far_distance: float) -> tuple[Array, _PassSums]:

@@ -9,7 +9,7 @@ from shoalwork.algorithms.sampling.coreset import Coreset
 from shoalwork.engine.block import Block
 from shoalwork.engine.memory_backend import dense, from_numpy, to_numpy
 from shoalwork.kernels.arrays import Array
-from shoalwork.kernels.bisect import far_side_sums
+from shoalwork.kernels.bisect import offset_sums
 from shoalwork.kernels.nearest import nearest_labels, pack_centres
 
 _MIN_DIRECTIONS = 32
@@ -70,6 +70,4 @@ def centres_in_full_space(coreset: Coreset, projected: Coreset, projected_centre
 
 def _cluster_sums(block: Block, labels: Array, origins: Array) -> Array:
     """Return each cluster's weighted sum of `row - origin` and then its mass, as `(n_clusters, n_features + 1)`."""
-    block_labels = labels[block.start : block.start + len(block)]
-    # With no cut, the far half is the whole cluster.
-    return far_side_sums(block.values, block.weights, block_labels, origins, origins, np.full(len(origins), -np.inf))
+    return offset_sums(block.values, block.weights, labels[block.start : block.start + len(block)], origins)
