@@ -8,10 +8,12 @@ import sys
 from pathlib import Path
 
 import numba
+import psutil
 import pytest
 
+from shoalwork.engine.threads import core_count
 from shoalwork.kernels.numba_internals import known_options
-from support import FLIGHTS, command, contents
+from support import FLIGHTS, command, contents, wait_for
 
 SUMS = """
 import sys
@@ -122,3 +124,51 @@ def test_results_are_right_when_private_names_have_moved(cache, tmp_path, names)
         if count:
             path.write_text(moved, "utf-8")
     assert output(f"import sys; sys.path.insert(0, {str(site)!r})" + SUMS, cache) == ["compiled"]
+
+
+KERNELS_OF = """
+import sys
+import numpy as np
+from shoalwork.kernels import disk_cache, precompile
+
+def entry_path(*key, original=disk_cache.entry_path):
+    print((path := original(*key)).name)
+    return path
+
+disk_cache.entry_path = entry_path
+if sys.argv[1] == "examples":
+    for call in precompile.example_calls(sys.argv[2]):
+        call()
+else:
+    import shoalwork as sw
+    sw.run(np.random.default_rng(0).normal(size=(20_000, 6)).astype(sys.argv[2]), k=4, out=sys.argv[1], quiet=True)
+"""
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_job_needs_every_kernel_that_is_compiled_ahead_of_it(dtype, tmp_path):
+    ahead, needed = (
+        set(subprocess.check_output([sys.executable, "-c", KERNELS_OF, what, dtype], text=True, timeout=240).split())
+        for what in ("examples", tmp_path / "out")
+    )
+    assert len(ahead) >= 9
+    assert ahead <= needed
+
+
+@pytest.mark.skipif(core_count() < 2, reason="there is no spare core")
+def test_a_new_cache_is_filled_by_a_second_process_once_which_ends_with_the_first(tmp_path):
+    script = """
+import time, psutil
+from distributed import Client
+from shoalwork.deploy.local_cluster import local_cluster
+from shoalwork.deploy.profiles import Local
+from shoalwork.job.runtime.precompiling import precompile_on_workers
+
+with local_cluster(Local(1, 2), None) as cluster, Client(cluster):
+    precompile_on_workers("float32")
+    time.sleep(1)
+    print(*[child.pid for child in psutil.Process().children() if "float32" in child.cmdline()])
+"""
+    (helper,) = output(script, tmp_path)
+    wait_for(lambda: not psutil.pid_exists(int(helper)) or psutil.Process(int(helper)).status() == "zombie")
+    assert output(script, tmp_path) == []

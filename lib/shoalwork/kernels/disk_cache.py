@@ -8,10 +8,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import llvmlite
-import numba
-import numpy as np
-
 _DIGEST_BYTES = hashlib.sha256().digest_size
 # Read on import, so that an upgrade under a running process cannot file old code as new.
 _SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
@@ -19,9 +15,22 @@ _SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path
 
 def entry_path(kernel: str, signature: object, cpu: object) -> Path:
     """Return the file for one kernel and signature, on this CPU and these versions of Python and the libraries."""
+    import llvmlite
+    import numba
+    import numpy as np
+
     versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
     key = hashlib.sha256(repr((kernel, signature, cpu, versions)).encode())
     return _folder() / f"{kernel.rpartition('.')[2]}-{key.hexdigest()[:24]}"
+
+
+def is_first_to_claim(work: str) -> bool:
+    """Return True to only one caller for each `work` and cache, and to none if the cache cannot be written."""
+    try:
+        (_folder() / f"{work}-{sys.implementation.cache_tag}").mkdir(parents=True)
+    except OSError, RuntimeError:  # the second is for a user without a home
+        return False
+    return True
 
 
 def read(path: Path) -> Any:

@@ -13,6 +13,7 @@ from shoalwork.errors import InputError, join_names
 from shoalwork.job.config.requests import column_request
 from shoalwork.job.config.settings import Settings
 from shoalwork.job.runtime.checkpoints import Checkpoint, Checkpoints
+from shoalwork.job.runtime.precompiling import precompile_on_workers
 from shoalwork.job.stages.context import Job
 from shoalwork.job.stages.describe import describe_features
 from shoalwork.job.stages.hints import feature_hints
@@ -70,6 +71,7 @@ def read(job: Job[Settings], sources: Inputs, query: QueryText | None) -> Featur
         else:
             table = apply_query(sources.open(scratch), query, settings, sources.options, scratch, progress)
             selection = select_columns(table, column_request(settings, sources.options, query))
+            precompile_on_workers(matrix_dtype(table, Encoding(selection.features, missing)).name)
             features = read_features(table, selection, missing, uses_trees)
             _checkpoint_features(features, job.checkpoints)
     describe_features(features, progress)
