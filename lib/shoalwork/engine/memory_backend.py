@@ -170,6 +170,11 @@ def in_memory[Result](values: Sequence[Result]) -> Blocks[Result]:
     return MemoryBlocks((0,) * len(values), values)
 
 
+def on_driver(blocks: Blocks[Block]) -> Blocks[Block]:
+    """Bring the blocks of a small table into this process, unless they are here."""
+    return blocks if blocks.in_memory else MemoryBlocks(blocks.sizes, blocks.map(Block.materialized).collect())
+
+
 def thread_map[Result](function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
     """Return `[function(item) for item in items]`, computed on the thread pool."""
     return in_memory(items).map(function).collect()

@@ -5,7 +5,7 @@ coresets of Bachem, Lucic and Krause, 2018). Each row is weighted by the inverse
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -141,6 +141,21 @@ def run_on_coreset[Result](
         parts = parts.map(_as_sparse)
     result: Result = parts.gather_on_worker(_assemble_and_call, n_draws, seed, function, arguments, takes_sparse)
     return result
+
+
+def run_on_weighted_sample[Result](
+    blocks: Blocks[Block],
+    reference: CoresetReference,
+    n_draws: float,
+    rng: np.random.Generator,
+    function: Callable[..., Result],
+    *arguments: Any,
+    takes_sparse: bool = False,
+) -> Result:
+    """Do as `run_on_coreset` does, but draw by weight alone, which reads only the rows that are drawn."""
+    # Without an inertia, the half of a coreset's draws that goes by distance is empty.
+    by_weight = replace(reference, inertia=0.0)
+    return run_on_coreset(blocks, by_weight, 2 * n_draws, rng, function, *arguments, takes_sparse=takes_sparse)
 
 
 def draw_coreset(

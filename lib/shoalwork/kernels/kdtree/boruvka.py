@@ -20,7 +20,7 @@ from shoalwork.kernels.kdtree.packets import (
     vector_in,
 )
 from shoalwork.kernels.kdtree.tree import LEFT, MAX_DEPTH, KDTree
-from shoalwork.kernels.kdtree.union_find import find_root, number_groups
+from shoalwork.kernels.kdtree.union_find import find_root, join, number_groups
 from shoalwork.kernels.simd.vectors import (
     PACKET_LANES,
     absolute,
@@ -194,7 +194,7 @@ def _merge_components(
         if source != _NONE:
             a, b = find_root(parents, owner), find_root(parents, components[targets[source]])
             if a != b:  # equal edges can close a cycle, from which any one may be dropped
-                parents[max(a, b)] = min(a, b)
+                join(parents, a, b)
                 ends[n_edges, 0], ends[n_edges, 1], lengths[n_edges] = source, targets[source], bounds[owner]
                 n_edges += 1
     return n_edges

@@ -16,7 +16,7 @@ from shoalwork.algorithms.decomposition.projection import Projection
 from shoalwork.algorithms.metrics.agreement import Contingency
 from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.metrics.stability import Stability
-from shoalwork.algorithms.sampling.coreset import Coreset, CoresetReference, run_on_coreset
+from shoalwork.algorithms.sampling.coreset import Coreset, CoresetReference, run_on_weighted_sample
 from shoalwork.algorithms.stats.duplicates import distinct_rows, first_occurrences
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
@@ -94,9 +94,8 @@ def fit_graph(blocks: Blocks[Block], reference: CoresetReference, params: GraphP
     `blocks` has finite rows, after the metric's `centre_steps`.
     """
     n_draws = _sample_size(reference.n_rows, reference.centres.shape[1], params)
-    # Without an inertia, the half of a coreset's draws that goes by distance is empty.
-    by_weight, rng = replace(reference, inertia=0.0), np.random.default_rng(params.seed)
-    return run_on_coreset(blocks, by_weight, 2 * n_draws, rng, _fit_sample, params, reference.n_rows)
+    rng = np.random.default_rng(params.seed)
+    return run_on_weighted_sample(blocks, reference, n_draws, rng, _fit_sample, params, reference.n_rows)
 
 
 def holds_real_groups(rows: Array, seed: int) -> bool:

@@ -15,6 +15,7 @@ from shoalwork.algorithms.cluster.kmeans.search import search_coreset
 from shoalwork.algorithms.sampling.coreset import CoresetReference, draw_coreset, row_nanoseconds
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
+from shoalwork.engine.memory_backend import on_driver
 from shoalwork.engine.threads import serial_blas
 from shoalwork.errors import InputError
 from shoalwork.kernels.arrays import Array
@@ -52,6 +53,8 @@ def fit_kmeans(
         If given, fit by mini-batches instead of by passes over all rows.
     """
     check_cluster_count(params.n_clusters, reference.n_rows)
+    if blocks.n_rows * row_nanoseconds(reference.centres.shape[1], params.n_clusters) < _RESTART_NANOSECONDS:
+        blocks = on_driver(blocks)  # a round trip to the cluster takes many times as long as such a pass
     rng = np.random.default_rng(params.seed)
     if not isinstance(params.init, str):
         return _fit_once(blocks, reference, params, mini_batch, rng)

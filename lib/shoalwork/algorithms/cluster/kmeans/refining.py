@@ -13,7 +13,13 @@ from shoalwork.algorithms.cluster.kmeans.centres import CentreAssignment, KMeans
 from shoalwork.algorithms.cluster.kmeans.lloyd import LloydStats, lloyd_pass, overrelaxed_lloyd, relocate_empty_clusters
 from shoalwork.algorithms.cluster.kmeans.search import Effort, search_coreset, typical_spread
 from shoalwork.algorithms.metrics.distance import Metric
-from shoalwork.algorithms.sampling.coreset import Coreset, CoresetReference, row_nanoseconds, run_on_coreset
+from shoalwork.algorithms.sampling.coreset import (
+    Coreset,
+    CoresetReference,
+    row_nanoseconds,
+    run_on_coreset,
+    run_on_weighted_sample,
+)
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.errors import InputError
@@ -101,10 +107,10 @@ def _from_uniform_sample(
     rng: np.random.Generator,
 ) -> CentreAssignment | None:
     """Search on a sample that takes no pass to draw. Return None if rare, distant rows matter, or a row is unfit."""
-    mass, n_rows = (blocks.n_rows, blocks.n_rows) if callable(reference) else (reference.mass, reference.n_rows)
-    # Without an inertia, the half of a coreset's draws that goes by distance is empty.
-    by_weight = CoresetReference(np.zeros((1, n_features)), 0.0, mass, n_rows)
-    found = run_on_coreset(blocks, by_weight, 2 * n_draws, rng, _search_if_light, params, pass_cost, takes_sparse=True)
+    if callable(reference):
+        reference = CoresetReference(np.zeros((1, n_features)), 0.0, blocks.n_rows, blocks.n_rows)
+    arguments = _search_if_light, params, pass_cost
+    found = run_on_weighted_sample(blocks, reference, n_draws, rng, *arguments, takes_sparse=True)
     if found is None:
         return None
     try:
