@@ -6,25 +6,33 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.jit import strict_helper, strict_kernel
 
 _PASSES = 4
+_MAX_OPTIMA, _DISTINCT, _RIVALLING = 4, 0.004, 0.04  # the last two are relative differences in inertia
 
 
-def best_of_swaps(points: Array, weights: Array, centres: Array, n_swaps: int, rng: np.random.Generator) -> Array:
+def best_of_swaps(points: Array, weights: Array, centres: Array, n_swaps: int, rng: np.random.Generator) -> list[Array]:
     """Move a random centre onto a point drawn by its error, `n_swaps` times, and keep each move that proves good.
 
-    `points` and `centres` are float64 and row-major, and `weights` are positive. Return the best centres.
+    `points` and `centres` are float64 and row-major, and `weights` are positive. Return the centres of the best
+    few optima that differ.
     """
     labels, (mass, distances) = np.zeros(len(points), np.intp), np.empty((2, len(centres)))
     best, errors, trial_errors = np.array(centres.T, order="C"), *np.empty((2, len(points)))
     _descend(points, weights, best, labels, mass, distances, errors)
+    seen = [(errors[-1], best)]
     for centre, draw in zip(
         rng.integers(len(centres), size=n_swaps).tolist(), rng.random(n_swaps).tolist(), strict=True
     ):
         trial = best.copy()
         trial[:, centre] = points[errors.searchsorted(draw * errors[-1])]
         _descend(points, weights, trial, labels, mass, distances, trial_errors)
+        seen.append((trial_errors[-1], trial))
         if trial_errors[-1] < errors[-1]:
             best, errors, trial_errors = trial, trial_errors, errors
-    return np.ascontiguousarray(best.T)
+    kept = [(errors[-1], best)]
+    for inertia, trial in sorted(seen, key=lambda pair: pair[0]):
+        if kept[-1][0] * (1 + _DISTINCT) < inertia < errors[-1] * (1 + _RIVALLING):
+            kept.append((inertia, trial))
+    return [np.ascontiguousarray(trial.T) for _, trial in kept[:_MAX_OPTIMA]]
 
 
 @strict_kernel

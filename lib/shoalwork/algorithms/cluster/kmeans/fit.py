@@ -1,7 +1,7 @@
 """The entry point of k-means: fit centres by the default search, by Lloyd's iteration or by mini-batches."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +22,7 @@ from shoalwork.kernels.arrays import Array
 
 MAX_CLUSTERS = 2**16
 _MAX_RESTARTS, _RESTART_NANOSECONDS = 20, 2e6  # for one pass of each
+_AGREEING_RUNS = 4
 _INIT_ROWS = 2**15
 _INIT_ROWS_PER_CENTRE = 64
 
@@ -58,10 +59,8 @@ def fit_kmeans(
     rng = np.random.default_rng(params.seed)
     if not isinstance(params.init, str):
         return _fit_once(blocks, reference, params, mini_batch, rng)
-    runs = [_fit_once(blocks, reference, params, mini_batch, run_rng) for run_rng in rng.spawn(params.n_init)]
-    best = runs[0]
-    if len(runs) > 1:
-        best = min(runs, key=lambda run: lloyd_pass(blocks, run.centres, params.metric).inertia)
+    runs = (_fit_once(blocks, reference, params, mini_batch, run_rng) for run_rng in rng.spawn(params.n_init))
+    best = next(runs) if params.n_init == 1 else _best_run(runs, blocks, params)
     return replace(best, centres=params.metric.distinct_centres(best.centres))
 
 
@@ -124,6 +123,17 @@ def initial_centres(
         if not np.isfinite(centres).all():
             raise InputError("The initial centers hold NaN or infinity. Give finite numbers.")
     return params.metric.centres_from(centres)
+
+
+def _best_run(runs: Iterable[KMeansResult], blocks: Blocks[Block], params: KMeansParams) -> KMeansResult:
+    """Return the run with the least inertia. Searches stop once several of them have ended at the same best."""
+    scored: list[tuple[float, KMeansResult]] = []
+    for run in runs:
+        scored.append((lloyd_pass(blocks, run.centres, params.metric).inertia, run))
+        least, best = min(scored, key=lambda pair: pair[0])
+        if params.is_search and sum(inertia <= least * (1 + params.tol) for inertia, _ in scored) >= _AGREEING_RUNS:
+            break
+    return best
 
 
 def _fit_once(

@@ -108,7 +108,7 @@ def search_coreset(
     affordable_rows = min(_EXPLORING_PASS_NANOSECONDS, budget / 120) / coreset.row_cost(n_clusters)
     subsample = coreset.thinned(max(_MIN_ROWS_PER_CENTRE * n_clusters, min(wanted_rows, affordable_rows)))
     if centres is None:
-        centres = _swapped_start(subsample, n_clusters, budget, coreset.n_rows < _SWAPPING_ROWS, rng)
+        centres = _swapped_start(coreset, subsample, n_clusters, budget, rng)
     stats = _explore(subsample, centres, n_clusters, metric, effort, rng)
     if subsample is not coreset and len(stats.centres) < n_clusters:
         subsample, stats = coreset, _explore(coreset, stats.means, n_clusters, metric, effort, rng)
@@ -125,24 +125,30 @@ def search_coreset(
 
 
 def _swapped_start(
-    coreset: Coreset, n_clusters: int, budget: float, is_small: bool, rng: np.random.Generator
+    coreset: Coreset, subsample: Coreset, n_clusters: int, budget: float, rng: np.random.Generator
 ) -> Array | None:
     """Sum up the rows as micro-clusters, on which many starts cost little, and return the best, if that is worth it.
 
     With few centres or with heavy tails, rival optima differ too widely for relocation to cross between them.
     """
-    is_heavy, n_micro = typical_spread(coreset)[1], 8 * n_clusters + 64
+    is_heavy, n_micro = typical_spread(subsample)[1], 8 * n_clusters + 64
     swap_cost = n_micro * (n_clusters + 8) * (coreset.rows.shape[1] + 8)
     n_swaps = int(min(100 + 15 * n_clusters, budget * (2 if is_heavy else 0.1) / swap_cost))
-    if (is_small and not is_heavy) or n_swaps < 2 * n_clusters or n_clusters == 1:
+    if (coreset.n_rows < _SWAPPING_ROWS and not is_heavy) or n_swaps < 2 * n_clusters or n_clusters == 1:
         return None
-    few_rows = coreset if is_heavy else coreset.thinned(_ROWS_PER_MICRO_CLUSTER * n_micro, always=True)
+    few_rows = subsample if is_heavy else subsample.thinned(_ROWS_PER_MICRO_CLUSTER * n_micro, always=True)
     blocks = few_rows.as_blocks(n_micro).persist_if_fits(8 * coreset.rows.shape[1])
-    micro = lloyd_pass(blocks, batched_k_means_plus_plus(blocks, None, n_micro, rng), EUCLIDEAN)
+    seeds = batched_k_means_plus_plus(blocks, None, n_micro, rng)
+    many_rows = coreset.thinned(max(few_rows.n_draws, 0.05 * budget / coreset.row_cost(n_micro)))
+    micro = lloyd_pass(many_rows.as_blocks(n_micro), seeds, EUCLIDEAN)
     points, weights = micro.means[micro.mass > 0], micro.mass[micro.mass > 0]
     if len(points) <= n_clusters:
         return None
-    return best_of_swaps(points, weights, k_means_plus_plus(points, weights, n_clusters, rng), n_swaps, rng)
+    optima = best_of_swaps(points, weights, k_means_plus_plus(points, weights, n_clusters, rng), n_swaps, rng)
+    # Micro-clusters misjudge rival optima by a few percent, so the rows decide among the best few.
+    judges = coreset.thinned(max(few_rows.n_draws, 0.01 * budget / coreset.row_cost(n_clusters))).as_blocks(n_clusters)
+    runs = (overrelaxed_lloyd(judges, lloyd_pass(judges, centres, EUCLIDEAN), 4, 1e-3)[0] for centres in optima)
+    return min(runs, key=lambda run: run.next_inertia).means
 
 
 def _explore(
