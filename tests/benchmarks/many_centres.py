@@ -57,7 +57,7 @@ def embeddings(arguments):
         calls = {
             "shoalwork": lambda k=k: sw.KMeans(k, random_state=arguments.seed).fit(rows).cluster_centers_,
             "e-means": lambda k=k: Faiss("e-means-256", k).fit(rows).cluster_centers_,
-        } | ({"QGKMeans": partial(qg_kmeans, rows, k)} if k > 32 else {})
+        } | ({"QGKMeans": partial(qg_kmeans, rows, k)} if k > 32 and arguments.rabitqlib else {})
         seconds, centres = time_calls(calls, repeats=3, patience=8)
         if arguments.superkmeans_python and k > 32:
             seconds["superkmeans"], centres["superkmeans"] = superkmeans(arguments.superkmeans_python, rows, k)
@@ -94,6 +94,7 @@ if __name__ == "__main__":
     parser.add_argument("table", type=Path, metavar="TABLE")
     parser.add_argument("--only", nargs="+", choices=parts_by_name, default=list(parts_by_name))
     parser.add_argument("-k", nargs="+", type=int, default=[2, 30, 256, 4096])
+    parser.add_argument("--rabitqlib", action="store_true", help="add its QGKMeans, which takes many minutes")
     parser.add_argument("--superkmeans-python", metavar="PATH")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
