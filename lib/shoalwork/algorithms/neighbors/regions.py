@@ -7,7 +7,7 @@ import numpy as np
 
 from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.engine.block import Block
-from shoalwork.engine.blocks import Blocks, part_count, starts_of
+from shoalwork.engine.blocks import Blocks, starts_of
 from shoalwork.engine.shuffle import Columns, shuffle
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.kdtree.minkowski import Minkowski, boxes_within, minkowski_for_distance
@@ -15,8 +15,8 @@ from shoalwork.kernels.kdtree.regions import Cuts, assign_regions, fit_cuts
 from shoalwork.kernels.kdtree.tree import START, STOP, KDTree, build_tree
 
 _MAX_REGION_VALUES = 2**22
-# A shuffle has a piece for each block and region, so regions multiply slowly once there are enough for a desktop.
-_MIN_REGION_VALUES, _AMPLE_REGIONS, _GROWTH_VALUES = 2**15, 8, 2**17
+_MIN_REGION_VALUES = 2**14
+_PREFERRED_REGIONS = 8
 _SAMPLE_ROWS_PER_REGION = 512
 
 
@@ -81,8 +81,7 @@ def partition_into_regions(
     The number of regions is a power of two that follows from the table's shape, or one with `single_region`.
     """
     n_values = points.n_rows * (n_features + 2)
-    wanted_regions = max(min(n_values / _MIN_REGION_VALUES, _AMPLE_REGIONS), part_count(n_values / _GROWTH_VALUES, 1))
-    min_regions = max(n_values / _MAX_REGION_VALUES, wanted_regions)
+    min_regions = max(n_values / _MAX_REGION_VALUES, min(n_values / _MIN_REGION_VALUES / 2, _PREFERRED_REGIONS), 1)
     n_regions = 1 if single_region else 2 ** int(np.ceil(np.log2(min_regions)))
     sample = (
         uniform_sample(points.map(_unweighted), _SAMPLE_ROWS_PER_REGION * n_regions, 0).rows
