@@ -11,7 +11,7 @@ import shoalwork
 from shoalwork.cli.main import main
 from shoalwork.job.config.parsing import describe_options, flag
 from shoalwork.job.config.settings import Settings
-from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
+from shoalwork.tools.settings import EvaluateSettings, ExportSettings, PaletteSettings
 from support import ROOT, blobs, command, same_grouping, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,7 +34,11 @@ def test_examples_run(client, tmp_path, monkeypatch, page):
 
 def test_every_option_is_documented():
     text = (ROOT / "docs" / "commands.md").read_text("utf-8")
-    options = [option for kind in (Settings, EvaluateSettings, PaletteSettings) for option in describe_options(kind)]
+    options = [
+        option
+        for kind in (Settings, EvaluateSettings, ExportSettings, PaletteSettings)
+        for option in describe_options(kind)
+    ]
     assert [option.name for option in options if flag(option.name) not in text] == []
 
 

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from shoalwork.job.result import load as load
     from shoalwork.tools.colours import quantize as quantize
     from shoalwork.tools.evaluate import evaluate as evaluate
+    from shoalwork.tools.export.command import export as export
 
 _NAMES_BY_MODULE = {
     "errors": ["InputError", "ClusterError"],
@@ -65,6 +66,7 @@ _NAMES_BY_MODULE = {
     "job.result": ["load", "Result"],
     "tools.colours": ["quantize"],
     "tools.evaluate": ["evaluate"],
+    "tools.export.command": ["export"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = sorted(_MODULE_OF)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
@@ -23,7 +24,7 @@ from shoalwork.tables.features.cycles import Cycle
 from shoalwork.tables.features.feature import Feature
 from shoalwork.tables.options import ColumnFormat, TableFormat
 from shoalwork.tools.settings import EvaluateSettings
-from support import blobs
+from support import blobs, labels, run, same_grouping
 
 
 def field_names(class_):
@@ -87,3 +88,16 @@ def test_the_step_of_a_range_is_not_dropped():
     assert parse_options(EvaluateSettings, {"components": range(2, 9, 3)}).components == [2, 5, 8]
     with pytest.raises(sw.InputError, match="--clusters cannot be"):
         parse_options(Settings, {"clusters": range(2, 9, 3)})
+
+
+@pytest.mark.parametrize("earlier", [{"k": 4}, {"algorithm": "dbscan", "eps": 0.2}])
+def test_init_takes_a_runs_table_of_clusters(client, earlier):
+    rows, truth = blobs(2000, spread=30)
+    frame = pd.DataFrame(rows).add_prefix("x").assign(kind=np.array(list("aabb"))[truth])
+    frame.loc[0, ["x0", "x1"]] = 100.0, -100.0  # noise, for DBSCAN
+    options = {"columns": ["x*", "kind"], "categorical": ["kind"]}
+    first = run(frame, **options | earlier)
+    second = run(frame, **options, init=first.path / "clusters.csv")
+    assert same_grouping(labels(second)[1:], truth[1:])
+    with pytest.raises(sw.InputError, match="no centres for other"):
+        run(frame.assign(other=rows[::-1, 0]), init=first.path / "clusters.csv")

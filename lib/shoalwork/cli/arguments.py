@@ -9,12 +9,12 @@ from msgspec import Struct, defstruct
 from shoalwork import __version__
 from shoalwork.errors import InputError, suggestion
 from shoalwork.job.config.parsing import describe_options
-from shoalwork.job.config.settings import Common, Settings, Verbose
+from shoalwork.job.config.settings import AsJson, Common, Settings, Verbose
 from shoalwork.job.methods.options import flag
-from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
+from shoalwork.tools.settings import EvaluateSettings, ExportSettings, PaletteSettings
 
 _INPUTS = "files, folders, globs or fsspec URLs"
-_STATUS_OPTIONS = defstruct("StatusOptions", [("verbose", Verbose, False)])
+_STATUS_OPTIONS = defstruct("StatusOptions", [("verbose", Verbose, False), ("json", AsJson, False)])
 
 
 class _Parser(argparse.ArgumentParser):
@@ -62,6 +62,8 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
     submit.add_argument("inputs", nargs="+", metavar="JOB", help=f"a job file; or {_INPUTS}")
     status = add_command("status", "DIR", "show where a running, failed or finished job stands", _STATUS_OPTIONS)
     status.add_argument("folder", metavar="DIR", help="the job's --out folder")
+    export = add_command("export", "DIR --dialect NAME", "print a run's model as one SQL query", ExportSettings)
+    export.add_argument("folder", metavar="DIR", help="the --out folder of the run")
     evaluate = add_command(
         "evaluate", "INPUT... --target COLUMN", "compare preprocessing for a supervised model", EvaluateSettings
     )

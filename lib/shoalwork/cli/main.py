@@ -2,6 +2,7 @@
 
 import gc
 import io
+import json
 import logging
 import os
 import sys
@@ -16,7 +17,7 @@ from shoalwork.errors import InputError
 from shoalwork.job.config.parsing import merge_job_file, parse_options
 from shoalwork.job.config.settings import Common, Output, Settings
 from shoalwork.report.text import printable, result_text
-from shoalwork.tools.settings import EvaluateSettings, PaletteSettings
+from shoalwork.tools.settings import EvaluateSettings, ExportSettings, PaletteSettings
 
 
 def console() -> NoReturn:
@@ -45,16 +46,19 @@ def main(argv: list[str]) -> int:
     That is 0 on success, 2 for a mistake in the input or options, and 1 for any other failure.
     """
     with ExitStack() as stack:
-        command = _Command(stack)
+        command = _Command(stack, prints_json="--json" in argv)
         try:
             arguments = vars(parse_arguments(argv))
             return int(getattr(command, arguments.pop("command"))(**arguments) or 0)
         except Exception as error:
-            return _report_failure(error, command.is_verbose)
+            message = _report_failure(error, command.is_verbose)
+            if command.prints_json:
+                command.show("", {"state": "failed", "error": message})
+            return 2 if isinstance(error, InputError) else 1
 
 
-def _report_failure(error: Exception, is_verbose: bool) -> int:
-    """Print the error's message, with a traceback if it is unexpected or `is_verbose`. Return the exit status."""
+def _report_failure(error: Exception, is_verbose: bool) -> str:
+    """Print the error's message, with a traceback if it is unexpected or `is_verbose`. Return the message."""
     from shoalwork.job.runtime.logs import describe_installation, print_safely
 
     if isinstance(error, InputError):
@@ -67,7 +71,7 @@ def _report_failure(error: Exception, is_verbose: bool) -> int:
         print_safely(f"{''.join(traceback.format_exception(error))}{describe_installation()}")
     message = message or "This is a fault in Shoalwork. Please report it, with the lines above."
     print_safely(f"shoalwork: {printable(message)}")
-    return 2 if isinstance(error, InputError) else 1
+    return message
 
 
 class _Command:
@@ -76,43 +80,56 @@ class _Command:
     Each imports the slow modules that do its work only after its options have been validated.
     """
 
-    def __init__(self, stack: ExitStack) -> None:
-        self._stack, self.is_verbose = stack, False
+    def __init__(self, stack: ExitStack, prints_json: bool) -> None:
+        self._stack, self.is_verbose, self.prints_json = stack, False, prints_json
+
+    def show(self, text: str, document: dict[str, Any]) -> None:
+        """Print a command's outcome, as `text` or else as `document`."""
+        print(json.dumps(document, indent=1) if self.prints_json else text)
 
     def run(self, inputs: list[str], **given: Any) -> None:
         inputs, given = merge_job_file(inputs, given)
         settings, progress = self._prepare(Settings, given)
         from shoalwork.job.pipeline import run_job
 
-        _print_result(run_job(inputs, settings, progress))
+        self._show_result(run_job(inputs, settings, progress))
 
     def predict(self, earlier: str, inputs: list[str], **given: Any) -> None:
         options, progress = self._prepare(Common, given)
         from shoalwork.job.pipeline import predict_job
 
-        _print_result(predict_job(earlier, inputs, options, progress))
+        self._show_result(predict_job(earlier, inputs, options, progress))
 
     def inspect(self, inputs: list[str], **given: Any) -> None:
         inputs, given = merge_job_file(inputs, given)
         settings, progress = self._prepare(Settings, given, shows_stages=False)
         from shoalwork.job.inspect import inspect_inputs
 
-        print(inspect_inputs(inputs, settings, progress))
+        self.show(*inspect_inputs(inputs, settings, progress))
 
     def submit(self, inputs: list[str], **given: Any) -> None:
         inputs, given = merge_job_file(inputs, given)
         settings, progress = self._prepare(Settings, given, shows_stages=False)
         from shoalwork.job.submit import submit_job
 
-        print(submit_job(inputs, settings, progress))
+        self.show(submit_job(inputs, settings, progress), {"state": "submitted", "path": settings.out})
 
-    def status(self, folder: str, verbose: bool | None) -> int:
+    def status(self, folder: str, verbose: bool | None, **_format: Any) -> int:
         from shoalwork.job.runtime.status import status_of
 
         self.is_verbose = bool(verbose)
-        text, is_healthy = status_of(folder, self.is_verbose)
-        print(text)
-        return 0 if is_healthy else 1
+        text, document = status_of(folder, self.is_verbose)
+        self.show(text, document)
+        return int(document["state"] in ("failed", "dead"))
+
+    def export(self, folder: str, **given: Any) -> None:
+        settings = parse_options(ExportSettings, given)
+        self.is_verbose = settings.verbose
+        from shoalwork.job.result import load
+        from shoalwork.tools.export.command import model_as_sql
+
+        # In another encoding, a category could lose a letter and so match nothing.
+        sys.stdout.buffer.write(f"{model_as_sql(load(folder).model, settings)}\n".encode())
 
     def evaluate(self, inputs: list[str], **given: Any) -> None:
         settings, progress = self._prepare(EvaluateSettings, given)
@@ -126,11 +143,18 @@ class _Command:
 
         print(palette_job(inputs, settings, progress))
 
+    def _show_result(self, result: Any) -> None:
+        from shoalwork.job.runtime.status import finished_document
+
+        text = f"{result_text(result.summary)} Written to {printable(str(result.path))}"
+        self.show(text, finished_document(result))
+
     def _prepare[Options: Output](
         self, settings_type: type[Options], given: dict[str, Any], shows_stages: bool = True
     ) -> tuple[Options, Any]:
         """Validate the options and set up logging. Return the settings and the console's progress display."""
         options = parse_options(settings_type, given)
+        self.prints_json |= getattr(options, "json", False)
         from shoalwork.job.runtime.console import ConsoleProgress
         from shoalwork.job.runtime.logs import verbose_logging
 
@@ -141,7 +165,3 @@ class _Command:
             logging.getLogger().addHandler(logging.NullHandler())
         self._stack.enter_context(verbose_logging(options.verbose))
         return options, ConsoleProgress(options.quiet, shows_stages)
-
-
-def _print_result(result: Any) -> None:
-    print(f"{result_text(result.summary)} Written to {printable(str(result.path))}")

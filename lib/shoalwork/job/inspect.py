@@ -23,8 +23,8 @@ from shoalwork.tables.sources.inputs import Inputs
 from shoalwork.tables.table import Table
 
 
-def inspect_inputs(inputs: list[Any], settings: Settings, progress: Progress) -> str:
-    """Return the text that `inspect` prints: a table of the columns, and the defaults that `run` would choose."""
+def inspect_inputs(inputs: list[Any], settings: Settings, progress: Progress) -> tuple[str, dict[str, Any]]:
+    """Describe the columns, and the defaults that `run` would choose, as text and as the document of `--json`."""
     with TemporaryDirectory(prefix="shoalwork-") as folder, progress.stage("read"):
         reading, query = read_options(settings, preview=True), parse_query(settings.sql, settings)
         table = Inputs(inputs, reading).open(Path(folder))
@@ -37,16 +37,21 @@ def inspect_inputs(inputs: list[Any], settings: Settings, progress: Progress) ->
         uninformative = (name for name in unnamed if name in counts.constant or not counts.n_present[name])
         selection = selection.without({name: CONSTANT if counts.n_present[name] else EMPTY for name in uninformative})
     features = {feature.name: feature for feature in selection.features}
-    rows = [["column", "type", "missing", "use"]]
+    rows, columns = [["column", "type", "missing", "use"]], []
     for name, column in table.columns.items():
-        use = _use_text(features.get(name), table, selection, name) + "; kept beside the labels" * (
-            name in selection.kept
-        )
-        rows.append(
-            [name, " / ".join(map(str, column.types))[:48] or "null", _missing_text(table, column, counts), use]
+        is_kept, type_ = name in selection.kept, " / ".join(map(str, column.types)) or "null"
+        use = _use_text(features.get(name), table, selection, name)
+        n_missing, is_exact = _count_missing(table, column, counts)
+        missing = f"{n_missing:,}" if is_exact else f"about {n_missing / table.n_rows:.0%}"
+        rows.append([name, type_[:48], missing, use + "; kept beside the labels" * is_kept])
+        columns.append(
+            {"name": name, "type": type_, "missing": n_missing, "missing_is_exact": is_exact}
+            | {"is_feature": name in features, "is_kept": is_kept, "use": use}
         )
     size = f"{table.n_rows:,} rows{' after --sql' * bool(settings.sql)} from {count_with_noun(n_files, 'file')}."
-    return f"{format_table(rows, right=[2])}\n\n{size} {printable(_plan_text(selection, settings))}"
+    plan = _plan_text(selection, settings)
+    document = {"rows": table.n_rows, "files": n_files, "columns": columns, "plan": plan}
+    return f"{format_table(rows, right=[2])}\n\n{size} {printable(plan)}", document
 
 
 def _use_text(feature: Feature | None, table: Table, selection: Selection, name: str) -> str:
@@ -60,16 +65,16 @@ def _use_text(feature: Feature | None, table: Table, selection: Selection, name:
     )
 
 
-def _missing_text(table: Table, column: Column, counts: ColumnCounts) -> str:
-    """Say how many of a column's values are missing.
+def _count_missing(table: Table, column: Column, counts: ColumnCounts) -> tuple[int, bool]:
+    """Return how many of a column's values are missing, and False if that is an estimate.
 
     The count is exact if all rows were read. Otherwise it is the footers' count of nulls, which leaves out NaN, or
     failing that an estimate from the first rows.
     """
     if counts.n_rows < table.n_rows and not column.missing and (count := table.footer_count(column.name)) is not None:
-        return f"{table.n_rows - count:,}"
+        return table.n_rows - count, True
     n_missing = counts.n_rows - counts.n_present[column.name]
-    return f"{n_missing:,}" if counts.n_rows == table.n_rows else f"about {n_missing / counts.n_rows:.0%}"
+    return round(n_missing * table.n_rows / max(counts.n_rows, 1)), counts.n_rows == table.n_rows
 
 
 def _plan_text(selection: Selection, settings: Settings) -> str:

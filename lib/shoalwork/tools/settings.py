@@ -1,10 +1,10 @@
-"""The options of `evaluate` and `palette`."""
+"""The options of the commands other than `run` and `predict`."""
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
-from shoalwork.job.config.settings import Names, Output, Reading, ReducerName, ScalerName, Seed, described
+from shoalwork.job.config.settings import Names, Output, Reading, ReducerName, ScalerName, Seed, Verbose, described
 from shoalwork.job.methods.options import Count
 
 
@@ -37,6 +37,17 @@ class EvaluateSettings(Reading, kw_only=True):
     sample: Annotated[Count, described("the most rows to use (default: 10000)", "N")] = 10_000
     cluster: Annotated[str | None, described("as in run", "WHERE")] = None
     seed: Annotated[Seed, described("default: 0", "N")] = 0
+
+
+class ExportSettings(Struct, kw_only=True, forbid_unknown_fields=True):
+    """The options of `shoalwork export` and `sw.export`."""
+
+    dialect: Annotated[
+        Literal["duckdb", "postgres", "bigquery", "snowflake", "spark"], described("default: duckdb")
+    ] = "duckdb"
+    table: Annotated[str, described("the table to label (default: input)", "NAME")] = "input"
+    sql: Annotated[Literal["none"] | None, described("says that the table has been through the run's --sql")] = None
+    verbose: Verbose = False
 
 
 class PaletteSettings(Output, kw_only=True):

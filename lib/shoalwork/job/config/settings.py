@@ -32,6 +32,7 @@ MACHINE_OPTIONS = (
     "overwrite",
     "quiet",
     "verbose",
+    "json",
 )
 """They change how a job runs, but not its result."""
 
@@ -42,6 +43,9 @@ def described(text: str, placeholder: str = "") -> Meta:
 
 
 Verbose = Annotated[bool, described("show logs, versions and tracebacks, to send with a report of a fault")]
+
+
+AsJson = Annotated[bool, described("print one JSON document, even on a failure, in place of the text")]
 
 
 class Output(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -92,6 +96,7 @@ class Common(Reading, kw_only=True):
     ] = None
     memory_limit: Annotated[str | None, described("memory of each worker, such as 4GB", "SIZE")] = None
     performance_report: Annotated[bool | str, described("save Dask's, in --out or as FILE.html", "FILE")] = False
+    json: AsJson = False
 
 
 class _RunOptions(Common, kw_only=True):

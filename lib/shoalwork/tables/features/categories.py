@@ -22,7 +22,7 @@ from shoalwork.tables.parsing.tokens import MISSING_TOKENS, MISSING_TOKENS_IN_TE
 def count_values(array: Any, format_: ColumnFormat) -> Counter[str]:
     """Count how often each category label occurs in an Arrow array, leaving out missing values."""
     values, inverse = _distinct(array)
-    missing = _missing_labels(format_)
+    missing = missing_labels(format_)
     counts: Counter[str] = Counter()
     for value, count in zip(values, np.bincount(inverse, minlength=len(values)).tolist(), strict=True):
         if (label := label_of(value)) not in missing:
@@ -40,7 +40,7 @@ def category_codes(name: str, array: Any, categories: tuple[str, ...], format_: 
     """
     values, inverse = _distinct(array)
     known = {label_of(label): code for code, label in enumerate(categories)}
-    known = dict.fromkeys(_missing_labels(format_), -1) | known | {None: -1}
+    known = dict.fromkeys(missing_labels(format_), -1) | known | {None: -1}
     verbatim = {label: code for code, label in enumerate(categories)}
     by_canonical: dict[str | None, list[int]] = {}
     for code, label in enumerate(categories):
@@ -87,7 +87,8 @@ def _canonical_label(label: str) -> str | None:
     return label_of(as_time(label))
 
 
-def _missing_labels(format_: ColumnFormat) -> set[str | None]:
+def missing_labels(format_: ColumnFormat) -> set[str | None]:
+    """Return the labels that stand for a missing value in a column of this format."""
     words = MISSING_TOKENS if format_.type != "text" else MISSING_TOKENS_IN_TEXT if format_.notation == "text" else ()
     return {None, *words, *map(label_of, format_.missing)}
 

@@ -13,8 +13,8 @@ from shoalwork.tables.arrow.numbers import as_floats
 from shoalwork.tables.arrow.types import Kind, kind_of
 
 _PERIODS = {"hour": 24.0, "weekday": 7.0, "month": 12.0}
-_DAY_SECONDS = 86_400
-_FIRST_WEEKDAY = 3  # 1970 began on a Thursday
+DAY_SECONDS = 86_400
+FIRST_WEEKDAY = 3  # 1970 began on a Thursday
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,10 @@ class Cycle:
 
             array = pc.local_timestamp(array.cast(pa.timestamp(array.type.unit, self.timezone or array.type.tz)))
         seconds = as_floats(array)
-        days = seconds // _DAY_SECONDS
+        days = seconds // DAY_SECONDS
         if self.unit == "month":
             months = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
             return np.where(np.isnan(days), np.nan, months % 12 + 1)
         if self.unit == "weekday":
-            return np.asarray((days + _FIRST_WEEKDAY) % 7)
-        return seconds % _DAY_SECONDS / 3600 if self.unit else seconds % self.period
+            return np.asarray((days + FIRST_WEEKDAY) % 7)
+        return seconds % DAY_SECONDS / 3600 if self.unit else seconds % self.period
