@@ -5,7 +5,7 @@ import json
 import pytest
 
 from shoalwork.cli.main import main
-from support import blobs, write
+from support import SECRET, blobs, write
 
 
 @pytest.fixture
@@ -35,6 +35,10 @@ def test_inspect_lists_the_columns(document, tmp_path):
         ("größe", 1, True),
         ("note", 0, False),
     ]
+
+
+def test_a_failure_shows_no_credentials(document):
+    assert SECRET not in document("status", "out", f"memory://me:{SECRET}@bucket/a?sig={SECRET}", status=2)["error"]
 
 
 @pytest.mark.parametrize("words", [["run", "absent.parquet", "--out", "out"], ["run", "--bad"], ["status", "absent"]])

@@ -26,6 +26,7 @@ JOBS = {
     "one cluster": PLAIN | {"k": 1},
     "mixed": MIXED | {"k": 7},
     "skipping": MIXED | {"k": 4, "missing": "skip", "reduce": "none", "importance": {"city": 3}},
+    "coded flags": {"columns": ["a", "flag", "coded"], "missing_values": [0], "k": 4},
     "flags": {"columns": ["a", "flag"], "categorical": ["flag"], "k": 4},
     "unscaled times": {"columns": ["when"], "scale": "none", "k": 6},
     "cycles": {"columns": ["a", "when"], "cyclic": ["when:hour", "when:weekday", "when:month"], "k": 9},
@@ -46,7 +47,7 @@ def messy_table(seed, n_rows=1500):
     vectors = np.random.default_rng(0).normal(size=(6, 12))[rng.integers(6, size=n_rows)] + rng.normal(
         size=(n_rows, 12)
     )
-    cities = ["Oslo", " Oslo ", "Zürich", "Zu\u0308rich", AWKWARD, "", "N/A", *["Lima"] * seed]
+    cities = ["Oslo", " Oslo ", "Oslo\u3000", "Zürich", "Zu\u0308rich", AWKWARD, "", "N/A", *["Lima"] * seed]
 
     def holed(values, type_=None):
         return pa.array(values, type_, mask=rng.random(n_rows) < 0.06)
@@ -162,6 +163,14 @@ def test_a_hierarchy_of_micro_clusters_on_the_globe(client, monkeypatch):
     result = run(places, algorithm="agglomerative", linkage="average", metric="haversine", k=5)
     labelled = duckdb.connect().register("input", places[:300]).sql(sw.export(result)).df()
     assert labelled.cluster.tolist() == labels(result)[:300].tolist()
+
+
+def test_duckdb_confuses_no_columns(client):
+    frame = pd.DataFrame({"a": [1.0, 2.0, 10.0, 11.0, 12.0]})
+    relabelled = duckdb.connect().register("input", frame.assign(cluster=77)).sql(sw.export(run(frame, k=2))).df()
+    assert relabelled.to_dict("list") == {"a": frame.a.tolist(), "cluster": [1, 1, 0, 0, 0]}
+    with pytest.raises(sw.InputError, match="differ only in case"):
+        sw.export(run(frame.assign(A=frame.a**2), k=2))
 
 
 def test_the_command_prints_a_query_for_a_named_table(client, tmp_path):

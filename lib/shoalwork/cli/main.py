@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 
 from shoalwork.cli.arguments import parse_arguments
 from shoalwork.engine.interrupts import exit_on_interrupt
-from shoalwork.errors import InputError
-from shoalwork.job.config.parsing import merge_job_file, parse_options
+from shoalwork.errors import InputError, without_credentials
+from shoalwork.job.config.parsing import absolute_path, merge_job_file, parse_options
 from shoalwork.job.config.settings import Common, Output, Settings
 from shoalwork.report.text import printable, result_text
 from shoalwork.tools.settings import EvaluateSettings, ExportSettings, PaletteSettings
@@ -53,7 +53,7 @@ def main(argv: list[str]) -> int:
         except Exception as error:
             message = _report_failure(error, command.is_verbose)
             if command.prints_json:
-                command.show("", {"state": "failed", "error": message})
+                command.show("", {"state": "failed", "error": without_credentials(message)})
             return 2 if isinstance(error, InputError) else 1
 
 
@@ -112,7 +112,8 @@ class _Command:
         settings, progress = self._prepare(Settings, given, shows_stages=False)
         from shoalwork.job.submit import submit_job
 
-        self.show(submit_job(inputs, settings, progress), {"state": "submitted", "path": settings.out})
+        text = submit_job(inputs, settings, progress)
+        self.show(text, {"state": "submitted", "path": without_credentials(absolute_path(str(settings.out)))})
 
     def status(self, folder: str, verbose: bool | None, **_format: Any) -> int:
         from shoalwork.job.runtime.status import status_of

@@ -1,5 +1,7 @@
 """Initial centres that the user gives with `--init`, in the input's own units."""
 
+import uuid
+
 import numpy as np
 
 from shoalwork.algorithms.cluster.labels import NOISE
@@ -22,7 +24,7 @@ def given_centres(init: str | list[list[float]], inputs: ClusterInput) -> Array:
     """Read the centres from a file or a list, and preprocess them as the rows are: `(n_clusters, n_features)`."""
     encoding = Encoding(inputs.features.encoding.features, "error")
     if isinstance(init, str):
-        (scratch := inputs.scratch / "starts").mkdir(exist_ok=True)
+        (scratch := inputs.scratch / f"starts-{uuid.uuid4().hex}").mkdir()  # refits read it at the same time
         table = Inputs([init], ReadOptions(learnt=TableFormat(encoding.formats))).open(scratch, encoding.inputs)
         if not 0 < table.n_rows <= _MAX_CENTRES + 1:
             raise InputError(f"--init {init} has {table.n_rows:,} rows. Give one row for each centre.")

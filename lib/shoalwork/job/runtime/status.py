@@ -41,6 +41,6 @@ def status_of(folder: str, verbose: bool = False) -> tuple[str, dict[str, Any]]:
             else f"it stopped in {where}, {ago}. Run or submit the same job to resume it."
         )
     document = {"state": state, "seconds_ago": round(seconds_ago, 1), "has_earlier_result": has_result}
-    document |= {key: status[key] for key in ("error", "stage", "host") if key in status}
+    document |= {key: without_credentials(status[key]) for key in ("error", "stage", "host") if key in status}
     lines = [f"{state}: {text}{' An earlier result is still there.' * has_result}", *details]
     return "\n".join(map(printable, lines)), document

@@ -59,6 +59,11 @@ def model_as_sql(model: Model, settings: ExportSettings) -> str:
             f"The feature {made[0]!r} comes from the run's --sql query, which is written for DuckDB and is not "
             "exported. Make a view with that query's columns, and give --table VIEW --sql none."
         )
+    names = model.encoding.feature_names
+    if settings.dialect not in ("postgres", "snowflake") and len({name.lower() for name in names}) < len(names):
+        raise InputError(
+            f"Two features' names differ only in case, which {settings.dialect} ignores. Rename one, and fit again."
+        )
     query = Query(settings.dialect, settings.table)
     values, is_labelled = raw_values(query, model.encoding, model.dtype)
     for step in model.steps:

@@ -12,7 +12,7 @@ from shoalwork.tables.features.encoding import Encoding
 from shoalwork.tables.features.feature import Feature
 from shoalwork.tools.export.query import Query, number, sum_of
 
-_SPACES = " \t\r\n\u00a0"
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # what `str.strip` removes
 # SQLGlot's translations of these lose the fraction of a second, or take no dates.
 _EPOCH_SECONDS = {
     "duckdb": "EPOCH({})",
@@ -52,7 +52,7 @@ def _stored_values(query: Query, feature: Feature, dtype: str) -> list[str]:
     if feature.format.type == "time":
         return [_position(query, feature.cycle, column) if feature.cycle else _seconds(query, column)]
     if feature.format.type == "boolean":
-        return [f"CASE WHEN {column} THEN 1 WHEN NOT {column} THEN 0 END"]
+        column = f"CASE WHEN {column} THEN 1 WHEN NOT {column} THEN 0 END"
     elements = [query.element(column, index) for index in range(feature.n_columns)] if feature.kind == "vector" else []
     return [_finite_number(query, feature, value, dtype) for value in elements or [column]]
 
@@ -89,7 +89,7 @@ def _category_code(query: Query, feature: Feature, column: str) -> str:
     """The value's position among the categories, or their number if it is none of them."""
     type_ = feature.format.type
     if type_ == "text":
-        value = query.translated("TRIM($text, $spaces)", text=column, spaces=query.text(_SPACES))
+        (value,) = query.named([query.translated("TRIM($text, $spaces)", text=column, spaces=query.text(_SPACES))])
         missing = ", ".join(sorted(query.text(label or "") for label in missing_labels(feature.format)))
         is_present = f"{value} NOT IN ({missing})"
         spellings = (

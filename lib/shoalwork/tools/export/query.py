@@ -115,4 +115,6 @@ class Query:
         )
         aliases = ", ".join(alias for layer in self._layers for alias in layer)
         star = self.translated("* EXCLUDE ($aliases)", aliases=aliases)
+        if self.dialect == "duckdb":  # it would keep an old column of that name, and rename ours without a word
+            star = f"COLUMNS(lambda c: NOT regexp_full_match(c, '(?i)_sw[0-9]+|{name.strip('"')}'))"
         return f"WITH {',\n'.join(steps)}\nSELECT\n  {star},\n  {expression} AS {name}\nFROM {sources[-1]}"
