@@ -56,7 +56,8 @@ def test_every_result_of_a_task_reports_its_arrays(client):
     try:
         for algorithm in ("kmeans", "dbscan", "agglomerative"):
             run(pd.DataFrame(rows[:400]), algorithm=algorithm)
-        for model in (sw.MiniBatchKMeans(3), sw.NMF(2, tol=0, max_iter=2), sw.MinMaxScaler(), sw.RobustScaler()):
+        sw.MiniBatchKMeans(3).fit(da.tile(lazy.rechunk(3000), (50, 1)))  # a tiny table would be fitted on the driver
+        for model in (sw.NMF(2, tol=0, max_iter=2), sw.MinMaxScaler(), sw.RobustScaler()):
             model.fit(lazy)
         sw.IncrementalPCA(2).fit(wide)
         sw.PCA(2).fit(wide)
