@@ -345,6 +345,11 @@ def part_count(affordable: float, ample: int) -> int:
     return max(1, int(min(affordable, math.sqrt(ample * affordable))))
 
 
+def even_part_count(affordable: float, ample: int) -> int:
+    """Round `part_count` down to a power of two, for short passes that should share out evenly among the cores."""
+    return 1 << (part_count(affordable, ample).bit_length() - 1)
+
+
 def starts_of(sizes: Sequence[int]) -> list[int]:
     """Return the position of each block's first row, given the blocks' row counts."""
     return list(accumulate(sizes, initial=0))[:-1]

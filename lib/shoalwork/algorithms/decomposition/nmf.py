@@ -18,7 +18,7 @@ from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.algorithms.stats.column_stats import ColumnStats
 from shoalwork.algorithms.stats.magnitudes import as_float64_if_needed
 from shoalwork.engine.block import Block, Step
-from shoalwork.engine.blocks import Blocks, merge_all, merge_fields, part_count
+from shoalwork.engine.blocks import Blocks, even_part_count, merge_all, merge_fields
 from shoalwork.engine.memory_backend import from_numpy, thread_map
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.engine.threads import serial_blas
@@ -137,7 +137,7 @@ def fit_nmf(blocks: Blocks[Block], stats: ColumnStats, params: NmfParams) -> Nmf
     sample = uniform_sample(blocks, n_rows if n_rows <= 2 * sample_size else sample_size, params.seed, n_rows)
     sampled_all_rows = len(sample.rows) == n_rows
     rows = np.ascontiguousarray(sample.rows)
-    n_blocks = 2 ** int(np.log2(part_count(rows.size / _MIN_BLOCK_VALUES, 8)))
+    n_blocks = even_part_count(rows.size / _MIN_BLOCK_VALUES, 8)
     sample_blocks = from_numpy(rows, sample.weights, n_blocks).map(Block.with_positive_weight).collect()
     coefficients: list[Array | None] = [None] * len(sample_blocks)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from shoalwork.algorithms.stats.column_stats import ColumnStats
 from shoalwork.engine.block import Block
-from shoalwork.engine.blocks import Blocks, part_count
+from shoalwork.engine.blocks import Blocks, even_part_count
 from shoalwork.engine.memory_backend import dense, from_numpy, thread_map
 from shoalwork.engine.sizes import SizedByFields
 from shoalwork.engine.threads import serial_blas
@@ -83,7 +83,7 @@ class Coreset(SizedByFields):
         """
         rows = self.rows[row_slice]
         affordable_blocks = rows.shape[0] * min(self.row_cost(n_clusters) / _MIN_BLOCK_NANOSECONDS, 1 / _MIN_BLOCK_ROWS)
-        n_blocks = 2 ** int(np.log2(part_count(affordable_blocks, 4)))
+        n_blocks = even_part_count(affordable_blocks, 4)
         return from_numpy(rows, self.importance_weights[row_slice], n_blocks)
 
     def batches(self, batch_size: float, n_clusters: int) -> list[Blocks[Block]]:

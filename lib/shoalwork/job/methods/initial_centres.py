@@ -29,9 +29,10 @@ def given_centres(init: str | list[list[float]], inputs: ClusterInput) -> Array:
         if not 0 < table.n_rows <= _MAX_CENTRES + 1:
             raise InputError(f"--init {init} has {table.n_rows:,} rows. Give one row for each centre.")
         if {"cluster", "size", "radius"} <= set(table.columns) and not set(encoding.inputs) <= set(table.columns):
-            return Block(_centres_of_clusters(table, inputs)).then(*inputs.preprocessing.steps).values
-        require_encodable(table, encoding)
-        centres = _rows_of(table, encoding)
+            centres = _centres_of_clusters(table, inputs)
+        else:
+            require_encodable(table, encoding)
+            centres = _rows_of(table, encoding)
     elif not init or any(len(centre) != encoding.n_columns for centre in init):
         raise InputError(
             f"Each centre in init needs {encoding.n_columns} numbers: {join_names(encoding.column_names)}."

@@ -53,13 +53,13 @@ def export(result: Result | str | os.PathLike[str], /, dialect: str = "duckdb", 
 
 def model_as_sql(model: Model, settings: ExportSettings) -> str:
     """Write the query for `model`."""
-    made = [name for name in model.encoding.feature_names if model.sql and QueryText(model.sql).defines(name)]
+    names = model.encoding.feature_names
+    made = list(filter(QueryText(model.sql).defines, names)) if model.sql else []
     if made and not settings.sql:
         raise InputError(
             f"The feature {made[0]!r} comes from the run's --sql query, which is written for DuckDB and is not "
             "exported. Make a view with that query's columns, and give --table VIEW --sql none."
         )
-    names = model.encoding.feature_names
     if settings.dialect not in ("postgres", "snowflake") and len({name.lower() for name in names}) < len(names):
         raise InputError(
             f"Two features' names differ only in case, which {settings.dialect} ignores. Rename one, and fit again."

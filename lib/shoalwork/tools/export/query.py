@@ -34,7 +34,7 @@ class Query:
     """A `SELECT` that adds a column to a table's own."""
 
     def __init__(self, dialect: str, table: str) -> None:
-        self.dialect, self._layers, self._n_values, self._n_terms = dialect, list[dict[str, str]](), 0, 0
+        self.dialect, self._layers, self._n_terms = dialect, list[dict[str, str]](), 0
         try:
             parsed = sqlglot.parse(f"SELECT * FROM {table}", dialect)
             self._table = exp.to_table(table, dialect).sql(dialect, comments=False)
@@ -72,9 +72,9 @@ class Query:
         """Compute `expressions` once for each row, and return the names by which later ones can use them."""
         names: list[str] = []
         for group in batched(expressions, _LAYER_VALUES, strict=False):
-            layer = {f"_sw{self._n_values + index}": expression for index, expression in enumerate(group)}
+            first = sum(map(len, self._layers))
+            layer = {f"_sw{index}": expression for index, expression in enumerate(group, first)}
             self._layers.append(layer)
-            self._n_values += len(layer)
             names += layer
         return names
 
@@ -93,7 +93,7 @@ class Query:
         """Write the whole query, which adds one column to the table's."""
         layers = [",\n    ".join(f"{value} AS {alias}" for alias, value in layer.items()) for layer in self._layers]
         assemble = self._as_subquery if self.dialect == "postgres" else self._as_steps
-        sql = assemble(layers, self.column(name), expression)
+        sql = assemble(layers, name, expression)
         if self.dialect == "bigquery" and len(sql) > _MAX_BIGQUERY_CHARACTERS:
             raise InputError(
                 f"The query has {len(sql):,} characters, and BigQuery takes about {_MAX_BIGQUERY_CHARACTERS:,}. Fit "
@@ -105,7 +105,7 @@ class Query:
         """PostgreSQL cannot leave columns out of a star. Without the offsets, it would repeat a value for each use."""
         steps = (f"(SELECT\n    {layer}\n  OFFSET 0) AS _sw_step{index}" for index, layer in enumerate(layers))
         joined = "\n  CROSS JOIN LATERAL ".join(steps)
-        return f"SELECT *, (\n  SELECT {expression}\n  FROM {joined}\n) AS {name}\nFROM {self._table}"
+        return f"SELECT *, (\n  SELECT {expression}\n  FROM {joined}\n) AS {self.column(name)}\nFROM {self._table}"
 
     def _as_steps(self, layers: list[str], name: str, expression: str) -> str:
         sources = [self._table, *(f"_sw_step{index}" for index in range(len(layers)))]
@@ -113,8 +113,10 @@ class Query:
             f"{step} AS (\n  SELECT *,\n    {layer}\n  FROM {source}\n)"
             for layer, source, step in zip(layers, sources, sources[1:], strict=False)
         )
-        aliases = ", ".join(alias for layer in self._layers for alias in layer)
-        star = self.translated("* EXCLUDE ($aliases)", aliases=aliases)
         if self.dialect == "duckdb":  # it would keep an old column of that name, and rename ours without a word
-            star = f"COLUMNS(lambda c: NOT regexp_full_match(c, '(?i)_sw[0-9]+|{name.strip('"')}'))"
-        return f"WITH {',\n'.join(steps)}\nSELECT\n  {star},\n  {expression} AS {name}\nFROM {sources[-1]}"
+            star = f"COLUMNS(lambda c: NOT regexp_full_match(c, '(?i)_sw[0-9]+|{name}'))"
+        else:
+            aliases = ", ".join(alias for layer in self._layers for alias in layer)
+            star = self.translated("* EXCLUDE ($aliases)", aliases=aliases)
+        added = f"{expression} AS {self.column(name)}"
+        return f"WITH {',\n'.join(steps)}\nSELECT\n  {star},\n  {added}\nFROM {sources[-1]}"

@@ -11,7 +11,7 @@ from shoalwork.algorithms.cluster.gmm.moves import merge, split
 from shoalwork.algorithms.cluster.kmeans.search import search_coreset
 from shoalwork.algorithms.metrics.distance import EUCLIDEAN
 from shoalwork.algorithms.sampling.coreset import Coreset
-from shoalwork.engine.blocks import part_count
+from shoalwork.engine.blocks import even_part_count
 from shoalwork.engine.memory_backend import from_numpy
 from shoalwork.kernels.arrays import Array
 
@@ -31,7 +31,7 @@ class SampleFitter:
         self.rows, self.weights = coreset.rows, coreset.importance_weights
         n_rows, n_features = self.rows.shape
         cost = n_rows * _row_nanoseconds(rule.covariance_type, n_components, n_features) / _BLOCK_NANOSECONDS
-        n_blocks = 2 ** int(np.log2(part_count(cost, 3)))
+        n_blocks = even_part_count(cost, 3)
         self.blocks = from_numpy(self.rows, self.weights, n_blocks)
         self.rule = replace(rule, min_responsibility=_MIN_RESPONSIBILITY, shrinks=True)
 
