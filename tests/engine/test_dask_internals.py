@@ -9,6 +9,7 @@ import urllib.request
 import dask.array
 import dask.dataframe
 import distributed
+import psutil
 import pytest
 from distributed import get_client, wait
 
@@ -50,6 +51,16 @@ def test_our_cluster_has_no_proxy_and_its_worker_never_pauses():
         with pytest.raises(urllib.error.HTTPError, match="404"):
             direct.open(f"{root}/proxy/{ours.cluster.scheduler.http_server.port}/127.0.0.1/health")
     assert dask_internals.is_leaving(worker)
+
+
+def test_a_worker_that_is_slow_to_restart_is_not_given_up():
+    impatient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"})
+    with impatient, job_client(Local(1, 1, "2GB"), Progress()) as ours:
+        (nanny,) = ours.cluster.workers.values()
+        psutil.Process(first := nanny.pid).kill()
+        wait_for(lambda: nanny.pid not in (first, None) and ours.nthreads())
+        assert list(ours.cluster.workers.values()) == [nanny]
+        assert ours.submit(abs, -1).result(timeout=60) == 1
 
 
 def test_a_cluster_object_makes_itself_known(client):

@@ -42,7 +42,7 @@ def local_cluster(profile: Local, scratch: Path | None) -> Iterator[LocalCluster
         stack.enter_context(limited_threads(n_workers * n_threads if n_threads else None))
         comm_options = stack.enter_context(_inproc_options() if in_process else _tls_options())
         with dashboard_address() as address:
-            cluster = dask_internals.LocalClusterWithoutProxy(  # type: ignore[no-untyped-call]
+            cluster = dask_internals.JobCluster(  # type: ignore[no-untyped-call]
                 n_workers=n_workers,
                 threads_per_worker=n_threads or max(1, core_count() // n_workers),
                 processes=not in_process,

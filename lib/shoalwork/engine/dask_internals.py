@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import distributed
 from distributed import Client, LocalCluster, Scheduler, Worker
+from distributed.deploy import Cluster
 
 from shoalwork.engine.threads import process_wide
 from shoalwork.errors import ClusterError, one_line
@@ -76,13 +77,17 @@ class SchedulerWithoutProxy(Scheduler):
         super().start_http_server(routes, *arguments, **options)  # type: ignore[no-untyped-call]
 
 
-class LocalClusterWithoutProxy(LocalCluster):
-    """A `LocalCluster` whose scheduler is a `SchedulerWithoutProxy`."""
+class JobCluster(LocalCluster):
+    """A `LocalCluster` whose scheduler is a `SchedulerWithoutProxy`, and whose workers always restart."""
 
     async def _start(self) -> None:
         with _relying_on_dask():
             self.scheduler_spec["cls"] = SchedulerWithoutProxy
         await super()._start()  # type: ignore[no-untyped-call]
+
+    def _update_worker_status(self, op: str, msg: Any) -> None:
+        # SpecCluster closes a nanny for good if it has no worker 15 s after losing one, even in the midst of a restart.
+        Cluster._update_worker_status(self, op, msg)
 
 
 class InProcessWorker(Worker):

@@ -3,13 +3,14 @@
 import logging
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from dask.utils import key_split
 from distributed import Client, KilledWorker, wait
+from distributed.comm import CommClosedError
 
 from shoalwork.engine.dask_internals import PassState, current_in_this_thread, may_scale_up, pass_state
 from shoalwork.engine.progress import current_progress
@@ -45,13 +46,13 @@ def gather(client: Client, futures: list[Any], group: str, n_blocks: int, n_rows
     try:
         _log.info("Pass %s begins: %d blocks, %d rows", group, n_blocks, n_rows)
         progress.begin_pass(n_rows)
-        while not any(future.status in ("error", "cancelled") for future in futures):
+        while not _any_failed(futures):
             if client.sync(_wait_briefly, client, futures):
                 break
             state = _fetch_pass_state(client, group)
             progress.advance(state.done, n_blocks)
             if not state.has_workers:
-                wait_for_a_worker(client)
+                wait_for_a_worker(client, futures)
             stalled_since = (stalled_since or time.monotonic()) if state.is_held_up else None
             if stalled_since and time.monotonic() - stalled_since > _MAX_PAUSED_SECONDS:
                 raise ClusterError(
@@ -89,12 +90,15 @@ def with_a_worker(client: Client) -> Iterator[None]:
         request.release()
 
 
-def wait_for_a_worker(client: Client) -> None:
-    """Block until the cluster has a worker, or raise `ClusterError`. One that may scale up is given longer."""
+def wait_for_a_worker(client: Client, futures: Sequence[Any] = ()) -> None:
+    """Block until the cluster has a worker or one of `futures` fails, or else raise `ClusterError`.
+
+    A cluster that may scale up is given longer.
+    """
     progress, start_time = current_progress(), time.monotonic()
     with detecting_lost_scheduler(client):
         timeout, last_note_time = _SCALING_UP_SECONDS if may_scale_up(client) else _NO_WORKERS_SECONDS, start_time
-        while not client.nthreads():
+        while not (client.nthreads() or _any_failed(futures)):
             progress.raise_if_stopped()
             if time.monotonic() - start_time > timeout:
                 raise ClusterError(
@@ -127,6 +131,10 @@ def lost_scheduler() -> ClusterError:
     )
 
 
+def _any_failed(futures: Sequence[Any]) -> bool:
+    return any(future.status in ("error", "cancelled") for future in futures)
+
+
 async def _wait_briefly(client: Client, futures: list[Any]) -> bool:
     """Return whether all `futures` finish within one polling interval."""
     # Raised in the caller's thread, a timeout would tie its frames and their persisted blocks into a reference cycle.
@@ -141,6 +149,8 @@ async def _wait_briefly(client: Client, futures: list[Any]) -> bool:
 def _fetch_pass_state(client: Client, group: str) -> PassState:
     try:
         with detecting_lost_scheduler(client):
+            with suppress(CommClosedError):  # one connection can break while the scheduler lives
+                return pass_state(client, group, _SCHEDULER_TIMEOUT_SECONDS)
             return pass_state(client, group, _SCHEDULER_TIMEOUT_SECONDS)
     except OSError as error:
         raise lost_scheduler() from error
