@@ -14,6 +14,7 @@ from limits import min_seconds
 from peers import DbscanPackage, Faiss, Fastcluster
 from sklearn.metrics import silhouette_score
 from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import extmath
 
 import shoalwork as sw
 from tables import FORMS, TABLES
@@ -26,6 +27,8 @@ _MODULES = {
     "dask-ml": ["dask_ml.preprocessing", "dask_ml.decomposition", "dask_ml.cluster"],
 }
 _MIN_SAMPLES = 10
+# intelex's PCA imports this, which scikit-learn 1.10 no longer has.
+vars(extmath).setdefault("stable_cumsum", partial(np.cumsum, dtype=np.float64))
 
 
 @dataclass
