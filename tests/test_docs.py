@@ -11,9 +11,10 @@ import shoalwork
 from shoalwork.cli.main import main
 from shoalwork.job.config.parsing import describe_options, flag
 from shoalwork.job.config.settings import Settings
-from shoalwork.tools.settings import EvaluateSettings, ExportSettings, PaletteSettings
-from support import ROOT, blobs, command, same_grouping, write
+from shoalwork.tools.settings import DiffSettings, EvaluateSettings, ExportSettings, PaletteSettings
+from support import ROOT, blobs, command, public_data, same_grouping, write
 
+MONTHLY_CYCLE = "## Keep segments from month to month"  # its data does not ship
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -21,10 +22,20 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     "page", [page for page in PAGES if re.search("```(sh|python)", page.read_text("utf-8"))], ids=lambda page: page.name
 )
 def test_examples_run(client, tmp_path, monkeypatch, page):
+    run_examples(page.read_text("utf-8").partition(MONTHLY_CYCLE)[0], tmp_path, monkeypatch)
+
+
+def test_the_monthly_cycle_of_the_guide_runs(client, tmp_path, monkeypatch):
+    (tmp_path / "invoices").symlink_to(public_data("online_retail"))
+    run_examples((ROOT / "docs/guide.md").read_text("utf-8").split(MONTHLY_CYCLE)[1], tmp_path, monkeypatch)
+    assert "Champions" in set(shoalwork.load("results/november").clusters.name)
+
+
+def run_examples(text, tmp_path, monkeypatch):
     (tmp_path / "jobs").symlink_to(ROOT / "jobs")
     monkeypatch.chdir(tmp_path)
     names = {}
-    for language, code in re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, names)
         for line in re.findall(r"^(?:\.venv/bin/)?shoalwork (.*)", code.replace("\\\n", ""), re.MULTILINE):
@@ -36,7 +47,7 @@ def test_every_option_is_documented():
     text = (ROOT / "docs" / "commands.md").read_text("utf-8")
     options = [
         option
-        for kind in (Settings, EvaluateSettings, ExportSettings, PaletteSettings)
+        for kind in (Settings, DiffSettings, EvaluateSettings, ExportSettings, PaletteSettings)
         for option in describe_options(kind)
     ]
     assert [option.name for option in options if flag(option.name) not in text] == []

@@ -41,8 +41,11 @@ if TYPE_CHECKING:
     from shoalwork.job.result import Result as Result
     from shoalwork.job.result import load as load
     from shoalwork.tools.colours import quantize as quantize
+    from shoalwork.tools.compare.command import compare as compare
+    from shoalwork.tools.diff.command import diff as diff
     from shoalwork.tools.evaluate import evaluate as evaluate
     from shoalwork.tools.export.command import export as export
+    from shoalwork.tools.naming import name as name
 
 _NAMES_BY_MODULE = {
     "errors": ["InputError", "ClusterError"],
@@ -65,6 +68,9 @@ _NAMES_BY_MODULE = {
     "job.api": ["run", "predict", "read_parquet"],
     "job.result": ["load", "Result"],
     "tools.colours": ["quantize"],
+    "tools.compare.command": ["compare"],
+    "tools.diff.command": ["diff"],
+    "tools.naming": ["name"],
     "tools.evaluate": ["evaluate"],
     "tools.export.command": ["export"],
 }

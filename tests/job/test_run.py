@@ -168,5 +168,5 @@ def test_a_job_warns_of_what_was_probably_not_meant():
     assert run(frame, columns=["lat", "label"], clusters=3).summary["warnings"] == []
 
     assert sw.predict(result, frame[::2], quiet=True).summary["warnings"] == []
-    (shift,) = sw.predict(result, frame[labels(result) == 0], quiet=True).summary["warnings"]
-    assert "takes 100% of the clustered rows" in shift
+    shifts = sw.predict(result, frame[labels(result) == 0], quiet=True).summary["warnings"]
+    assert any("cluster 0: it takes 100% of the rows" in shift for shift in shifts)

@@ -64,7 +64,7 @@ def test_read_parquet_decodes_it_once_and_only_when_asked(path, decoded):
 
 def test_workers_that_cannot_see_the_scratch_folder_read_the_file_itself(path, monkeypatch):
     (scratch := path.parent / "scratch").mkdir()
-    monkeypatch.setattr(api, "_temporary_folder", lambda: str(scratch))
+    monkeypatch.setattr(api, "temporary_folder", lambda: str(scratch))
     array = sw.read_parquet(path)
     scratch.rmdir()
     assert_array_equal(array.compute(), ROWS)

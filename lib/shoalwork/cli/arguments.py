@@ -11,9 +11,10 @@ from shoalwork.errors import InputError, suggestion
 from shoalwork.job.config.parsing import describe_options
 from shoalwork.job.config.settings import AsJson, Common, Settings, Verbose
 from shoalwork.job.methods.options import flag
-from shoalwork.tools.settings import EvaluateSettings, ExportSettings, PaletteSettings
+from shoalwork.tools.settings import CompareSettings, DiffSettings, EvaluateSettings, ExportSettings, PaletteSettings
 
 _INPUTS = "files, folders, globs or fsspec URLs"
+_NAME_OPTIONS = defstruct("NameOptions", [("verbose", Verbose, False)])
 _STATUS_OPTIONS = defstruct("StatusOptions", [("verbose", Verbose, False), ("json", AsJson, False)])
 
 
@@ -62,6 +63,14 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
     submit.add_argument("inputs", nargs="+", metavar="JOB", help=f"a job file; or {_INPUTS}")
     status = add_command("status", "DIR", "show where a running, failed or finished job stands", _STATUS_OPTIONS)
     status.add_argument("folder", metavar="DIR", help="the job's --out folder")
+    name = add_command("name", "DIR NUMBER=NAME...", "name a run's clusters", _NAME_OPTIONS)
+    name.add_argument("folder", metavar="DIR", help="the --out folder of the run")
+    name.add_argument("names", nargs="+", metavar="NUMBER=NAME", help="such as 3=Champions; 3= takes a name away")
+    diff = add_command("diff", "OLD NEW [--on KEY]", "show how the clusters of two results differ", DiffSettings)
+    diff.add_argument("old", metavar="OLD", help="the --out folder of a run or a predict")
+    diff.add_argument("new", metavar="NEW", help="that of a later one")
+    compare = add_command("compare", "INPUT... --out DIR", "rank several methods and counts", CompareSettings)
+    compare.add_argument("inputs", nargs="+", metavar="INPUT", help=f"{_INPUTS}; or a job file")
     export = add_command("export", "DIR --dialect NAME", "print a run's model as one SQL query", ExportSettings)
     export.add_argument("folder", metavar="DIR", help="the --out folder of the run")
     evaluate = add_command(

@@ -15,9 +15,10 @@ from shoalwork.cli.arguments import parse_arguments
 from shoalwork.engine.interrupts import exit_on_interrupt
 from shoalwork.errors import InputError, without_credentials
 from shoalwork.job.config.parsing import absolute_path, merge_job_file, parse_options
+from shoalwork.job.config.refit import with_earlier_options
 from shoalwork.job.config.settings import Common, Output, Settings
 from shoalwork.report.text import printable, result_text
-from shoalwork.tools.settings import EvaluateSettings, ExportSettings, PaletteSettings
+from shoalwork.tools.settings import CompareSettings, DiffSettings, EvaluateSettings, ExportSettings, PaletteSettings
 
 
 def console() -> NoReturn:
@@ -89,7 +90,7 @@ class _Command:
 
     def run(self, inputs: list[str], **given: Any) -> None:
         inputs, given = merge_job_file(inputs, given)
-        settings, progress = self._prepare(Settings, given)
+        settings, progress = self._prepare(Settings, with_earlier_options(given))
         from shoalwork.job.pipeline import run_job
 
         self._show_result(run_job(inputs, settings, progress))
@@ -102,14 +103,14 @@ class _Command:
 
     def inspect(self, inputs: list[str], **given: Any) -> None:
         inputs, given = merge_job_file(inputs, given)
-        settings, progress = self._prepare(Settings, given, shows_stages=False)
+        settings, progress = self._prepare(Settings, with_earlier_options(given), shows_stages=False)
         from shoalwork.job.inspect import inspect_inputs
 
         self.show(*inspect_inputs(inputs, settings, progress))
 
     def submit(self, inputs: list[str], **given: Any) -> None:
         inputs, given = merge_job_file(inputs, given)
-        settings, progress = self._prepare(Settings, given, shows_stages=False)
+        settings, progress = self._prepare(Settings, with_earlier_options(given), shows_stages=False)
         from shoalwork.job.submit import submit_job
 
         text = submit_job(inputs, settings, progress)
@@ -122,6 +123,28 @@ class _Command:
         text, document = status_of(folder, self.is_verbose)
         self.show(text, document)
         return int(document["state"] in ("failed", "dead"))
+
+    def name(self, folder: str, names: list[str], verbose: bool | None) -> None:
+        self.is_verbose = bool(verbose)
+        from shoalwork.tools.naming import name, parse_names
+
+        print(name(folder, parse_names(names)))
+
+    def diff(self, old: str, new: str, **given: Any) -> None:
+        settings, progress = self._prepare(DiffSettings, given)
+        from shoalwork.job.result import load
+        from shoalwork.tools.diff.command import diff_results
+
+        changes = diff_results(load(old), load(new), settings=settings, progress=progress)
+        self.show(str(changes), {"state": "finished"} | changes.summary)
+
+    def compare(self, inputs: list[str], **given: Any) -> None:
+        inputs, given = merge_job_file(inputs, given)
+        settings, progress = self._prepare(CompareSettings, given)
+        from shoalwork.tools.compare.command import compare_job
+
+        comparison = compare_job(inputs, settings, progress)
+        self.show(str(comparison), {"state": "finished"} | comparison.summary)
 
     def export(self, folder: str, **given: Any) -> None:
         settings = parse_options(ExportSettings, given)

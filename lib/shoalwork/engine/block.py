@@ -30,6 +30,8 @@ class Step(ABC):
     """Whether it rounds a row alike whichever rows are beside it. BLAS does not."""
     yields_float64: ClassVar[bool] = False
     """Whether it turns float32 rows into float64."""
+    mixes_columns: ClassVar[bool] = False
+    """Whether its outputs are components, none of which stands for one column."""
 
     @property
     def is_identity(self) -> bool:

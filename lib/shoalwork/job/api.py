@@ -14,6 +14,7 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.dask_backend.blocks import to_dask_array
 from shoalwork.errors import InputError, suggestion
 from shoalwork.job.config.parsing import merge_job_file, parse_options
+from shoalwork.job.config.refit import with_earlier_options
 from shoalwork.job.config.requests import column_request, read_options
 from shoalwork.job.config.settings import Common, Output, Reading, Settings
 from shoalwork.job.pipeline import predict_job, run_job
@@ -78,6 +79,12 @@ def run(*inputs: Any, **options: Any) -> Result:
     metric : {"euclidean", "cosine", "manhattan", "chebyshev", "minkowski", "haversine"}, optional
         The distance between rows. Not every algorithm takes every metric. The default is "euclidean", but "auto" and
         "graph" use "cosine" for embeddings.
+    scores : bool, default False
+        Add `cluster_distance`, `cluster_confidence` and `outlier_score` to the labels.
+    outliers, exemplars : int, optional
+        List that many of the oddest rows, and of each cluster's most typical ones. See `Result.outliers`.
+    from_ : Result or path, optional
+        An earlier run. Its settings become the defaults, and its clusters keep their numbers and names.
     seed : int, default 0
         The seed of all random choices.
     cluster : str, optional
@@ -115,7 +122,9 @@ def run(*inputs: Any, **options: Any) -> Result:
         result.labels.cluster.compute()  # the cluster of each input row
     """
     flat_inputs, options = merge_job_file(flatten_inputs(inputs), options)
-    settings = parse_options(Settings, options | {"out": options.get("out") or _temporary_folder()})
+    settings = parse_options(
+        Settings, with_earlier_options(options) | {"out": options.get("out") or temporary_folder()}
+    )
     with verbose_logging(settings.verbose):
         return run_job(flat_inputs, settings, ConsoleProgress(settings.quiet))
 
@@ -144,11 +153,14 @@ def predict(result: Result | str | os.PathLike[str], /, *inputs: Any, **options:
         from all of the new rows.
     sql : str, optional
         A query to run in place of the model's, or "none" to run no query.
+    scores, outliers, exemplars
+        As in `run`. An outlier score compares a new row with the rows of the run.
 
     Returns
     -------
     Result
         The labels, the table of clusters and the summary for the new rows. It has no model and no report.
+        `summary["drift"]` says how the new rows differ from the run's.
 
     Raises
     ------
@@ -164,7 +176,7 @@ def predict(result: Result | str | os.PathLike[str], /, *inputs: Any, **options:
         december = sw.predict("results/delays", "flights/2013-12.parquet", out="results/december")
         december.labels.cluster.value_counts().compute()
     """
-    settings = parse_options(Common, options | {"out": options.get("out") or _temporary_folder()})
+    settings = parse_options(Common, options | {"out": options.get("out") or temporary_folder()})
     model_folder = str(result.path if isinstance(result, Result) else result)
     with verbose_logging(settings.verbose):
         return predict_job(model_folder, flatten_inputs(inputs), settings, ConsoleProgress(settings.quiet))
@@ -208,7 +220,7 @@ def read_parquet(path: Any, columns: Sequence[str] | str | None = None, **option
     settings = parse_options(Settings, options | {"columns": columns})
     with ConsoleProgress(quiet=True).stage("read"):
         sources = Inputs(flatten_inputs([path]), read_options(settings))
-        table = sources.open(Path(_temporary_folder()))
+        table = sources.open(Path(temporary_folder()))
         selection = select_columns(table, column_request(settings, sources.options))
     selection.require_features()
     encoding = Encoding(selection.features, "impute")
@@ -227,7 +239,7 @@ def flatten_inputs(inputs: Sequence[Any]) -> list[Any]:
     return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
 
 
-def _temporary_folder() -> str:
+def temporary_folder() -> str:
     """Make a folder that is removed when Python exits."""
     folder = tempfile.mkdtemp(prefix="shoalwork-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

@@ -1,6 +1,5 @@
 """`Result` and `load`: the folder of a finished job as a Python object."""
 
-import io
 import json
 import os
 from functools import cached_property
@@ -10,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from shoalwork.engine.filesystem import as_path
 from shoalwork.errors import InputError
-from shoalwork.job.runtime.folder import DETAILS, INDEX, recover
+from shoalwork.job.runtime.folder import CLUSTERS, DETAILS, INDEX, recover
 from shoalwork.job.runtime.publishing import SUMMARY
-from shoalwork.report.text import cluster_table, headline, result_text
+from shoalwork.report.csv_files import read_csv
+from shoalwork.report.text import cluster_table, default_name, headline, result_text
 
 if TYPE_CHECKING:
+    from shoalwork.job.model.baseline import Baseline
     from shoalwork.job.model.model import Model
 
 
@@ -22,7 +23,8 @@ class Result:
     """The output of a finished job, as returned by `run`, `predict` and `load`.
 
     It is a view of the job's folder: each part is read when it is first used. It prints as a table of the clusters,
-    in a terminal or a notebook. Clusters are numbered from 0, the largest in the run, and -1 is noise.
+    in a terminal or a notebook. Clusters are numbered from 0, the largest in the run, and -1 is noise. A refit keeps
+    the numbers of the earlier run.
 
     Attributes
     ----------
@@ -42,6 +44,10 @@ class Result:
 
     def __init__(self, path: Path, index: Any = None) -> None:
         self.path, self._index = path, index
+
+    def refresh(self) -> None:
+        """Forget the parts that have been read, as after another program has changed the folder."""
+        self.__dict__ = {"path": self.path, "_index": self._index}
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -79,12 +85,30 @@ class Result:
     def clusters(self) -> Any:
         """`clusters.csv` as a pandas DataFrame, indexed by cluster, with the noise as -1 if there is any.
 
-        Its columns are `size`, `weight` (if rows were weighted), `share`, `radius`, `density`, `silhouette` and
+        Its columns are `name`, `size`, `weight` (if rows were weighted), `share`, `radius`, `density`, `silhouette` and
         `imputed_share`, and then `mean_COLUMN` and `median_COLUMN` for each feature column, in the input's units.
         """
-        import pandas as pd
+        clusters = read_csv(self.path / CLUSTERS, ["name"], index_col="cluster", float_precision="round_trip")
+        if "name" not in clusters:  # as in format 1
+            clusters.insert(0, "name", clusters.index.map(default_name))
+        return clusters
 
-        return pd.read_csv(io.BytesIO((self.path / "clusters.csv").read_bytes()), index_col="cluster")
+    @property
+    def outliers(self) -> Any:
+        """`outliers.csv` as a pandas DataFrame: the oddest rows, each with a `reason`. The job needs `outliers=N`."""
+        return self._optional_table("outliers")
+
+    @property
+    def exemplars(self) -> Any:
+        """`exemplars.csv` as a pandas DataFrame: each cluster's most typical rows. The job needs `exemplars=N`."""
+        return self._optional_table("exemplars")
+
+    def _optional_table(self, option: str) -> Any:
+        if not (path := self.path / f"{option}.csv").exists():
+            raise InputError(f"This result lists no {option}. Run the job with {option}=N, or --{option} N.")
+        from shoalwork.tables.labels import label_text_columns
+
+        return read_csv(path, label_text_columns(self.path / "labels"))
 
     @cached_property
     def model(self) -> Model:
@@ -95,9 +119,23 @@ class Result:
         InputError
             If the model is damaged, has a newer format, or is absent, as it is from the result of `sw.predict`.
         """
-        from shoalwork.job.model.storage import DESCRIPTION, load_model
+        from shoalwork.job.model.storage import load_model
 
-        return load_model(self.path if (self.path / DESCRIPTION).exists() else self.path / "model")
+        return load_model(self.model_folder)
+
+    @property
+    def model_folder(self) -> Path:
+        """The folder that holds the model."""
+        from shoalwork.job.model.storage import DESCRIPTION
+
+        return self.path if (self.path / DESCRIPTION).exists() else self.path / "model"
+
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        """What the model remembers of the run's rows, for scores and drift. A model of format 1 has None."""
+        from shoalwork.job.model.baseline import load_baseline
+
+        return load_baseline(self.model_folder, self.model)
 
     @cached_property
     def _details(self) -> dict[str, Any]:
@@ -229,6 +267,43 @@ class Result:
         """
         return self.model.predict(frame, missing)
 
+    def scores(self, frame: Any, missing: str | None = None) -> Any:
+        """Do as `predict` does, but return a frame that also has the columns that `scores=True` adds to the labels.
+
+        They are `cluster_distance`, `cluster_confidence` and `outlier_score`.
+
+        Examples
+        --------
+        ::
+
+            odd = new[result.scores(new).outlier_score > 0.999]
+        """
+        from shoalwork.job.model.baseline import required
+        from shoalwork.job.model.frames import predict_frame
+
+        return predict_frame(self.model, frame, missing, required(self.baseline).scorer(self.model))
+
+    def transform(self, frame: Any, missing: str | None = None) -> Any:
+        """Return the rows as the run clustered them: encoded, filled in, scaled and reduced.
+
+        It takes what `predict` takes.
+
+        Returns
+        -------
+        pandas.DataFrame or dask.dataframe.DataFrame
+            On the frame's index. Its columns have the features' names or, after a reducer, are `component_0` and so
+            on. A row that `predict` would skip is all NaN.
+
+        Examples
+        --------
+        ::
+
+            result.transform(new).plot.scatter("component_0", "component_1", c=result.predict(new))
+        """
+        from shoalwork.job.model.frames import transform_frame
+
+        return transform_frame(self.model, frame, missing)
+
     def __repr__(self) -> str:
         return result_text(self.summary) if (self.path / SUMMARY).exists() else f"<model at {self.path}>"
 
@@ -277,3 +352,15 @@ def load(path: str | os.PathLike[str]) -> Result:
     if (result.path / "model").exists() or not (result.path / SUMMARY).exists():
         _ = result.model  # a missing or damaged one is reported now
     return result
+
+
+def load_run(result: Any, purpose: str) -> Result:
+    """Open a result, given as itself or its folder, that must be the whole of a run. `purpose` is what needs that."""
+    if not isinstance(result, Result | str | os.PathLike):
+        raise InputError(f"{purpose} takes the folder of a run, not {result!r}.")
+    run = load(str(result.path) if isinstance(result, Result) else result)
+    if not ((run.path / SUMMARY).exists() and (run.path / "model").exists()):
+        raise InputError(
+            f"{purpose} needs the --out folder of a run, with its model and summary. {run.path} is not one."
+        )
+    return run

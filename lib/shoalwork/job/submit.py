@@ -46,6 +46,7 @@ def submit_job(inputs: list[str], settings: Settings, progress: Progress) -> str
         if read_status(out).get("owner") != submission:  # the driver would think that it had been replaced
             raise ClusterError(f"The job was not submitted, as its state could not be written to {out}. Try again.")
         paths = {"init": absolute_path(init)} if names_file(init := INIT.given(settings)) else {}
+        paths |= {"from_": absolute_path(settings.from_)} if settings.from_ else {}
         settings = replace(settings, cluster=None, out=absolute_path(str(settings.out)), **paths)
         request = _JobRequest(list(map(absolute_path, inputs)), settings, submission)
         fire_and_forget(client.submit(_host_driver, request, key=f"shoalwork-job-{submission}"))

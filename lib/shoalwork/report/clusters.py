@@ -1,6 +1,7 @@
 """The clusters' records and overall scores for the summary, `clusters.csv`, and the warning about imbalance."""
 
 import csv
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from shoalwork.algorithms.metrics.stability import Stability
 from shoalwork.algorithms.sampling.stratified import MAX_SAMPLED_CLUSTERS
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.advice import Advice
+from shoalwork.report.csv_files import ENCODING, safe_cell
 from shoalwork.report.data import ReportData
 
 Record = dict[str, Any]
@@ -29,7 +31,8 @@ def cluster_records(data: ReportData, stability: Stability | None, lists_stabili
         radius = float(radii[index]) if index < len(radii) else None
         records.append(
             {
-                "cluster": index if radius is not None else -1,
+                "cluster": int(data.numbers[index]),
+                "name": data.names[index],
                 "size": int(profiles.n_rows[index]),
                 **({"weight": float(profiles.mass[index])} if data.encoding.weight else {}),
                 "share": float(shares[index]),
@@ -55,7 +58,7 @@ def with_traits(records: list[Record], data: ReportData) -> list[Record]:
     means, names, described = data.means, data.encoding.column_names, []
     shows_every_column = len(names) <= _MAX_ALWAYS_SHOWN_COLUMNS  # a latitude says little without its longitude
     for record in records:
-        if (cluster := record["cluster"]) < MAX_SAMPLED_CLUSTERS:
+        if (cluster := data.indices[record["cluster"]]) < MAX_SAMPLED_CLUSTERS:
             deviations = data.deviations[cluster]
             traits = [
                 {
@@ -100,17 +103,26 @@ def overall_scores(data: ReportData) -> tuple[dict[str, Any], list[str]]:
 def write_clusters_csv(path: Path, records: list[Record], data: ReportData) -> None:
     """Write a row for each record, followed by that cluster's mean and median of every feature column."""
     means, names = data.means, data.encoding.column_names
-    # The byte-order mark makes Excel read UTF-8. The prefix keeps any column's name from reading as a formula.
-    with path.open("w", newline="", encoding="utf-8-sig") as file:
-        record_keys = records[0] if records else ["cluster", "size"]
+    with path.open("w", newline="", encoding=ENCODING) as file:
+        record_keys = records[0] if records else ["cluster", "name", "size"]
+        # The prefix keeps any column's name from reading as a formula.
         statistics = (f"{statistic}_{name}" for statistic in ("mean", "median") for name in names)
         csv.writer(file).writerow([*record_keys, *statistics])
         record_writer = csv.writer(file, lineterminator="")
         for record in records:
-            record_writer.writerow(record.values())
+            record_writer.writerow(map(safe_cell, record.values()))
+            index = data.indices[record["cluster"]]
             # As JSON, floats are printed ten times as fast, and NaN is null.
-            numbers = msgspec.json.encode(means[record["cluster"]].tolist() + data.medians(record["cluster"]).tolist())
+            numbers = msgspec.json.encode(means[index].tolist() + data.medians(index).tolist())
             file.write(f",{numbers[1:-1].decode().replace('null', '')}\r\n")
+
+
+def centre_columns(names: Sequence[str], compressed: Array) -> list[str]:
+    """Name the columns of `clusters.csv` that best stand for the centres.
+
+    A `compressed` column takes its median, as its mean can lie far from most rows.
+    """
+    return [f"{'median' if index in compressed else 'mean'}_{name}" for index, name in enumerate(names)]
 
 
 def imbalance_warning(advice: Advice, mass: Array) -> str | None:

@@ -54,6 +54,10 @@ class ReportData:
     """The statistics of the cyclic columns, if there are any."""
     label_rows: Callable[[Block], Array] | None
     """Labels a block of raw rows, for the map's background. It is None unless there are two columns and it is cheap."""
+    numbers: Array
+    """`(n_clusters + 1,)`: the number by which users know the cluster at each index, and then -1 for the noise."""
+    names: Sequence[str]
+    """The names, in the same order."""
     truth: tuple[str, ClassCounts] | None = None
     """The column of known classes, and its counts over all rows."""
 
@@ -61,6 +65,11 @@ class ReportData:
     def sample_is_complete(self) -> bool:
         """Whether the sample has every row that has weight, so that what is computed from it is exact."""
         return len(self.sample.labels) == self.stats.n_rows
+
+    @cached_property
+    def indices(self) -> dict[int, int]:
+        """The index of the cluster with each number, by which all arrays here go. That of the noise is -1."""
+        return {number: index for index, number in enumerate(self.numbers.tolist())} | {-1: -1}
 
     @cached_property
     def asinh(self) -> AsinhTransform:

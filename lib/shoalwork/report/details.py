@@ -16,15 +16,18 @@ _MAX_MAP_ROWS, _MAX_MAP_VALUES = 8000, 2**19
 _MAX_DRAWN_COLUMNS = 30
 _MAX_EXACT_PCA_FEATURES = 256
 _REGION_PIXELS = 240
+_OF_CLUSTERS = ("map_labels", "map_clusters", "regions", "heat_clusters", "silhouette_labels", "leaf_clusters")
+"""The arrays that hold clusters' indices, until those are turned into their numbers."""
 
 
-def details_of(data: ReportData) -> Details:
-    """Return the arrays for the map, the heat map and the silhouette plot."""
-    details = _map_details(data) | _heat_map_details(data)
+def details_of(data: ReportData, fitted: Details) -> Details:
+    """Add the arrays for the map, the heat map and the silhouette plot to those of the fit."""
+    details = fitted | _map_details(data) | _heat_map_details(data)
+    details["map_clusters"] = np.arange(len(details["map_centres"]))
     if data.silhouettes:
         labels = data.sample.labels[data.silhouette_indices]
         details |= {"silhouettes": data.silhouettes.values.astype(np.float32), "silhouette_labels": labels}
-    return details
+    return details | {name: data.numbers[details[name]] for name in _OF_CLUSTERS if name in details}
 
 
 def loading_details(loadings: Array, names: list[str]) -> Details:

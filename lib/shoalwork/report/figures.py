@@ -61,7 +61,8 @@ def _draw_map(summary: Summary, details: Details) -> Any:
     axes.scatter(
         *coordinates[order].T, s=size, c=_label_colours(labels[order]), alpha=0.65, linewidths=0, rasterized=True
     )
-    for cluster, centre in enumerate(centres[: len(COLOURS)]):
+    clusters = details.get("map_clusters", range(len(centres)))  # a result of format 1 has none
+    for rank, (cluster, centre) in enumerate(zip(clusters, centres[: len(COLOURS)], strict=False)):
         if np.isfinite(centre).all() and cluster in labels:
             badge = {
                 "boxstyle": "circle,pad=0.25",
@@ -70,7 +71,7 @@ def _draw_map(summary: Summary, details: Details) -> Any:
                 "linewidth": 1.6,
             }
             axes.text(
-                *centre, str(cluster), ha="center", va="center", weight="bold", size=8, bbox=badge, zorder=99 - cluster
+                *centre, str(cluster), ha="center", va="center", weight="bold", size=8, bbox=badge, zorder=99 - rank
             )
     for set_label, name in zip((axes.set_xlabel, axes.set_ylabel), names, strict=False):
         set_label(name if "principal axis" in name else shorten(name))

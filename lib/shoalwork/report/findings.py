@@ -10,6 +10,7 @@ from shoalwork.errors import join_names
 from shoalwork.kernels.kdtree.union_find import connected_components
 from shoalwork.report.advice import Advice
 from shoalwork.report.data import ReportData
+from shoalwork.report.text import format_percent
 from shoalwork.report.truth import truth_text
 from shoalwork.tables.roles.column_role import EXCLUDED, TARGET, TRUTH, UNLISTED, WEIGHTS
 
@@ -27,7 +28,8 @@ def findings(summary: dict[str, Any], advice: Advice) -> Iterator[str]:
     settings, clusters = summary["settings"], [record for record in summary["clusters"] if record["cluster"] >= 0]
     if len(clusters) > 1:
         shares = [record["share"] for record in clusters]
-        yield f"The largest cluster holds {_percent(max(shares))} of the rows and the smallest {_percent(min(shares))}."
+        largest, smallest = format_percent(max(shares)), format_percent(min(shares))
+        yield f"The largest cluster holds {largest} of the rows and the smallest {smallest}."
     if reason := summary.get("algorithm_reason"):
         yield f"The algorithm, {settings['algorithm']}, was chosen because {reason}."
     if reason := summary.get("k_reason"):
@@ -86,7 +88,9 @@ def cautions(summary: dict[str, Any], data: ReportData, advice: Advice) -> Itera
         and not (advice.finds_any_shape and record["size"] > _MAX_TINY_DENSE_ROWS)
     ]:
         yield f"Tiny clusters, which may be only outliers: {join_names(tiny)}.", advice.tiny_clusters
-    missing_text = join_names(f"{name} ({_percent(count / n_rows)})" for name, count in summary["missing"].items())
+    missing_text = join_names(
+        f"{name} ({format_percent(count / n_rows)})" for name, count in summary["missing"].items()
+    )
     if any(record["imputed_share"] for record in summary["clusters"]):
         worst = max(summary["clusters"], key=lambda record: record["imputed_share"])
         is_concentrated = worst["imputed_share"] > max(0.5, 2 * max(summary["missing"].values()) / n_rows)
@@ -143,7 +147,3 @@ def near_duplicates(data: ReportData) -> list[list[str]]:
             )
         )
     ][:3]
-
-
-def _percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.095 else f"{share:.1%}" if share >= 0.001 else "under 0.1%"

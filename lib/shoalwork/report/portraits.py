@@ -32,7 +32,7 @@ def add_portraits(records: list[Record], data: ReportData, categorical: Sequence
         for name in categorical
     }
     for record in records[:MAX_PORTRAITS]:
-        cluster = record["cluster"]
+        cluster = data.indices[record["cluster"]]
         if cluster >= 0 and (indices := data.members.get(cluster)) is not None:
             ranked_columns = np.argsort(-np.abs(data.deviations[cluster]), kind="stable")
             medians, names = data.medians(cluster), data.encoding.column_names

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from shoalwork.report.text import colour_of, format_number, format_value, printable, traits_text
+from shoalwork.report.text import colour_of, format_number, format_value, given_name, printable, traits_text
 
 
 def render(package: str, name: str, **values: Any) -> str:
@@ -19,7 +19,7 @@ def render(package: str, name: str, **values: Any) -> str:
         "text": printable,
         "traits": traits_text,
     }
-    environment.filters |= {"count": "{:,}".format, "percent": _percent}
+    environment.filters |= {"count": "{:,}".format, "percent": _percent, "given_name": given_name}
     style = Markup(files("shoalwork.report").joinpath("page.css").read_text("utf-8"))
     return environment.from_string(files(package).joinpath(name).read_text("utf-8")).render(style=style, **values)
 

@@ -52,6 +52,26 @@ def format_value(value: float, kind: str) -> str:
     return f"{value:.0%}" if kind == "share" else format_number(value)
 
 
+def format_percent(share: float) -> str:
+    """Format a share with a decimal only if it is under 10%."""
+    return f"{share:.0%}" if share >= 0.095 or not share else f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+
+
+def default_name(cluster: int) -> str:
+    """Return the name of a cluster that the user has not named."""
+    return "noise" if cluster < 0 else f"cluster {cluster}"
+
+
+def given_name(record: dict[str, Any]) -> str:
+    """Return the name in a cluster's record, or nothing if it has only the default one."""
+    return "" if record.get("name") == default_name(record["cluster"]) else str(record.get("name", ""))
+
+
+def cluster_title(cluster: int, name: str | None) -> str:
+    """Refer to a cluster in a sentence, as in "cluster 3 (Champions)"."""
+    return "the noise" if cluster < 0 else default_name(cluster) + f" ({name})" * bool(name)
+
+
 def colour_of(cluster: int) -> str:
     """Return a cluster's colour as "#rrggbb". The colours repeat, and noise is grey."""
     return NOISE_COLOUR if cluster < 0 else COLOURS[cluster % len(COLOURS)]
@@ -90,10 +110,14 @@ def headline(summary: dict[str, Any]) -> str:
 
 def cluster_table(summary: dict[str, Any]) -> list[list[str]]:
     """Return the cells of a table: a header, a row for each of the largest clusters, and one for any noise."""
-    records = [record for record in summary["clusters"] if record["cluster"] < _MAX_LISTED_CLUSTERS]
+    records = [
+        record
+        for rank, record in enumerate(summary["clusters"])
+        if rank < _MAX_LISTED_CLUSTERS or record["cluster"] < 0
+    ]
     rows = [["cluster", "rows", "share", "silhouette", "stands out (mean here, mean overall)"]]
     for record in records:
-        name = "noise" if record["cluster"] < 0 else str(record["cluster"])
+        name = f"{given_name(record)} {'noise' if record['cluster'] < 0 else record['cluster']}".lstrip()
         score = "" if record["silhouette"] is None else f"{record['silhouette']:.2f}"
         rows.append([name, f"{record['size']:,}", f"{record['share']:.1%}", score, traits_text(record)])
     if n_unlisted := summary["n_clusters"] - sum(record["cluster"] >= 0 for record in records):

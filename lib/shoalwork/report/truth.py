@@ -41,8 +41,8 @@ def truth_text(record: dict[str, Any]) -> str:
 
 def _cross_table(table: Contingency, names: list[str], counts: ClassCounts) -> dict[str, Any]:
     """The largest clusters against their main classes, in an order that puts the matches on the diagonal."""
-    shown = np.flatnonzero(table.left_mass[: _MAX_SHOWN_CLUSTERS + 1])
-    shown = shown[np.argsort(shown == 0, kind="stable")]  # the noise goes last
+    largest = np.sort(np.argsort(-table.left_mass[1:], kind="stable")[:_MAX_SHOWN_CLUSTERS]) + 1
+    shown = np.array([cluster for cluster in (*largest, 0) if table.left_mass[cluster]])  # the noise goes last
     by_size = np.argsort(-table.right_mass, kind="stable")[:_MAX_SHOWN_CLASSES]
     classes = [names[index] for index in dict.fromkeys([*table.majorities()[shown], *by_size])][:_MAX_SHOWN_CLASSES]
     rows = [[counts[name, cluster] for name in classes] for cluster in (shown - 1).tolist()]

@@ -43,13 +43,15 @@ def categorical_columns(table: Table, selection: Selection) -> list[str]:
     return chosen[:_MAX_CATEGORICAL_COLUMNS]
 
 
-def read_context(spec: BlockSpec, names: Sequence[str], indices: Array) -> ContextValues:
-    """Read the columns `names` at a few rows of a block, as Python values. Long ones are cut to what is shown.
+def read_context(spec: BlockSpec, names: Sequence[str], indices: Array, is_whole: bool = False) -> ContextValues:
+    """Read the columns `names` at a few rows of a block, as Python values.
 
     Parameters
     ----------
     indices : (n_indices,)
         Row positions within the block, in increasing order.
+    is_whole : bool
+        Whether to keep all of a long value, and not just what the report shows.
 
     Returns
     -------
@@ -61,7 +63,7 @@ def read_context(spec: BlockSpec, names: Sequence[str], indices: Array) -> Conte
         batch_indices = indices[slice(*np.searchsorted(indices, [offset, offset + batch.n_rows]))] - offset
         for name, values in context.items():
             values += (
-                _display_values(batch.arrays[name].take(arrow_array(batch_indices)))
+                (python_values if is_whole else _display_values)(batch.arrays[name].take(arrow_array(batch_indices)))
                 if name in batch.arrays
                 else [None] * len(batch_indices)
             )

@@ -15,12 +15,13 @@ from shoalwork.engine.progress import current_progress
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.arrow.batch_bytes import batch_bytes, group_batches
 from shoalwork.tables.arrow.numbers import arrow_array
-from shoalwork.tables.arrow.types import storage_type
+from shoalwork.tables.arrow.types import Kind, kind_of, storage_type
 from shoalwork.tables.features.blocks import block_batches
 from shoalwork.tables.sources.staging import atomic_write, sink
 from shoalwork.tables.table import BlockSpec, Table
 
-_ORIGIN_COLUMNS = ("source_file", "source_row")
+ORIGIN_COLUMNS = ("source_file", "source_row")
+CLUSTER_NAME = "cluster_name"
 _GROUP_ROWS = 2**20
 
 
@@ -38,36 +39,44 @@ class LabelWriter:
     schema: Any
     digits: int
     """The number of digits to which the row number in a file's name is padded, so that the names sort in order."""
+    names: Sequence[str] = ()
+    """If there is a column `cluster_name`, the texts into which it holds indices."""
 
     @classmethod
     def create(
-        cls, folder: Path, drafts: Path, table: Table, kept: Sequence[str], extras: Mapping[str, Any]
+        cls,
+        folder: Path,
+        drafts: Path,
+        table: Table,
+        kept: Sequence[str],
+        extras: Mapping[str, Any],
+        names: Sequence[str] = (),
     ) -> LabelWriter:
         """A writer for rows of `table`. `extras` has the dtype of each label column that follows `cluster`."""
         periods = {name: field for name in kept if (field := table.columns[name].period_field)}
-        reserved = (*_ORIGIN_COLUMNS, "cluster", *extras)
+        reserved = (*ORIGIN_COLUMNS, "cluster", *extras)
         kept_fields = [
-            periods.get(name, pa.field("", table.columns[name].type)).with_name(_output_name(name, kept, reserved))
+            periods.get(name, pa.field("", table.columns[name].type)).with_name(output_name(name, kept, reserved))
             for name in kept
         ]
-        origin_fields = zip(_ORIGIN_COLUMNS, (pa.string(), pa.int64()), strict=True)
+        origin_fields = zip(ORIGIN_COLUMNS, (pa.string(), pa.int64()), strict=True)
         label_fields = [
             ("cluster", pa.int32()),
             *((name, pa.from_numpy_dtype(dtype)) for name, dtype in extras.items()),
         ]
         schema = pa.schema([*origin_fields, *kept_fields, *label_fields])
-        return cls(folder, drafts, tuple(kept), tuple(periods), schema, len(str(table.n_rows)))
+        return cls(folder, drafts, tuple(kept), tuple(periods), schema, len(str(table.n_rows)), names)
 
     def write(self, spec: BlockSpec, columns: Mapping[str, Array], valid: Array | None) -> None:
-        """Write a block's label `columns`, with nulls in the rows that are not `valid`.
+        """Write a block's label `columns`, with nulls for NaN and in the rows that are not `valid`.
 
         The file is named after the block's first row, so a retried task replaces it.
         """
         source_rows = [np.arange(part.first_row, part.first_row + part.n_rows) for part in spec.slices]
         label_names = self.schema.names[self._kept_positions.stop :]
-        labels = [arrow_array(columns[name], valid) for name in label_names]
+        labels = [self._label_array(name, columns[name], valid) for name in label_names]
         generated = pa.record_batch(
-            [_source_files(spec), arrow_array(np.concatenate(source_rows)), *labels], [*_ORIGIN_COLUMNS, *label_names]
+            [_source_files(spec), arrow_array(np.concatenate(source_rows)), *labels], [*ORIGIN_COLUMNS, *label_names]
         )
         kept = (pa.field(field.name, storage_type(field.type)) for field in list(self.schema)[self._kept_positions])
         schema = pa.schema([*list(generated.schema)[:2], *kept, *list(generated.schema)[2:]])
@@ -78,7 +87,7 @@ class LabelWriter:
             pq.ParquetWriter(
                 file,
                 schema,
-                use_dictionary=[name for name in ("source_file", "cluster") if name not in as_deltas],
+                use_dictionary=[name for name in ("source_file", "cluster", CLUSTER_NAME) if name not in as_deltas],
                 column_encoding=dict.fromkeys(as_deltas, "DELTA_BINARY_PACKED"),
                 write_statistics=["cluster"],
                 write_page_checksum=True,
@@ -93,9 +102,16 @@ class LabelWriter:
             # File names are written as a dictionary, which is quick, but should be read as plain text.
             writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(self.schema.serialize())})
 
+    def _label_array(self, name: str, values: Array, valid: Array | None) -> Any:
+        if name == CLUSTER_NAME:
+            return _dictionary_array(values % len(self.names), valid, self.names)
+        if values.dtype.kind == "f" and (is_nan := np.isnan(values)).any():
+            valid = ~is_nan if valid is None else valid & ~is_nan
+        return arrow_array(values, valid)
+
     @property
     def _kept_positions(self) -> slice:
-        return slice(len(_ORIGIN_COLUMNS), len(_ORIGIN_COLUMNS) + len(self.kept))
+        return slice(len(ORIGIN_COLUMNS), len(ORIGIN_COLUMNS) + len(self.kept))
 
     def _with_kept(self, spec: BlockSpec, generated: Any, schema: Any) -> Iterator[Any]:
         """Read the kept columns batch by batch, and set them between the origins and the labels."""
@@ -129,12 +145,30 @@ def read_index(path: Path) -> Any:
     return pd.read_parquet(pa.BufferReader(path.read_bytes())).index if path.exists() else None
 
 
+def label_files(folder: Path) -> list[Path]:
+    """The parts, in the order of their rows."""
+    return sorted((path for path in folder.iterdir() if path.name.endswith(".parquet")), key=lambda path: path.name)
+
+
+def label_schema(folder: Path) -> Any:
+    """The Arrow schema that all the parts have."""
+    with label_files(folder)[0].open("rb") as file:
+        return pq.read_schema(file)
+
+
+def label_text_columns(folder: Path) -> list[str]:
+    """The kept columns that hold text."""
+    return [
+        field.name for field in list(label_schema(folder))[len(ORIGIN_COLUMNS) :] if kind_of(field.type) is Kind.TEXT
+    ]
+
+
 def read_labels(folder: Path, n_rows: int, index: Any) -> Any:
     """The parts as a Dask frame, with a pandas `index` or else with the rows' positions."""
     import dask.dataframe as dd
     import pandas as pd
 
-    paths = sorted((path for path in folder.iterdir() if path.name.endswith(".parquet")), key=lambda path: path.name)
+    paths = label_files(folder)
     starts = [int(path.name.removeprefix("part-").removesuffix(".parquet")) for path in paths]
     divisions, index = ((*starts, n_rows - 1), pd.RangeIndex(n_rows)) if index is None else (None, index)
     parts = [
@@ -160,7 +194,7 @@ def _read_part(part: _Part, columns: Sequence[str] | None = None) -> Any:
         return pd.read_parquet(file, columns=columns, dtype_backend="numpy_nullable").set_axis(part.index)
 
 
-def _output_name(name: str, kept: Sequence[str], reserved: Sequence[str]) -> str:
+def output_name(name: str, kept: Sequence[str], reserved: Sequence[str]) -> str:
     """A kept column gets a prefix if its name is that of a column which Shoalwork writes."""
     if name not in reserved:
         return name
@@ -174,8 +208,13 @@ def _source_files(spec: BlockSpec) -> Any:
     names = list(dict.fromkeys(part.file.source for part in spec.slices))
     sizes = [part.n_rows for part in spec.slices]
     codes = np.repeat(np.array([names.index(part.file.source) for part in spec.slices], np.int32), sizes)
-    texts = [(name or "").encode(errors="replace") for name in names]
+    return _dictionary_array(
+        codes, codes != names.index(None) if None in names else None, [name or "" for name in names]
+    )
+
+
+def _dictionary_array(codes: Array, valid: Array | None, names: Sequence[str]) -> Any:
+    texts = [name.encode(errors="replace") for name in names]
     ends = np.cumsum([0, *map(len, texts)], dtype=np.int32)
     dictionary = pa.StringArray.from_buffers(len(texts), pa.py_buffer(ends), pa.py_buffer(b"".join(texts)))
-    valid = codes != names.index(None) if None in names else None
     return pa.DictionaryArray.from_arrays(arrow_array(codes, valid), dictionary, safe=False)

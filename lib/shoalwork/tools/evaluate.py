@@ -1,6 +1,5 @@
 """The `evaluate` command, which finds the scaler and reducer that serve a supervised model best."""
 
-import json
 import warnings
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
@@ -24,7 +23,7 @@ from shoalwork.job.config.requests import read_options
 from shoalwork.job.runtime.console import ConsoleProgress
 from shoalwork.job.runtime.folder import refuse_overlap, staged
 from shoalwork.job.runtime.logs import verbose_logging
-from shoalwork.job.runtime.publishing import SUMMARY
+from shoalwork.job.runtime.publishing import save_summary
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.text import format_number, format_table
 from shoalwork.tables.sources.inputs import Inputs
@@ -191,9 +190,7 @@ def evaluate_inputs(inputs: list[Any], settings: EvaluateSettings, progress: Pro
             text = evaluation.table.to_csv(index=False, lineterminator="\n")  # writing adds Windows' carriage returns
             (staging.result / "evaluation.csv").write_text(text, "utf-8")
             (staging.result / "evaluation.svg").write_text(evaluation.plot()._repr_svg_(), "utf-8")
-            (staging.result / SUMMARY).write_text(
-                json.dumps({"score": evaluation.score, "method": evaluation.method}), "utf-8"
-            )
+            save_summary(staging.result, {"score": evaluation.score, "method": evaluation.method})
         else:
             progress.note("Add --out DIR to save this table and its plot.")
     return evaluation

@@ -4,8 +4,22 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from shoalwork.job.config.settings import Names, Output, Reading, ReducerName, ScalerName, Seed, Verbose, described
+from shoalwork.job.config.settings import (
+    AsJson,
+    ClustererName,
+    Names,
+    Output,
+    Reading,
+    ReducerName,
+    ScalerName,
+    Seed,
+    Settings,
+    Verbose,
+    described,
+)
 from shoalwork.job.methods.options import Count
+
+_ALGORITHMS_HELP = described("the methods to try (default: kmeans,gmm,graph)")
 
 
 class EvaluateSettings(Reading, kw_only=True):
@@ -48,6 +62,22 @@ class ExportSettings(Struct, kw_only=True, forbid_unknown_fields=True):
     table: Annotated[str, described("the table to label (default: input)", "NAME")] = "input"
     sql: Annotated[Literal["none"] | None, described("says that the table has been through the run's --sql")] = None
     verbose: Verbose = False
+
+
+class DiffSettings(Output, kw_only=True):
+    """The options of `shoalwork diff` and `sw.diff`."""
+
+    on: Annotated[Names, described("the kept columns that identify a row in both", "KEY")] = None
+    json: AsJson = False
+
+
+class CompareSettings(Settings, kw_only=True):
+    """The options of `shoalwork compare` and `sw.compare`: those of `run`, with lists for two of them."""
+
+    algorithm: Annotated[list[ClustererName] | None, _ALGORITHMS_HELP] = None  # type: ignore[assignment]
+    clusters: Annotated[
+        list[int | str] | None, described("counts and ranges to try: 4..12,20 (default: auto)", "K")
+    ] = None
 
 
 class PaletteSettings(Output, kw_only=True):

@@ -14,6 +14,10 @@ from shoalwork.kernels.arrays import Array
 
 NOISE = -1
 CLUSTER = "cluster"
+DISTANCE = "cluster_distance"
+"""The Euclidean distance from a preprocessed row to its centre."""
+PROBABILITY = "cluster_probability"
+"""The probability, under a mixture, that a row belongs to the cluster that it is given."""
 
 type LabelColumns = dict[str, Array]
 """Arrays of shape `(n_rows,)` by name. `CLUSTER` comes first, as int32. Each becomes a column of the label files."""
@@ -34,6 +38,11 @@ class Labeller(ABC):
     @property
     def is_large(self) -> bool:
         """Whether it is too large to gather in one process for the sake of a few rows."""
+        return False
+
+    @property
+    def has_one_centre_per_cluster(self) -> bool:
+        """Whether a row's cluster is simply the one with the nearest centre."""
         return False
 
     def check(self, n_clusters: int) -> None:

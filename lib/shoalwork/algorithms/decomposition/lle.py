@@ -29,6 +29,8 @@ class LleTransform(Step):
     reg: float
     """The regularization of each local Gram matrix, as a multiple of its trace."""
 
+    mixes_columns = True
+
     @cached_property
     def _index(self) -> Any:
         from sklearn.neighbors import NearestNeighbors

@@ -59,6 +59,8 @@ class NmfTransform(Step):
     l1: float = 0.0
     l2: float = 0.0
 
+    mixes_columns = True
+
     @cached_property
     def _gram(self) -> Array:
         return np.asarray(self.components @ self.components.T + self.l2 * np.eye(len(self.components)))

@@ -21,6 +21,8 @@ class Projection(Step):
     matrix: Array
     """`(n_features, n_components)`."""
 
+    mixes_columns = True
+
     is_linear = True
     is_batch_invariant = True
 

@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from shoalwork.engine.blocks import merge_fields
+from shoalwork.engine.sizes import SizedByFields
 from shoalwork.kernels.arrays import Array
 
 
 @dataclass(frozen=True)
-class Contingency:
+class Contingency(SizedByFields):
     """The cells of a contingency table that are not empty: the mass of the rows that have each pair of labels."""
 
     left: Array
@@ -29,6 +31,11 @@ class Contingency:
             cells, inverse = np.unique(keys, return_inverse=True)
             mass = np.bincount(inverse, weights)
         return cls(cells // n_right, cells % n_right, mass.astype(np.float64))
+
+    def merge(self, other: Contingency) -> Contingency:
+        """Add the table of other rows."""
+        both = merge_fields(self, other, np.append)
+        return Contingency.of(both.left, both.right, both.mass) if len(both.mass) else both
 
     @cached_property
     def left_mass(self) -> Array:

@@ -13,6 +13,8 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.sampling import draw_rows
 
 MAX_SAMPLED_CLUSTERS = 2048
+MIN_AVERAGED_ROWS = 5
+"""A model keeps no mean of fewer sampled rows, unless they are a whole cluster, lest it give a row away."""
 _MAX_VALUES = 2**22
 _MAX_UNSAMPLED_ROWS, _TARGET_ROWS = 50_000, 30_000
 _MIN_ROWS_PER_CLUSTER = 10
@@ -92,6 +94,17 @@ def draw_stratified(raw: Block, labels: Array, rates: Array, key: int) -> tuple[
     return indices, StratifiedSample(
         np.ascontiguousarray(drawn.stored), labels[indices], drawn.weights_or_ones(), probabilities, uniforms
     )
+
+
+def resampled(weights: Array, size: int) -> Array:
+    """Draw up to `size` indices, in proportion to `weights`, at even steps through their sum. They may repeat.
+
+    If the weights that are not zero are equal, and no more than `size`, each is drawn once.
+    """
+    size, cumulative = min(size, int(np.count_nonzero(weights))), np.cumsum(weights)
+    # A jitter keeps the steps from falling in with a period of the rows' order.
+    offsets = np.random.default_rng(0).uniform(0.01, 0.99, size)
+    return np.asarray(np.searchsorted(cumulative, (np.arange(size) + offsets) * (cumulative[-1] / size)))
 
 
 def _allocate_rows(sizes: Array, mass: Array, target_rows: int, min_rows: int) -> Array:

@@ -36,5 +36,7 @@ def column_ranges(blocks: Blocks[Block]) -> Ranges:
 
 
 def _block_ranges(block: Block) -> Ranges:
-    low, high = column_extremes(block.with_positive_weight().values)
+    # By chunks, the maxima are found in rows that the minima have brought into cache.
+    lows, highs = zip(*(column_extremes(chunk) for _, chunk in block.with_positive_weight().chunks()), strict=True)
+    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
     return Ranges(np.where(low <= high, low, np.nan), np.where(low <= high, high, np.nan))

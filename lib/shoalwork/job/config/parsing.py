@@ -17,7 +17,7 @@ from shoalwork.job.methods.kmeans import names_file
 from shoalwork.job.methods.options import flag
 from shoalwork.tables.literals import literal
 
-_ALIASES = {"k": "clusters", "n_clusters": "clusters", "inputs": "input"}
+_ALIASES = {"k": "clusters", "n_clusters": "clusters", "inputs": "input", "from": "from_"}
 
 
 class OptionInfo(msgspec.Struct):
@@ -57,7 +57,7 @@ def parse_options[Options: msgspec.Struct](settings_type: type[Options], given: 
     """
     known = {option.name: option for option in describe_options(settings_type)}
     values = {}
-    for name, value in _with_canonical_names(given).items():
+    for name, value in with_canonical_names(given).items():
         if name not in known:
             raise InputError(f"There is no option {name!r}.{suggestion(name, known)}")
         value = _as_mapping(name, value) if known[name].is_mapping else _to_builtin(value)
@@ -89,19 +89,19 @@ def merge_job_file(inputs: list[Any], given: Mapping[str, Any]) -> tuple[list[An
         return inputs, dict(given)
     path = Path(inputs[0])
     try:
-        file_options = _with_canonical_names(tomllib.loads(path.read_text("utf-8-sig")))
+        file_options = with_canonical_names(tomllib.loads(path.read_text("utf-8-sig")))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the job file {path}: {error}") from None
     file_inputs = file_options.pop("input", [])
     file_inputs = [
         _relative_to_job_file(path, item) for item in (file_inputs if isinstance(file_inputs, list) else [file_inputs])
     ]
-    for name in ("out", "init"):
-        if isinstance(file_options.get(name), str) and (name == "out" or names_file(file_options[name])):
+    for name in ("out", "from_", "init"):
+        if isinstance(file_options.get(name), str) and (name != "init" or names_file(file_options[name])):
             file_options[name] = _relative_to_job_file(path, file_options[name])
     if str(file_options.get("cluster")).lower().endswith(".toml"):
         file_options["cluster"] = _relative_to_job_file(path, file_options["cluster"])
-    given = _with_canonical_names(given)
+    given = with_canonical_names(given)
     if "param" in file_options and "param" in given:
         given["param"] = _as_mapping("param", file_options["param"]) | _as_mapping("param", given["param"])
     return inputs[1:] or file_inputs, file_options | given
@@ -119,7 +119,7 @@ def _relative_to_job_file(job_file: Path, path: Any) -> str:
     return path if "://" in path else str(job_file.parent / Path(path).expanduser())
 
 
-def _with_canonical_names(given: Mapping[str, Any]) -> dict[str, Any]:
+def with_canonical_names(given: Mapping[str, Any]) -> dict[str, Any]:
     """Turn hyphens into underscores, resolve aliases such as `k`, and drop the options that are None."""
     names = (name.replace("-", "_") for name in given)
     return {

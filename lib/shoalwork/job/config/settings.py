@@ -17,8 +17,10 @@ if TYPE_CHECKING:
     ScalerName = str
     ReducerName = str
     AlgorithmName = str
+    ClustererName = str
 else:
     ScalerName, ReducerName, AlgorithmName = Literal[*SCALERS], Literal[*REDUCERS, "none"], Literal["auto", *CLUSTERERS]
+    ClustererName = Literal[*CLUSTERERS]
 MetricName = Literal["euclidean", "cosine", "manhattan", "chebyshev", "minkowski", "haversine"]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 Names = list[str] | None
@@ -82,6 +84,11 @@ class Common(Reading, kw_only=True):
     missing: Annotated[
         Literal["impute", "skip", "error"] | None, described("what to do with missing and infinite values")
     ] = None
+    scores: Annotated[bool, described("add each row's distance, confidence and outlier score to the labels")] = False
+    outliers: Annotated[
+        Annotated[int, Meta(ge=1, le=100_000)] | None, described("list the N oddest rows, with reasons", "N")
+    ] = None
+    exemplars: Annotated[Count | None, described("list each cluster's N most typical rows", "N")] = None
     sql: Annotated[str | None, described("a DuckDB query over the table `input`, run first", "QUERY")] = None
     param: Annotated[
         dict[str, str | bool | int | float] | None,
@@ -98,10 +105,18 @@ class Common(Reading, kw_only=True):
     performance_report: Annotated[bool | str, described("save Dask's, in --out or as FILE.html", "FILE")] = False
     json: AsJson = False
 
+    @property
+    def needs_scores(self) -> bool:
+        """Whether each row has to be scored."""
+        return bool(self.scores or self.outliers or self.exemplars)
+
 
 class _RunOptions(Common, kw_only=True):
     """The options of `run` that do not depend on the method. None means that an option was not given."""
 
+    from_: Annotated[
+        str | None, described("refit with an earlier run's settings, and keep its clusters' numbers and names", "OLD")
+    ] = None
     columns: Annotated[Names, described("names or globs of the features (default: numbers and embeddings)")] = None
     exclude: Annotated[Names, described("names or globs of columns that are not features")] = None
     categorical: Annotated[Names, described("columns to one-hot encode, such as numbers that are really codes")] = None

@@ -1,15 +1,19 @@
-"""Initial centres that the user gives with `--init`, in the input's own units."""
+"""Initial centres that the user gives: with `--init`, in the input's own units, or by `--from`."""
 
 import uuid
 
 import numpy as np
 
 from shoalwork.algorithms.cluster.labels import NOISE
+from shoalwork.algorithms.metrics.dispersion import cluster_dispersion
 from shoalwork.algorithms.preprocessing.asinh import find_asinh
 from shoalwork.engine.block import Block
+from shoalwork.engine.blocks import Blocks
 from shoalwork.errors import InputError, join_names
 from shoalwork.job.methods.interface import ClusterInput
+from shoalwork.job.model.earlier import EarlierLabels
 from shoalwork.kernels.arrays import Array
+from shoalwork.report.clusters import centre_columns
 from shoalwork.tables.features.blocks import feature_blocks, require_encodable
 from shoalwork.tables.features.encoding import Encoding
 from shoalwork.tables.features.feature import Feature
@@ -42,10 +46,16 @@ def given_centres(init: str | list[list[float]], inputs: ClusterInput) -> Array:
     return Block(centres).then(*inputs.preprocessing.steps).values
 
 
+def earlier_centres(earlier: EarlierLabels, rows: Blocks[Block]) -> Array:
+    """Return the means of the preprocessed `rows` in each earlier cluster that has any of them."""
+    dispersion = cluster_dispersion(rows, earlier.labels, earlier.model.n_clusters)
+    return np.asarray(dispersion.means[dispersion.mass > 0])
+
+
 def _centres_of_clusters(table: Table, inputs: ClusterInput) -> Array:
-    """Read a run's `clusters.csv`. A compressed column takes its median, as its mean can lie far from most rows."""
+    """Read a run's `clusters.csv`."""
     names, compressed = inputs.features.encoding.column_names, find_asinh(inputs.preprocessing.steps).columns
-    wanted = [f"{'median' if index in compressed else 'mean'}_{name}" for index, name in enumerate(names)]
+    wanted = centre_columns(names, compressed)
     if absent := [name for name, column in zip(names, wanted, strict=True) if column not in table.columns]:
         raise InputError(f"--init has no centres for {join_names(absent)}. Use the columns of the run that wrote it.")
     features = tuple(Feature(name, "number", ColumnFormat("number")) for name in ("cluster", *wanted))

@@ -25,6 +25,7 @@ from shoalwork.kernels.arrays import Array
 
 if TYPE_CHECKING:
     from shoalwork.algorithms.cluster.graph.fit import GraphResult
+    from shoalwork.job.model.earlier import EarlierLabels
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class ClusterInput:
     scratch: Path
     graph: GraphResult | None = None
     """The graph clustering that `--algorithm auto` fitted to make its choice."""
+    earlier: EarlierLabels | None = None
+    """For a refit, the labels of the earlier run's model, from which a method may start."""
 
     @classmethod
     def of(cls, job: Job[Settings], features: FeatureTable, preprocessing: Preprocessing) -> ClusterInput:

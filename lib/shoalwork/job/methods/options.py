@@ -36,7 +36,7 @@ SAMPLE = Option("sample", int | str, "the number of rows to fit on", "N|all")
 
 def flag(name: str) -> str:
     """An option's name as the command line has it."""
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
 
 
 def standard_clusters(value: int | str | None) -> int | str:

@@ -15,10 +15,13 @@ import numpy as np
 
 from shoalwork.engine.retrying import retried
 from shoalwork.job.methods import METHODS
+from shoalwork.job.model.identities import ClusterIdentities
 from shoalwork.job.model.tags import (
+    BASELINE_TAGS,
     COLUMN_FORMAT_FIELDS,
     CYCLE_FIELDS,
     FEATURE_FIELDS,
+    IDENTITY_FIELDS,
     SHARED_TAGS,
     TABLE_FORMAT_FIELDS,
     Tag,
@@ -33,7 +36,7 @@ type Record = dict[str, Any]
 def _tags_by_name() -> dict[str, Tag]:
     tags: dict[str, Tag] = {}
     method_tags = (tag for methods in METHODS.values() for method in methods.values() for tag in method.tags)
-    for tag in (*SHARED_TAGS, *method_tags):
+    for tag in (*SHARED_TAGS, *BASELINE_TAGS, *method_tags):
         if tags.setdefault(tag.name, tag) is not tag:
             raise TypeError(f"Two tags are named {tag.name!r}. Rename the new one.")
     return tags
@@ -124,6 +127,16 @@ def table_format_from_record(record: Record) -> TableFormat:
     """Rebuild a table's format from its record, and validate the types of its fields."""
     columns = {name: _to_attributes(column, COLUMN_FORMAT_FIELDS) for name, column in record.get("columns", {}).items()}
     return msgspec.convert(_to_attributes(record | {"columns": columns}, TABLE_FORMAT_FIELDS), TableFormat)
+
+
+def identities_record(identities: ClusterIdentities) -> Record:
+    """Return the clusters' numbers and names as a JSON record."""
+    return _to_record(identities, IDENTITY_FIELDS)
+
+
+def identities_from_record(record: Record) -> ClusterIdentities:
+    """Rebuild the clusters' numbers and names from their record, and validate their types."""
+    return msgspec.convert(_to_attributes(record, IDENTITY_FIELDS), ClusterIdentities, str_keys=True)
 
 
 @retried

@@ -61,6 +61,26 @@ SHARED_TAGS = (
 )
 """A class that only one method saves has its tag in that method's record."""
 
+BASELINE_TAGS = (
+    Tag(
+        "Outliers",
+        "scores.outlier_model:OutlierModel",
+        unchanged(
+            "landmarks", "penalties", "groups", "clusters", "spreads", "means", "whitening", "knots", "shares_below"
+        ),
+    ),
+    Tag(
+        "Distributions", "stats.distributions:ColumnDistributions", unchanged("quantiles", "shares", "means", "counts")
+    ),
+    Tag(
+        "Outlines",
+        "cluster.matching:ClusterOutlines",
+        unchanged("centres", "radii", "pieces", "piece_clusters", "piece_mass"),
+    ),
+)
+"""The parts of `baseline.npz`, in order."""
+
+IDENTITY_FIELDS = unchanged("numbers", "next_number", "names", "numbering")
 FEATURE_FIELDS = (
     unchanged("name", "kind", "format")
     | {"width": "n_columns"}

@@ -10,12 +10,13 @@ from typing import Any
 import msgspec
 
 from shoalwork import __version__
-from shoalwork.engine.filesystem import is_remote
+from shoalwork.engine.filesystem import as_path, is_remote
 from shoalwork.engine.progress import Progress
 from shoalwork.job.config.settings import MACHINE_OPTIONS, Settings
 from shoalwork.job.methods.kmeans import INIT, names_file
 from shoalwork.job.methods.options import CLUSTERS
 from shoalwork.job.model.records import load_arrays, save_arrays, step_from_record, step_record
+from shoalwork.job.runtime.publishing import SUMMARY
 from shoalwork.kernels.arrays import Array
 from shoalwork.tables.sources.inputs import Inputs
 
@@ -29,12 +30,14 @@ def job_fingerprint(sources: Inputs, settings: Settings) -> str | None:
     init_inputs = [Inputs([init])] if names_file(init := INIT.given(settings)) else []
     if None in (stamps := [inputs.stamps for inputs in (sources, *init_inputs)]):
         return None
+    earlier = settings.from_ and (as_path(settings.from_) / SUMMARY).read_text("utf-8")
     options = {
         name: value
         for name, value in msgspec.structs.asdict(settings).items()
         if name not in (*MACHINE_OPTIONS, "out", "init")
     } | {"clusters": str(CLUSTERS.given(settings))}  # the command gives "9" where Python gives 9
-    return hashlib.sha256(json.dumps([__version__, stamps, options, init_inputs == [] and init]).encode()).hexdigest()
+    parts = [__version__, stamps, options, init_inputs == [] and init, earlier]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from shoalwork.job.runtime.publishing import (
 )
 from shoalwork.job.runtime.status_file import read_record, read_status
 
+CLUSTERS = "clusters.csv"
 DETAILS = "details.npz"
 INDEX = "index.parquet"
 _LEFT_BY_FILE_MANAGERS = (".DS_Store", "Thumbs.db", "desktop.ini")
@@ -108,6 +109,7 @@ def staged(
     submission: str | None = None,
     *,
     publishes: bool = True,
+    amends: bool = False,
 ) -> Iterator[Staging]:
     """Lease `out`, yield a staging area inside it, and publish the staged result if the body succeeds.
 
@@ -124,6 +126,8 @@ def staged(
         The ID of a job from `shoalwork submit`, which owns the lease across restarts.
     publishes : bool, default=True
         False for a body that only probes the folder. Nothing is published, and earlier staged work is kept.
+    amends : bool, default=False
+        Whether the files of the earlier result stay, unless the body writes them anew.
 
     Raises
     ------
@@ -148,7 +152,7 @@ def staged(
                     staging.prepare(is_resumable=bool(fingerprint), clears_others=publishes)
                     yield staging
                     if publishes:
-                        seal(lease, staging.result)
+                        seal(lease, staging.result, amends)
                 except BaseException as error:
                     if submission:
                         lease.last_status = {"state": "submitted"}

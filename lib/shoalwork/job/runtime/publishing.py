@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from shoalwork.engine.filesystem import files_under, is_remote, remove_tree
 from shoalwork.engine.retrying import retried
@@ -16,10 +17,16 @@ MARKER = "resumable"
 """The file in the staging folder that names the attempt which a job may resume."""
 
 
-def seal(lease: Lease, result: Path) -> None:
+def save_summary(folder: Path, summary: dict[str, Any]) -> None:
+    """Write the file that marks a staged result as whole, once it is published."""
+    (folder / SUMMARY).write_text(json.dumps(summary, indent=1, allow_nan=False), "utf-8")
+
+
+def seal(lease: Lease, result: Path, amends: bool = False) -> None:
     """Commit the staged `result` by writing its manifest, after checking that no file of the user's is in the way.
 
-    From here on, any holder of the lease will finish publishing it.
+    From here on, any holder of the lease will finish publishing it. If it `amends` the earlier result, that
+    keeps its other files.
     """
     out, names = lease.out, files_under(result)
     published = set(listed_files(out))
@@ -30,7 +37,7 @@ def seal(lease: Lease, result: Path) -> None:
             raise InputError(f"{out / name} is in the way, and Shoalwork did not write it. Move it and run again.")
     wait_until_closed(out)
     draft = result.parent / MANIFEST
-    draft.write_text(json.dumps({"files": names}, indent=1), "utf-8")
+    draft.write_text(json.dumps({"files": sorted({*names, *published}) if amends else names}, indent=1), "utf-8")
     lease.require_held()
     draft.replace(result / MANIFEST)
 

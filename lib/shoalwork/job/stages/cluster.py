@@ -1,5 +1,6 @@
 """The cluster stage: fit the chosen method to the preprocessed rows, and save the model."""
 
+import hashlib
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -7,9 +8,13 @@ from shoalwork.algorithms.metrics.stability import Stability
 from shoalwork.engine.block import Step
 from shoalwork.job.config.settings import Settings
 from shoalwork.job.methods.interface import ClusterInput, ClusterResult
+from shoalwork.job.model.earlier import EarlierLabels
+from shoalwork.job.model.identities import ClusterIdentities
 from shoalwork.job.model.model import Model
 from shoalwork.job.model.storage import load_model, save_model
+from shoalwork.job.result import Result
 from shoalwork.job.stages.context import Job
+from shoalwork.job.stages.continuity import continued_identities
 from shoalwork.job.stages.preprocessing import Preprocessing
 from shoalwork.job.stages.read import FeatureTable
 from shoalwork.tables.arrow.types import Kind
@@ -20,9 +25,16 @@ if TYPE_CHECKING:
 
 
 def cluster(
-    job: Job[Settings], features: FeatureTable, preprocessing: Preprocessing, graph: GraphResult | None
+    job: Job[Settings],
+    features: FeatureTable,
+    preprocessing: Preprocessing,
+    graph: GraphResult | None,
+    earlier_run: Result | None,
 ) -> tuple[Model, ClusterResult]:
-    """Fit the method and save the model. A resumed job loads the model, and only labels the rows again."""
+    """Fit the method and save the model. A resumed job loads the model, and only labels the rows again.
+
+    Clusters that continue those of an `earlier_run` take their numbers and names.
+    """
     folder = job.staging.result / "model"
     with job.progress.stage("cluster"):
         if saved := job.checkpoints.load("cluster"):
@@ -30,7 +42,13 @@ def cluster(
             stability = None if overall is None else Stability(overall, saved.arrays.pop("stability"))
             result = ClusterResult.of_model(model, features)
             return model, replace(result, details=saved.arrays, stability=stability, **saved.facts)
-        model, result = _fit(job.settings, replace(ClusterInput.of(job, features, preprocessing), graph=graph))
+        earlier = None
+        if earlier_run:
+            earlier = EarlierLabels.of(earlier_run.model, earlier_run.baseline, features.raw, features.encoding)
+        inputs = replace(ClusterInput.of(job, features, preprocessing), graph=graph, earlier=earlier)
+        model, result = fit_model(job.settings, inputs)
+        if earlier:
+            model = replace(model, identities=continued_identities(earlier, result, job.progress))
         save_model(model, folder)
         plain = {"chosen": result.chosen, "facts": result.facts, "approximations": result.approximations}
         arrays = result.details | ({"stability": result.stability.by_cluster} if result.stability else {})
@@ -38,7 +56,8 @@ def cluster(
     return model, result
 
 
-def _fit(settings: Settings, inputs: ClusterInput) -> tuple[Model, ClusterResult]:
+def fit_model(settings: Settings, inputs: ClusterInput) -> tuple[Model, ClusterResult]:
+    """Fit the method of `settings`, and save nothing."""
     method, preprocessing, features = settings.clusterer, inputs.preprocessing, inputs.features
     # `ClusterInput.points` embeds the rows itself, as it also masks the degenerate ones.
     steps = (*preprocessing.steps, inputs.metric) if method.uses_trees else preprocessing.steps
@@ -65,4 +84,8 @@ def _model(features: FeatureTable, steps: tuple[Step, ...], result: ClusterResul
     columns = {name: table.columns[name].format for name in texts} | table.format.columns
     format_ = replace(table.format, columns=columns, detects_missing_codes=settings.missing_values is None)
     n_clusters = len(result.dispersion.mass)
-    return Model(encoding, features.dtype.name, steps, result.labeller, n_clusters, kept, settings.sql, format_)
+    token = hashlib.sha256(result.dispersion.centres.tobytes()).hexdigest()[:12]
+    identities = ClusterIdentities(numbering=token)
+    return Model(
+        encoding, features.dtype.name, steps, result.labeller, n_clusters, kept, settings.sql, format_, identities
+    )

@@ -19,7 +19,7 @@ def detect_rows(job: Job[Settings], given: Settings, features: FeatureTable) -> 
     settings = job.settings
     is_open = settings.reduce == "none" and not (given.scale or given.importance or given.metric)
     if is_open and settings.algorithm in ("auto", "graph"):
-        changes, note = _preparation(features)
+        changes, note = preparation(features)
         if changes:
             job.progress.note(note)
             given = msgspec.structs.replace(given, **changes)
@@ -27,7 +27,8 @@ def detect_rows(job: Job[Settings], given: Settings, features: FeatureTable) -> 
     return replace(job, settings=resolve_settings(given, features.encoding.n_columns)), given
 
 
-def _preparation(features: FeatureTable) -> tuple[dict[str, str], str]:
+def preparation(features: FeatureTable) -> tuple[dict[str, str], str]:
+    """Return the options that these rows call for, and a sentence that says why."""
     stats, n_columns = features.stats, features.encoding.n_columns
     kinds = [feature.kind for feature in features.encoding.features]
     if n_columns < likeness.MANY_COLUMNS or not {*kinds} <= {"number", "vector"}:

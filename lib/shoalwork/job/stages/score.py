@@ -1,6 +1,5 @@
 """The score stage: measure the clusters, and write `clusters.csv`, `details.npz` and `summary.json`."""
 
-import json
 from typing import Any
 
 import msgspec
@@ -14,11 +13,12 @@ from shoalwork.job.config.parsing import absolute_path
 from shoalwork.job.config.settings import Common, Settings
 from shoalwork.job.methods.interface import ClusterResult
 from shoalwork.job.model.records import save_arrays
-from shoalwork.job.runtime.folder import DETAILS
-from shoalwork.job.runtime.publishing import SUMMARY
+from shoalwork.job.runtime.folder import CLUSTERS, DETAILS
+from shoalwork.job.runtime.publishing import save_summary
 from shoalwork.job.stages.context import Job
 from shoalwork.job.stages.describe import special_uses
 from shoalwork.job.stages.read import FeatureTable
+from shoalwork.kernels.arrays import Array
 from shoalwork.report.clusters import (
     cluster_records,
     imbalance_warning,
@@ -45,14 +45,14 @@ def score(
             if warning := imbalance_warning(advice, data.profiles.mass):
                 job.progress.warn(warning)
         records = cluster_records(data, clusters.stability, lists_stability=isinstance(job.settings, Settings))
-        retried(write_clusters_csv)(job.staging.result / "clusters.csv", records, data)
+        retried(write_clusters_csv)(job.staging.result / CLUSTERS, records, data)
         summary = _summary(job.inputs, job.settings, features, clusters, data, job.progress)
         if isinstance(job.settings, Settings):
-            summary |= _stability_entries(clusters.stability, job.progress)
+            summary |= _stability_entries(clusters.stability, data.numbers, job.progress)
         if data.truth:
             summary["truth"] = _truth_entry(*data.truth, job.progress)
         summary["clusters"] = with_traits(records, data)
-        details = clusters.details | (details_of(data) if records else {})
+        details = details_of(data, clusters.details) if records else clusters.details
         save_arrays(job.staging.result / DETAILS, details)
     return summary, details
 
@@ -60,14 +60,13 @@ def score(
 def write_summary(job: Job[Common], summary: dict[str, Any]) -> None:
     """Write `summary.json`, with the time that each stage took."""
     seconds = {stage: round(seconds, 3) for stage, seconds in job.progress.seconds.items()}
-    text = json.dumps(summary | {"seconds": seconds}, indent=1, allow_nan=False)
-    (job.staging.result / SUMMARY).write_text(text, "utf-8")
+    save_summary(job.staging.result, summary | {"seconds": seconds})
 
 
-def _stability_entries(stability: Stability | None, progress: Progress) -> dict[str, Any]:
+def _stability_entries(stability: Stability | None, numbers: Array, progress: Progress) -> dict[str, Any]:
     if stability is None:
         return {"stability": None, "unstable_clusters": []}
-    unstable = stability.unstable_clusters
+    unstable = numbers[stability.unstable_clusters].tolist()
     named = f" Unstable clusters: {join_names(map(str, unstable))}." if unstable else ""
     progress.note(f"Refits on resamples agree at {stability.overall:.2f}.{named}")
     return {"stability": stability.overall, "unstable_clusters": unstable}
@@ -89,12 +88,6 @@ def _summary(
 ) -> dict[str, Any]:
     """Build the contents of `summary.json`, apart from the clusters' records and the timings."""
     scores, estimates = overall_scores(data)
-    input_names = [absolute_path(item) if isinstance(item, str) else f"<{type(item).__name__}>" for item in inputs]
-    resolved = (
-        msgspec.structs.asdict(settings)
-        | clusters.chosen
-        | {"keep": list(features.selection.kept), "out": absolute_path(str(settings.out))}
-    )
     return {
         "format": FORMAT,
         "written_by": f"shoalwork {__version__}",
@@ -114,8 +107,20 @@ def _summary(
         **scores,
         "approximations": [*clusters.approximations, *estimates],
         "warnings": _redacted(progress.warnings),
-        "settings": _redacted({"input": input_names, **resolved}),
+        "settings": resolved_settings(inputs, settings, features, clusters),
     }
+
+
+def resolved_settings(
+    inputs: list[Any], settings: Common, features: FeatureTable, clusters: ClusterResult
+) -> dict[str, Any]:
+    """Return the options that repeat the job, as a job file has them."""
+    input_names = [absolute_path(item) if isinstance(item, str) else f"<{type(item).__name__}>" for item in inputs]
+    options = {name.rstrip("_"): value for name, value in msgspec.structs.asdict(settings).items()}
+    paths = {name: absolute_path(options[name]) for name in ("out", "from") if options.get(name)}
+    return dict(
+        _redacted({"input": input_names} | options | clusters.chosen | {"keep": list(features.selection.kept)} | paths)
+    )
 
 
 def _column_formats(features: FeatureTable) -> dict[str, ColumnFormat]:

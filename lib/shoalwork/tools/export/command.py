@@ -3,10 +3,12 @@
 import os
 from typing import Any
 
+from shoalwork.algorithms.cluster.labels import CLUSTER
 from shoalwork.errors import InputError
 from shoalwork.job.config.parsing import parse_options
 from shoalwork.job.model.model import Model
 from shoalwork.job.result import Result, load
+from shoalwork.tables.labels import CLUSTER_NAME
 from shoalwork.tables.sql.query_text import QueryText
 from shoalwork.tools.export.features import raw_values
 from shoalwork.tools.export.model import after_step, cluster_of
@@ -18,7 +20,8 @@ def export(result: Result | str | os.PathLike[str], /, dialect: str = "duckdb", 
     """Write a run's model as one SQL query that adds `cluster` to a table's columns, as `shoalwork export` does.
 
     The query does all that `predict` does to typed columns: it fills gaps, compresses, encodes, scales, projects, and
-    finds the nearest centre or the likeliest component. A row that `predict` would skip gets NULL.
+    finds the nearest centre or the likeliest component. A row that `predict` would skip gets NULL. If any cluster has
+    a name, the query adds `cluster_name` too.
 
     Parameters
     ----------
@@ -68,5 +71,9 @@ def model_as_sql(model: Model, settings: ExportSettings) -> str:
     values, is_labelled = raw_values(query, model.encoding, model.dtype)
     for step in model.steps:
         values = after_step(query, step, values, model.dtype)
-    cluster = cluster_of(query, model.labeller, values)
-    return query.adding("cluster", f"CASE WHEN {is_labelled}\n    THEN {cluster} END")
+    cluster = f"CASE WHEN {is_labelled}\n    THEN {cluster_of(query, model.labeller, values, model.numbers)} END"
+    if not model.identities.names:
+        return query.adding({CLUSTER: cluster})
+    (cluster,), named = query.named([cluster]), zip(model.numbers[:-1], model.names_by_index, strict=False)
+    cases = " ".join(f"WHEN {number} THEN {query.text(name)}" for number, name in named)
+    return query.adding({CLUSTER: cluster, CLUSTER_NAME: f"CASE {cluster} {cases} END"})

@@ -58,17 +58,17 @@ def after_step(query: Query, step: Step, values: list[str], dtype: str) -> list[
     )
 
 
-def cluster_of(query: Query, labeller: Labeller, values: list[str]) -> str:
-    """Return the expression for a row's cluster, given those for its columns after all the steps."""
+def cluster_of(query: Query, labeller: Labeller, values: list[str], numbers: Array) -> str:
+    """Return the expression for a row's cluster, among `numbers`, given those for its columns after all the steps."""
     match labeller:
         case NearestCentre():
-            return _cheapest(query, _centre_costs(query, values, labeller.centres), labeller.cluster_ids)
+            return _cheapest(query, _centre_costs(query, values, labeller.centres), numbers[labeller.cluster_ids])
         case NearestPrototype():
             if labeller.axes.shape[1]:
                 values = after_step(query, Projection(labeller.mean, labeller.axes), values, "float64")
-            return _cheapest(query, _centre_costs(query, values, labeller.prototypes), labeller.cluster_ids[0])
+            return _cheapest(query, _centre_costs(query, values, labeller.prototypes), numbers[labeller.cluster_ids[0]])
         case MostProbableComponent():
-            return _cheapest(query, _component_costs(query, values, labeller), labeller.cluster_ids)
+            return _cheapest(query, _component_costs(query, values, labeller), numbers[labeller.cluster_ids])
     raise InputError(
         "SQL cannot express this model: it labels a row by searching the run's own rows for a neighbour. Fit kmeans, "
         "gmm or graph, or use `shoalwork predict`."

@@ -31,7 +31,7 @@ def sum_of(terms: Iterable[str]) -> str:
 
 
 class Query:
-    """A `SELECT` that adds a column to a table's own."""
+    """A `SELECT` that adds columns to a table's own."""
 
     def __init__(self, dialect: str, table: str) -> None:
         self.dialect, self._layers, self._n_terms = dialect, list[dict[str, str]](), 0
@@ -89,11 +89,11 @@ class Query:
             )
         return sum_of([*terms, number(constant)])
 
-    def adding(self, name: str, expression: str) -> str:
-        """Write the whole query, which adds one column to the table's."""
+    def adding(self, columns: dict[str, str]) -> str:
+        """Write the whole query, which adds to the table's columns. `columns` has an expression for each name."""
         layers = [",\n    ".join(f"{value} AS {alias}" for alias, value in layer.items()) for layer in self._layers]
         assemble = self._as_subquery if self.dialect == "postgres" else self._as_steps
-        sql = assemble(layers, name, expression)
+        sql = assemble(layers, columns)
         if self.dialect == "bigquery" and len(sql) > _MAX_BIGQUERY_CHARACTERS:
             raise InputError(
                 f"The query has {len(sql):,} characters, and BigQuery takes about {_MAX_BIGQUERY_CHARACTERS:,}. Fit "
@@ -101,22 +101,25 @@ class Query:
             )
         return sql
 
-    def _as_subquery(self, layers: list[str], name: str, expression: str) -> str:
+    def _as_subquery(self, layers: list[str], columns: dict[str, str]) -> str:
         """PostgreSQL cannot leave columns out of a star. Without the offsets, it would repeat a value for each use."""
         steps = (f"(SELECT\n    {layer}\n  OFFSET 0) AS _sw_step{index}" for index, layer in enumerate(layers))
         joined = "\n  CROSS JOIN LATERAL ".join(steps)
-        return f"SELECT *, (\n  SELECT {expression}\n  FROM {joined}\n) AS {self.column(name)}\nFROM {self._table}"
+        labels = f"(\n  SELECT {self._aliased(columns)}\n  FROM {joined}\n) AS _sw_labels"
+        return f"SELECT *\nFROM {self._table}\nCROSS JOIN LATERAL {labels}"
 
-    def _as_steps(self, layers: list[str], name: str, expression: str) -> str:
+    def _aliased(self, columns: dict[str, str]) -> str:
+        return ",\n  ".join(f"{expression} AS {self.column(name)}" for name, expression in columns.items())
+
+    def _as_steps(self, layers: list[str], columns: dict[str, str]) -> str:
         sources = [self._table, *(f"_sw_step{index}" for index in range(len(layers)))]
         steps = (
             f"{step} AS (\n  SELECT *,\n    {layer}\n  FROM {source}\n)"
             for layer, source, step in zip(layers, sources, sources[1:], strict=False)
         )
         if self.dialect == "duckdb":  # it would keep an old column of that name, and rename ours without a word
-            star = f"COLUMNS(lambda c: NOT regexp_full_match(c, '(?i)_sw[0-9]+|{name}'))"
+            star = f"COLUMNS(lambda c: NOT regexp_full_match(c, '(?i)_sw[0-9]+|{'|'.join(columns)}'))"
         else:
             aliases = ", ".join(alias for layer in self._layers for alias in layer)
             star = self.translated("* EXCLUDE ($aliases)", aliases=aliases)
-        added = f"{expression} AS {self.column(name)}"
-        return f"WITH {',\n'.join(steps)}\nSELECT\n  {star},\n  {added}\nFROM {sources[-1]}"
+        return f"WITH {',\n'.join(steps)}\nSELECT\n  {star},\n  {self._aliased(columns)}\nFROM {sources[-1]}"

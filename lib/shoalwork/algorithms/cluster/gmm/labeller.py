@@ -8,14 +8,18 @@ from operator import itemgetter
 import numpy as np
 
 from shoalwork.algorithms.cluster.gmm.mixture import Mixture
-from shoalwork.algorithms.cluster.labels import CLUSTER, LabelColumns, Labeller, check_cluster_ids, ids_by_size
+from shoalwork.algorithms.cluster.labels import (
+    CLUSTER,
+    PROBABILITY,
+    LabelColumns,
+    Labeller,
+    check_cluster_ids,
+    ids_by_size,
+)
 from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.mixture import PackedMixture, Posterior, pack_mixture, posterior
-
-PROBABILITY = "cluster_probability"
-"""The probability, under the mixture, that a row belongs to the cluster that it is given."""
 
 
 @dataclass(frozen=True)

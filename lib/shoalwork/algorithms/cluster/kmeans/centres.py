@@ -9,6 +9,7 @@ from operator import itemgetter
 import numpy as np
 
 from shoalwork.algorithms.cluster.labels import (
+    DISTANCE,
     LabelColumns,
     Labeller,
     as_columns,
@@ -26,9 +27,6 @@ from shoalwork.kernels.arrays import Array
 from shoalwork.kernels.bisect import offset_sums
 from shoalwork.kernels.dispersion import MASS, SQUARED_DISTANCE, add_dispersion_sums
 from shoalwork.kernels.nearest import PackedCentres, assign, nearest_labels, pack_centres
-
-DISTANCE = "cluster_distance"
-"""The Euclidean distance from a preprocessed row to its centre."""
 
 _MAX_HELD_SUMS_BYTES = 2**27
 
@@ -53,6 +51,10 @@ class NearestCentre(Labeller):
         """The centres, sorted by cluster id."""
         return self.centres[np.argsort(self.cluster_ids)]
 
+    @property
+    def has_one_centre_per_cluster(self) -> bool:
+        return len(set(self.cluster_ids)) == len(self.cluster_ids)  # not so with micro-clusters
+
     def label(self, rows: Array) -> Array:
         """Return the `(n_rows,)` cluster ids of `(n_rows, n_features)` rows."""
         labels: Array = self.cluster_ids.take(nearest_labels(rows, self._packed))
@@ -67,7 +69,7 @@ class NearestCentre(Labeller):
     def label_and_measure(
         self, blocks: Blocks[Block], n_features: int, n_clusters: int
     ) -> tuple[Blocks[LabelColumns], ClusterDispersion]:
-        if len(set(self.cluster_ids)) < len(self.cluster_ids):  # micro-clusters: a cluster has several centres
+        if not self.has_one_centre_per_cluster:
             return super().label_and_measure(blocks, n_features, n_clusters)
         assignment = assign_to_centres(blocks, self.centres, self.cluster_ids)
         return assignment.labels.map(as_columns), assignment.dispersion

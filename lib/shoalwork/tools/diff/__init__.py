@@ -1,0 +1,1 @@
+"""The `diff` command. `command` matches two results' clusters, `keys` joins their labels, and `changes` tells."""
