@@ -36,9 +36,11 @@ def test_distance_and_confidence_equal_brute_force():
 
 @pytest.mark.parametrize(("n_rows", "width"), [(2000, 3), (200_000, 3), (40_000, 200)])
 def test_the_outlier_score_is_the_share_of_rows_that_are_less_odd(n_rows, width):
-    found = scored(run(blobs(n_rows, width)[0].astype(np.float32), clusters=4, reduce="none", scores=True))
+    rows, truth = blobs(n_rows, width)
+    found = scored(run(rows.astype(np.float32), clusters=4, scores=True))
+    true_distances = np.linalg.norm(rows - pd.DataFrame(rows).groupby(truth).transform("mean"), axis=1)
     assert kstest(found.outlier_score, "uniform").statistic < 0.04
-    assert spearmanr(found.outlier_score, found.cluster_distance).statistic > 0.7
+    assert spearmanr(found.outlier_score, true_distances).statistic > 0.7
 
 
 @pytest.mark.parametrize(
@@ -105,6 +107,14 @@ def test_a_row_that_is_odd_only_in_combination_gets_both_columns_as_its_reason()
     assert reasons["=00009"].startswith("minutes 400") and "the usual minutes is " in reasons["=00009"]
     assert reasons["=00007"].startswith(("fare 16 with miles 3;", "miles 3 with fare 16;"))
     assert ",'=00007," in (result.path / "outliers.csv").read_text()
+
+
+def test_values_that_are_wild_together_are_both_named():
+    frame = trips()
+    frame.loc[7, ["miles", "fare"]] = 100.0, 253.0
+    assert (
+        run(frame, clusters=1, outliers=1).outliers.reason[0].startswith(("fare 253 with miles", "miles 100 with fare"))
+    )
 
 
 @pytest.mark.parametrize("n_wild", [1, 6, 40])

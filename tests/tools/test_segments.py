@@ -93,7 +93,7 @@ def test_a_refit_takes_the_settings_that_are_not_given(tmp_path):
 
 
 def test_customers_keep_their_numbers_month_by_month(tmp_path):
-    days = [str(day.date()) for day in pd.date_range("2011-02-28", "2011-11-30", freq="ME")]
+    days = [str(day.date()) for day in pd.date_range("2011-01-31", "2011-11-30", freq="ME")]
     invoices = public_data("online_retail")
     old = run(ROOT / "jobs/customers.toml", invoices, out=tmp_path / "first", param={"as_of": days[0]})
     for day in days[1:]:

@@ -41,7 +41,7 @@ def run_job(inputs: list[Any], given: Settings, progress: Progress, submission: 
         )
 
         job, given = detect_rows.detect_rows(job, given, features)
-        scaling = scale.scale(job, features)
+        scaling = scale.scale(job, features, earlier)
         preprocessing = reduce.reduce(job, features, scaling)
         job, preprocessing, graph = choose.choose(job, given, features, preprocessing)
         model, clusters = cluster.cluster(job, features, preprocessing, graph, earlier)

@@ -88,7 +88,7 @@ class Result:
         Its columns are `name`, `size`, `weight` (if rows were weighted), `share`, `radius`, `density`, `silhouette` and
         `imputed_share`, and then `mean_COLUMN` and `median_COLUMN` for each feature column, in the input's units.
         """
-        clusters = read_csv(self.path / CLUSTERS, ["name"], index_col="cluster", float_precision="round_trip")
+        clusters = read_csv(self.path / CLUSTERS, ["name"], index_col="cluster")
         if "name" not in clusters:  # as in format 1
             clusters.insert(0, "name", clusters.index.map(default_name))
         return clusters

@@ -17,6 +17,7 @@ from shoalwork.kernels.groups import group_sums
 from shoalwork.kernels.kdtree.union_find import connected_components
 from shoalwork.kernels.nearest import assign, pack_centres
 from shoalwork.kernels.products import cross_products, project
+from shoalwork.kernels.scores import GroupShapes, squared_offsets
 from shoalwork.kernels.simd.tiles import panels_of
 from shoalwork.kernels.swaps import best_of_swaps
 
@@ -30,6 +31,8 @@ def example_calls(dtype: str) -> list[Callable[[], object]]:
         lambda: assign(rows, pack_centres(points)),
         lambda: pairwise_sums.add_distance_sums(points, points, ones, groups, *euclidean, np.zeros((4, 4))),
         lambda: group_sums(rows, None, labels, 4),
+        lambda: GroupShapes(points[:1], points[None]).mahalanobis(rows, 0 * labels),
+        lambda: squared_offsets(rows, labels, pack_centres(points).centres),
         lambda: add_dispersion_sums(labels, None, ones, ones, np.zeros((4, 4))),
         lambda: offset_sums(rows, None, labels, points),
         lambda: squared_distances(points, points),

@@ -1,7 +1,7 @@
 """The clusters' records and overall scores for the summary, `clusters.csv`, and the warning about imbalance."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -117,7 +117,7 @@ def write_clusters_csv(path: Path, records: list[Record], data: ReportData) -> N
             file.write(f",{numbers[1:-1].decode().replace('null', '')}\r\n")
 
 
-def centre_columns(names: Sequence[str], compressed: Array) -> list[str]:
+def centre_columns(names: Sequence[str], compressed: Container[int]) -> list[str]:
     """Name the columns of `clusters.csv` that best stand for the centres.
 
     A `compressed` column takes its median, as its mean can lie far from most rows.

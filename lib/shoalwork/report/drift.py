@@ -16,7 +16,7 @@ _MIN_FEATURE_SHIFT, _MIN_SHARE_SHIFT = 0.1, 0.05
 _MIN_SHARE_RATIO, _MIN_SMALL_SHARE_SHIFT = 2.0, 0.01
 _STANDARD_ERRORS = 4.5
 _MAX_LISTED_CLUSTERS = 2048
-_TOLD_QUANTILES = {9: "median", 1: "10th percentile", 17: "90th percentile"}
+_TOLD_QUANTILES = {9: ("median", 10), 1: ("10th percentile", 1), 17: ("90th percentile", 1)}
 
 
 def feature_drift(before: ColumnDistributions, data: ReportData, n_rows: int) -> list[Record]:
@@ -57,16 +57,17 @@ def _change_text(
         old, new = (format_percent(side.means[column]) for side in (before, after))
         return f"it is {value} in {new} of the rows, against {old} in the run"
     gaps = np.abs(after.shares - before.shares)[:, :, column]
-    # The median is the easiest to read, so it is told if it shows much of the shift.
-    for level, title in _TOLD_QUANTILES.items():
-        old_value, new_value = before.quantiles[level, column], after.quantiles[level, column]
-        old, new = format_value(old_value, kind), format_value(new_value, kind)
-        if old != new and gaps[:, level].max() >= gaps.max() / 2:
-            has_ratio = feature.kind == "number" and bool(min(before.quantiles[0, column], new_value) > 0)
-            return (
-                f"its {title} is {new}, against {old} in the run"
-                + f" ({new_value / (old_value or 1):.3g} times)" * has_ratio
-            )
+    old_values, new_values = before.quantiles[:, column], after.quantiles[:, column]
+    # The median is the easiest to read, so it is told unless a tail moved far more.
+    moves = {
+        level: abs(new_values[level] - old_values[level]) * weight for level, (_, weight) in _TOLD_QUANTILES.items()
+    }
+    for level in sorted(moves, key=moves.__getitem__, reverse=True):
+        old, new = format_value(old_values[level], kind), format_value(new_values[level], kind)
+        if old != new and gaps[:, level].max() >= gaps.max() / 3:
+            has_ratio = feature.kind == "number" and min(old_values[0], new_values[level]) > 0
+            ratio = f" ({new_values[level] / old_values[level]:.3g} times)" if has_ratio else ""
+            return f"its {_TOLD_QUANTILES[level][0]} is {new}, against {old} in the run{ratio}"
     side, level = divmod(int(gaps.argmax()), gaps.shape[1])
     old, new = (format_percent(part.shares[side, level, column]) for part in (before, after))
     edge = format_value(before.quantiles[level, column], kind)

@@ -1,15 +1,16 @@
-"""Why a row is odd, in the columns' own units. A feature is to blame if its usual value makes the row less odd."""
+"""Why a row is odd, in the columns' own units."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from shoalwork.algorithms.preprocessing.asinh import find_asinh
 from shoalwork.algorithms.scores.row_scores import RowScorer
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.feature_values import FeatureValues
 
 _MAX_SUSPECTS, _MAX_BLAMED = 16, 3
-_MIN_BLAME_RATIO = 0.3
+_FAR, _MIN_DEPARTURE_RATIO = 1.5, 0.3
 _BATCH_VALUES = 2**20
 _LOW, _MIDDLE, _HIGH = range(3)
 
@@ -24,38 +25,45 @@ def outlier_reasons(
     reasons, size = [], max(1, _BATCH_VALUES // rows.shape[1])
     for start in range(0, len(rows), size):
         batch = rows[start : start + size]
-        nearest, oddness = scorer.oddness(batch)
+        nearest, oddness = scorer.oddness(batch, own := labels[start : start + size])
         groups = scorer.outliers.groups[nearest]
-        suspects, blame = _blame(batch, oddness, usual[groups], scorer, values)
+        departures = _departures(batch, usual[groups], scorer, values)
+        suspects = np.argsort(-departures, axis=1, kind="stable")[:, :_MAX_SUSPECTS]
+        worst = _worst_for_their_rows(batch, own, usual[groups, _MIDDLE], suspects, scorer, values)
         for index, (row, group) in enumerate(zip(batch, groups, strict=True)):
             cluster = scorer.outliers.clusters[group]
-            is_own = cluster == labels[start + index]
+            is_own = cluster == own[index]
             place = "in the table" if cluster < 0 else "in this cluster" if is_own else f"in nearby {names[cluster]}"
-            blamed = _blamed(suspects[index], blame[index], row, usual[group], values)
+            blamed = _blamed(departures[index], suspects[index], worst[index])
             reasons.append(_sentence(blamed, row, oddness[index], usual[group], place, values))
     return reasons
 
 
-def _blame(rows: Array, oddness: Array, usual: Array, scorer: RowScorer, values: FeatureValues) -> tuple[Array, Array]:
-    """Return some features of each row, and the fall in its oddness if each had its usual value."""
-    encoding = values.encoding
-    feature_of_column = encoding.per_column(range(len(encoding.features)))
-    middles, widths = usual[:, _MIDDLE], usual[:, _HIGH] - usual[:, _LOW]
-    offsets = np.abs(rows.astype(np.float64) - middles)
-    departures = np.nan_to_num(offsets / (widths + 0.1 * offsets + 1e-300))
-    by_feature = np.maximum.reduceat(departures, [columns.start for columns in encoding.column_slices], axis=1)
-    suspects = np.argsort(-by_feature, axis=1, kind="stable")[:, :_MAX_SUSPECTS]
+def _departures(rows: Array, usual: Array, scorer: RowScorer, values: FeatureValues) -> Array:
+    """Return how far each feature lies from its usual value, in widths of its usual range, after any compression."""
+    asinh, encoding = find_asinh(scorer.scaling_steps), values.encoding
+    found, low, middle, high = (asinh.apply(part.astype(np.float64)) for part in (rows, *usual.transpose(1, 0, 2)))
+    offsets = np.abs(found - middle) * encoding.per_column(not feature.cycle for feature in encoding.features)
+    # A value that differs from a constant counts as far, but as less far than a wild one.
+    departures = np.nan_to_num(offsets / np.where(high > low, high - low, offsets / (2 * _FAR) + 1e-300))
+    return np.asarray(np.maximum.reduceat(departures, [columns.start for columns in encoding.column_slices], axis=1))
+
+
+def _worst_for_their_rows(
+    rows: Array, labels: Array, middles: Array, suspects: Array, scorer: RowScorer, values: FeatureValues
+) -> Array:
+    """Sort each row's `suspects` by how usual the row would be if that feature had its middle value."""
+    feature_of_column = values.encoding.per_column(range(len(values.encoding.features)))
     mended = (np.where(feature_of_column == suspect[:, None], middles, rows) for suspect in suspects.T)
-    return suspects, np.column_stack([oddness - scorer.oddness(trial)[1] for trial in mended])
+    oddness = np.column_stack([scorer.oddness(trial, labels)[1] for trial in mended])
+    return np.take_along_axis(suspects, np.argsort(oddness, axis=1, kind="stable"), axis=1)
 
 
-def _blamed(suspects: Array, blame: Array, row: Array, usual: Array, values: FeatureValues) -> list[int]:
-    """The features that are most to blame. A value that is not odd by itself needs a second one, to explain it."""
-    order = np.argsort(-blame, kind="stable")[:_MAX_BLAMED]
-    n_blamed = np.count_nonzero(blame[order] >= _MIN_BLAME_RATIO * blame[order[0]])
-    columns = values.encoding.column_slices[suspects[order[0]]]
-    is_odd_alone = (np.abs(row - usual[_MIDDLE]) > 1.5 * (usual[_HIGH] - usual[_LOW]))[columns].any()
-    return list(suspects[order[: max(n_blamed, 1 if is_odd_alone else 2)]].tolist())
+def _blamed(departures: Array, suspects: Array, worst: Array) -> list[int]:
+    """The features that are far out by themselves. If there are none, the two that make the oddest combination."""
+    least = max(_FAR, _MIN_DEPARTURE_RATIO * departures[suspects[0]])
+    far = [index for index in suspects[:_MAX_BLAMED].tolist() if departures[index] > least]
+    return far or list(worst[:2].tolist())
 
 
 def _sentence(blamed: list[int], row: Array, oddness: float, usual: Array, place: str, values: FeatureValues) -> str:

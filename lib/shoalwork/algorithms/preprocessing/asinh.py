@@ -63,13 +63,21 @@ def fit_asinh(blocks: Blocks[Block], stats: ColumnStats, eligible: Array) -> Asi
         is_continuous
         & (excess + _TAIL_FRACTION * mass * threshold**2 > _MAX_TAIL_VARIANCE_RATIO * stats.sum_squares[candidates])
     )
-    if not len(heavy_tailed):
+    return _fit_columns(selected.map(_select_columns, heavy_tailed), stats, candidates[heavy_tailed])
+
+
+def fit_asinh_to(blocks: Blocks[Block], stats: ColumnStats, columns: Array) -> AsinhTransform | None:
+    """Fit the transform to `columns`, whatever their tails; None if there are none."""
+    return _fit_columns(blocks.map(_select_columns, columns), stats, columns)
+
+
+def _fit_columns(selected: Blocks[Block], stats: ColumnStats, columns: Array) -> AsinhTransform | None:
+    if not len(columns):
         return None
-    selected = selected.map(_select_columns, heavy_tailed)
-    centre = quantiles(selected, mass[heavy_tailed], [0.5], stats.mean_weight)[0]
+    centre = quantiles(selected, stats.mass[columns], [0.5], stats.mean_weight)[0]
     nonzero = selected.then(_AbsoluteDeviations(centre, nonzero=True))
     spread = quantiles(nonzero, column_stats(nonzero).mass, [0.5], stats.mean_weight)[0]
-    return AsinhTransform(candidates[heavy_tailed], centre, spread)
+    return AsinhTransform(columns, centre, spread)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from shoalwork.kernels.arrays import EMPTY, Array
 from shoalwork.kernels.groups import group_sums
 from shoalwork.kernels.nearest import assign, pack_centres
 
-MAX_COVARIANCE_FEATURES = 128
+_MAX_COVARIANCE_FEATURES = 128
 _FIT_ROWS, _FIT_ROWS_PER_CLUSTER = 6000, 150
 _HOLD_OUT_EVERY = 6
 _LANDMARKS, _LANDMARK_VALUES, _EMBEDDING_LANDMARKS = (32, 128), 384, 160
@@ -27,22 +27,24 @@ _MIN_SPREAD_RATIO, _MIN_VARIANCE_RATIO = 1e-3, 5e-3
 _LEVELS = np.append(np.linspace(0, 0.99, 100), 1 - np.geomspace(1e-2, 1e-6, 33)[1:])
 
 
-def fit_outlier_model(
-    rows: Array, sample: StratifiedSample, mass: Array, means: Array | None, is_embedding: bool
-) -> tuple[OutlierModel, Array]:
-    """Fit the model, and find how odd the table's rows are. Also return each row's nearest landmark.
+class FittedClusters(NamedTuple):
+    """What is known of the clusters from the whole table."""
 
-    Parameters
-    ----------
-    rows : (n_sampled, n_features) float
-        The rows of `sample`, scaled.
-    mass : (n_clusters,)
-        Each cluster's weight in the whole table.
-    means : (n_clusters, n_features) float, optional
-        Each cluster's mean in the whole table, if that is known in the space of `rows`.
-    is_embedding : bool
-        Distances between embeddings mean the same everywhere, so a loose cluster is not excused.
+    mass: Array
+    means: Array | None
+    """`(n_clusters, n_features)`, unless they are known only in another space."""
+    are_compact: bool
+    """Whether each is the rows that are nearest to its centre."""
+    are_topics: bool
+    """Whether the rows are embeddings. Their distances mean the same everywhere, so a loose cluster is not excused."""
+
+
+def fit_outlier_model(rows: Array, sample: StratifiedSample, known: FittedClusters) -> tuple[OutlierModel, Array]:
+    """Fit the model to the scaled `rows` of `sample`, and find how odd the table's rows are.
+
+    Also return each row's landmark.
     """
+    mass = known.mass
     n_rows = np.bincount(sample.labels + 1, 1 / np.minimum(sample.probabilities, 1), len(mass) + 1)[1:]
     is_fitted = np.append(~_are_tiny(mass, n_rows), False)[sample.labels]
     is_fitted |= not is_fitted.any()
@@ -52,8 +54,8 @@ def fit_outlier_model(
     fitted, weights = np.flatnonzero(is_fitted), sample.importance_weights[is_fitted]
     if len(fitted) > target:
         fitted, weights = np.unique(resampled(sample.importance_weights * is_fitted, target), return_counts=True)
-    model = _fit(rows[fitted], sample.labels[fitted], weights / weights.mean(), mass, means, is_embedding)
-    nearest, oddness = model.oddness(rows)
+    model = _fit(rows[fitted], sample.labels[fitted], weights / weights.mean(), known)
+    nearest, oddness = model.oddness(rows, sample.labels)
     return _calibrated(model, oddness, sample, fitted), nearest
 
 
@@ -66,20 +68,42 @@ def _are_tiny(mass: Array, n_rows: Array) -> Array:
     return np.asarray(is_rare & (mass < largest))
 
 
-def _fit(rows: Array, labels: Array, weights: Array, mass: Array, means: Array | None, is_embedding: bool) -> OutlierModel:
+def _fit(rows: Array, labels: Array, weights: Array, known: FittedClusters) -> OutlierModel:
     clusters, labels = np.unique(labels, return_inverse=True)
-    usual_count = _EMBEDDING_LANDMARKS if is_embedding else np.clip(_LANDMARK_VALUES // rows.shape[1], *_LANDMARKS)
-    n_landmarks = min(max(min(usual_count, len(rows) // _MIN_ROWS_PER_LANDMARK), len(clusters)), _MAX_LANDMARKS)
-    means = _means(rows, weights, labels) if means is None or clusters[0] < 0 else means[clusters]
-    mass = mass[clusters] if clusters[0] >= 0 else np.bincount(labels, weights)
+    is_all_noise = clusters[0] < 0
+    means = _means(rows, weights, labels) if known.means is None or is_all_noise else known.means[clusters]
+    mass = np.bincount(labels, weights) if is_all_noise else known.mass[clusters]
+    n_wanted = _EMBEDDING_LANDMARKS if known.are_topics else np.clip(_LANDMARK_VALUES // rows.shape[1], *_LANDMARKS)
+    n_landmarks = min(max(min(n_wanted, len(rows) // _MIN_ROWS_PER_LANDMARK), len(clusters)), _MAX_LANDMARKS)
     largest = np.argsort(-mass, kind="stable")[:n_landmarks]
-    landmarks, mass = means[largest], mass[largest]
-    # The means of many topics are as fine as is needed, and a sample would only blur them.
-    is_refined = not (is_embedding and 2 * len(clusters) > n_landmarks)
-    for round_ in range(_ROUNDS * is_refined):
-        cells = _Cells.of(rows, labels, weights, landmarks, is_embedding)
-        is_usual = cells.are_usual(weights)
-        means = _means(rows, cells.kept, cells.nearest)
+    # The means of many compact clusters are as fine as is needed, and a sample would only blur them.
+    uses_means = (known.are_compact or known.are_topics) and 2 * len(clusters) > n_landmarks
+    landmarks = means[largest] if uses_means else _refined(means[largest], n_landmarks, rows, labels, weights, known)
+    cells = _Cells.of(rows, labels, weights, landmarks, known.are_topics)
+    used = np.unique(cells.nearest)
+    owners, groups = np.unique(cells.owners[used], return_inverse=True)
+    spreads, penalties, own = cells.spreads.take(owners, mode="clip"), EMPTY, np.empty(0, np.int32)
+    shapes = np.empty((0, rows.shape[1])), np.empty((0, 0, 0))
+    if known.are_topics:  # as in a mixture, a rare topic makes its rows less likely
+        mass = (mass[largest] if uses_means else np.bincount(cells.nearest, weights))[used]
+        penalties = _RARITY_PENALTY * spreads[0] * np.log(np.maximum(np.median(mass) / mass, 1))
+    elif rows.shape[1] <= _MAX_COVARIANCE_FEATURES:
+        shapes = _shapes(rows, cells.kept + 1e-12 * weights, np.searchsorted(owners, cells.owners[cells.nearest]))
+    if uses_means and known.are_compact:
+        own = np.full(len(known.mass) + 1, -1, np.int32)
+        own[clusters[largest[used]]] = np.arange(len(used))
+    return OutlierModel(
+        landmarks[used], penalties, groups.astype(np.int32), clusters[owners], own, spreads, *shapes, EMPTY, EMPTY
+    )
+
+
+def _refined(
+    landmarks: Array, n_landmarks: int, rows: Array, labels: Array, weights: Array, known: FittedClusters
+) -> Array:
+    """Run a few rounds of trimmed k-means from `landmarks`, and add more of them on the way."""
+    for round_ in range(_ROUNDS):
+        cells = _Cells.of(rows, labels, weights, landmarks, known.are_topics)
+        means, is_usual = _means(rows, cells.kept, cells.nearest), cells.are_usual(weights)
         landmarks = means[is_usual] if is_usual.any() else np.average(rows, 0, cells.kept)[None]
         n_seeds = (n_landmarks - len(landmarks)) // (_SEEDING_ROUNDS - round_) if round_ < _SEEDING_ROUNDS else 0
         if n_seeds and (chances := cells.kept * cells.relative).any():  # as in k-means++
@@ -87,19 +111,7 @@ def _fit(rows: Array, labels: Array, weights: Array, mass: Array, means: Array |
             # In many dimensions, no other row would be as near to a seed as to a mean.
             pull = 0.75 if rows.shape[1] > _MAX_PLAIN_SEED_FEATURES else 0.0
             landmarks = np.vstack((landmarks, (1 - pull) * rows[seeds] + pull * means[cells.nearest[seeds]]))
-    cells = _Cells.of(rows, labels, weights, landmarks, is_embedding)
-    used = np.unique(cells.nearest)
-    owners, groups = np.unique(cells.owners[used], return_inverse=True)
-    shapes = np.empty((0, rows.shape[1])), np.empty((0, 0, 0))
-    if rows.shape[1] <= MAX_COVARIANCE_FEATURES and not is_embedding:
-        shapes = _shapes(rows, cells.kept + 1e-12 * weights, np.searchsorted(owners, cells.owners[cells.nearest]))
-    spreads = cells.spreads.take(owners, mode="clip")
-    mass, penalties = (np.bincount(cells.nearest, weights) if is_refined else mass)[used], EMPTY
-    if is_embedding:  # as in a mixture, a rare topic makes its rows less likely
-        penalties = _RARITY_PENALTY * cells.spreads[0] * np.log(np.maximum(np.median(mass) / mass, 1))
-    return OutlierModel(
-        landmarks[used], penalties, groups.astype(np.uint8), clusters[owners], spreads, *shapes, EMPTY, EMPTY
-    )
+    return landmarks
 
 
 class _Cells(NamedTuple):

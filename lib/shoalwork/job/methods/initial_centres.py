@@ -1,17 +1,14 @@
-"""Initial centres that the user gives: with `--init`, in the input's own units, or by `--from`."""
+"""Initial centres that the user gives with `--init`, in the input's own units."""
 
 import uuid
 
 import numpy as np
 
 from shoalwork.algorithms.cluster.labels import NOISE
-from shoalwork.algorithms.metrics.dispersion import cluster_dispersion
 from shoalwork.algorithms.preprocessing.asinh import find_asinh
 from shoalwork.engine.block import Block
-from shoalwork.engine.blocks import Blocks
 from shoalwork.errors import InputError, join_names
 from shoalwork.job.methods.interface import ClusterInput
-from shoalwork.job.model.earlier import EarlierLabels
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.clusters import centre_columns
 from shoalwork.tables.features.blocks import feature_blocks, require_encodable
@@ -44,12 +41,6 @@ def given_centres(init: str | list[list[float]], inputs: ClusterInput) -> Array:
     else:
         centres = np.array(init, np.float64)
     return Block(centres).then(*inputs.preprocessing.steps).values
-
-
-def earlier_centres(earlier: EarlierLabels, rows: Blocks[Block]) -> Array:
-    """Return the means of the preprocessed `rows` in each earlier cluster that has any of them."""
-    dispersion = cluster_dispersion(rows, earlier.labels, earlier.model.n_clusters)
-    return np.asarray(dispersion.means[dispersion.mass > 0])
 
 
 def _centres_of_clusters(table: Table, inputs: ClusterInput) -> Array:

@@ -1,6 +1,5 @@
 """`--algorithm kmeans`, `minibatch` and `dask-ml`."""
 
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeGuard
 
@@ -21,8 +20,6 @@ INIT = Option(
 )
 BATCH_SIZE = Option("batch_size", Count, "rows in a mini-batch", "N")
 _MAX_REFIT_RESTARTS = 3
-_MAX_INERTIA_RATIO_TO_CONTINUE = 1.15
-"""Under `--from`, the fit that starts at the earlier clusters is kept unless a fresh one is much the better."""
 _OUR_INITS = ("search", "k-means++", "random", "farthest")
 _DASK_ML_INITS = ("k-means||", "k-means++", "random")
 NAMED_INITS = (*_OUR_INITS, *_DASK_ML_INITS)
@@ -61,7 +58,7 @@ def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
     )
     from shoalwork.algorithms.cluster.kmeans.sweep import choose_k_for_kmeans
     from shoalwork.algorithms.cluster.labels import as_columns
-    from shoalwork.job.methods.initial_centres import earlier_centres, given_centres
+    from shoalwork.job.methods.initial_centres import given_centres
     from shoalwork.job.methods.interface import ClusterResult
 
     options, batch_size = inputs.options, inputs.options.get("batch_size")
@@ -92,16 +89,12 @@ def _fit(inputs: ClusterInput, by_dask_ml: bool = False) -> ClusterResult:
         params = KMeansParams(n_clusters, init, n_init, max_iter, tol, inputs.metric, inputs.seed)
         fit = fit_kmeans(fitted, reference, params, MiniBatchParams(batch_size) if batch_size else None)
     assignment = (fitted is blocks and fit.assignment) or assign_to_centres(blocks, fit.centres)
-    if (
-        inputs.earlier
-        and isinstance(init, str)
-        and not by_dask_ml
-        and len(starts := earlier_centres(inputs.earlier, fitted)) == n_clusters
-    ):
-        warm = fit_kmeans(fitted, reference, replace(params, init=inputs.metric.centres_from(starts), n_init=1))
-        warm_assignment = assign_to_centres(blocks, warm.centres)
-        if warm_assignment.dispersion.inertia <= _MAX_INERTIA_RATIO_TO_CONTINUE * assignment.dispersion.inertia:
-            fit, assignment = warm, warm_assignment
+    if inputs.earlier and isinstance(init, str) and not by_dask_ml:
+        from shoalwork.job.methods.warm_start import continued_fit
+
+        if continued := continued_fit(inputs.earlier, fitted, reference, params, assignment.dispersion.inertia):
+            fit = continued
+            assignment = (fitted is blocks and fit.assignment) or assign_to_centres(blocks, fit.centres)
     inputs.warn_if_fewer(assignment.n_occupied, n_clusters)
     result = ClusterResult(
         assignment.labeller,

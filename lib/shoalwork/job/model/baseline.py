@@ -59,6 +59,7 @@ def load_baseline(folder: Path, model: Model) -> Baseline | None:
         rows = Block(np.zeros((2, model.encoding.n_columns), model.dtype, order="F"))
         if len(outlines.centres) != model.n_clusters or len(distributions.means) != model.encoding.n_columns:
             raise ValueError("The baseline is that of another model.")
+        outliers.check(model.n_clusters)
         baseline.scorer(model).oddness(rows.stored)  # shapes that disagree fail here
     return baseline
 

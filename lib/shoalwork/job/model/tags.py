@@ -66,7 +66,16 @@ BASELINE_TAGS = (
         "Outliers",
         "scores.outlier_model:OutlierModel",
         unchanged(
-            "landmarks", "penalties", "groups", "clusters", "spreads", "means", "whitening", "knots", "shares_below"
+            "landmarks",
+            "penalties",
+            "groups",
+            "clusters",
+            "cluster_landmarks",
+            "spreads",
+            "means",
+            "whitening",
+            "knots",
+            "shares_below",
         ),
     ),
     Tag(

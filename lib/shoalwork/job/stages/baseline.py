@@ -4,7 +4,7 @@ import numpy as np
 
 from shoalwork.algorithms.cluster.matching import ClusterOutlines
 from shoalwork.algorithms.sampling.stratified import StratifiedSample, resampled
-from shoalwork.algorithms.scores.fit import fit_outlier_model
+from shoalwork.algorithms.scores.fit import FittedClusters, fit_outlier_model
 from shoalwork.algorithms.stats.distributions import ColumnDistributions, sorted_quantiles
 from shoalwork.algorithms.stats.likeness import MANY_COLUMNS, have_unit_length
 from shoalwork.engine.block import Block
@@ -34,7 +34,10 @@ def baseline(
         n_steps = len(model.steps if job.settings.reduce == "none" else scaling.steps)
         rows, dispersion = Block(sample.raw).then(*model.steps[:n_steps]).values, clusters.dispersion
         means = dispersion.means if n_steps == len(model.steps) else None
-        outliers, nearest = fit_outlier_model(rows, sample, dispersion.mass, means, _is_embedding(features, model))
+        is_compact, is_embedding = model.labeller.has_one_centre_per_cluster, _is_embedding(features, model)
+        outliers, nearest = fit_outlier_model(
+            rows, sample, FittedClusters(dispersion.mass, means, is_compact, is_embedding)
+        )
         usual = _usual_values(sample, outliers.groups[nearest], len(outliers.clusters))
         outlines = ClusterOutlines.of(dispersion, sample, nearest)
         fitted = Baseline(outliers, ColumnDistributions.of(sample), outlines, usual, n_steps)

@@ -65,7 +65,7 @@ def label(
         cyclic = cyclic_encoding_of(encoding.per_column(feature.period or 0 for feature in encoding.features))
         plan = _PassPlan(
             writer=_writer(job, features, model) if writes_files else None,
-            numbers=model.numbers,
+            numbers=model.numbers if model.identities.numbers else None,
             scorer=baseline.scorer(model) if baseline else None,
             settings=job.settings,
             columns_with_missing=features.stats.n_missing.nonzero()[0],
@@ -139,7 +139,8 @@ class _PassPlan(SizedByFields):
     """What the pass does with every block."""
 
     writer: LabelWriter | None
-    numbers: Array
+    numbers: Array | None
+    """None if the clusters' numbers are their indices."""
     scorer: RowScorer | None
     settings: Common
     columns_with_missing: Array
@@ -177,11 +178,14 @@ def _write_block(parts: tuple[tuple[BlockSpec, tuple[LabelColumns, Block]], _Pas
     """Write one block's label file, and score, profile and sample its rows."""
     (spec, (columns, raw)), plan = parts
     labels, n_clusters, circular, notable = columns[CLUSTER], len(plan.rates) - 1, None, None
-    written = columns | {CLUSTER: relabel(labels, plan.numbers), CLUSTER_NAME: labels}
+    written = columns | {
+        CLUSTER: labels if plan.numbers is None else relabel(labels, plan.numbers),
+        CLUSTER_NAME: labels,
+    }
     if plan.scorer:
-        scores = plan.scorer.score(raw, columns)
+        scores = plan.scorer.score(raw, columns, with_confidence=plan.settings.scores)
         written |= plan.scorer.as_columns(scores) if plan.settings.scores else {}
-        notable = NotableRows.of(raw, labels, scores, plan.settings.outliers, plan.settings.exemplars)
+        notable = NotableRows.of(raw, labels, scores, plan.settings, plan.columns_with_missing)
     if plan.writer:
         plan.writer.write(spec, written, raw.valid)
     sampled_indices, sample = draw_stratified(raw, labels, plan.rates, plan.key)

@@ -41,15 +41,18 @@ class NotableRows(SizedByFields):
 
     @classmethod
     def of(
-        cls, raw: Block, labels: Array, scores: RowScores, n_outliers: int | None, n_exemplars: int | None
+        cls, raw: Block, labels: Array, scores: RowScores, settings: Common, columns_with_missing: Array
     ) -> NotableRows:
         """Rank one block's rows."""
         outliers = exemplars = None
-        if n_outliers:
+        if n_outliers := settings.outliers:
             outliers = TopRows.of(raw, np.zeros_like(labels), -scores.oddness, [labels, scores.oddness], n_outliers)
-        if n_exemplars:  # a row whose gaps were filled is nearer to the centre than it deserves
+        if n_exemplars := settings.exemplars:
+            # A row whose gaps were filled is nearer to the centre than it deserves.
             keys = np.where(
-                np.isnan(raw.stored).any(axis=1), _INCOMPLETE_PENALTY * (1 + scores.distances), scores.distances
+                np.isnan(raw.stored[:, columns_with_missing]).any(axis=1),
+                _INCOMPLETE_PENALTY * (1 + scores.distances),
+                scores.distances,
             )
             exemplars = TopRows.of(raw, labels, keys, [labels, scores.distances], n_exemplars)
         return cls(outliers, exemplars)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shoalwork.algorithms.preprocessing.asinh import fit_asinh
+from shoalwork.algorithms.preprocessing.asinh import fit_asinh, fit_asinh_to
 from shoalwork.algorithms.preprocessing.cyclic import cyclic_encoding_of
 from shoalwork.algorithms.preprocessing.scaling import Scaling, handle_zeros_in_scale, shift_scaling
 from shoalwork.algorithms.stats.column_stats import ColumnStats, column_stats
@@ -18,36 +18,40 @@ from shoalwork.errors import InputError, join_names, suggestion
 from shoalwork.job.config.settings import Settings
 from shoalwork.job.methods import SCALERS
 from shoalwork.job.methods.record import Options, Scaler
+from shoalwork.job.result import Result
 from shoalwork.job.stages.context import Job
 from shoalwork.job.stages.preprocessing import Preprocessing
 from shoalwork.job.stages.read import FeatureTable
 from shoalwork.kernels.arrays import Array
+from shoalwork.tables.features.encoding import Encoding
 from shoalwork.tables.features.feature import Feature
 from shoalwork.tables.names import matching_names
 
 
-def scale(job: Job[Settings], features: FeatureTable) -> Preprocessing:
+def scale(job: Job[Settings], features: FeatureTable, earlier: Result | None = None) -> Preprocessing:
     """Fit the steps that `--scale`, `--cyclic` and `--importance` ask for."""
     with job.progress.stage("scale"):
         if not (preprocessing := Preprocessing.resume(job.checkpoints, "scale")):
-            preprocessing = _fit(features, job.settings, job.progress)
+            preprocessing = _fit(features, job.settings, job.progress, earlier)
             preprocessing.save(job.checkpoints, "scale")
     return preprocessing
 
 
-def _fit(features: FeatureTable, settings: Settings, progress: Progress) -> Preprocessing:
+def _fit(features: FeatureTable, settings: Settings, progress: Progress, earlier: Result | None) -> Preprocessing:
     scaler, encoding, encoded_features = SCALERS[str(settings.scale)], features.encoding, features.encoding.features
     options = scaler.options(settings)
     steps: list[Step] = [scaler.before(options)] if scaler.before else []
     facts: dict[str, Any] = {}
     if scaler.compresses:
-        eligible = encoding.per_column(_may_compress(features, feature) for feature in encoded_features)
-        if asinh := fit_asinh(features.raw, features.stats, eligible):
+        if (columns := _compressed_earlier(earlier, encoding)) is None:
+            eligible = encoding.per_column(_may_compress(features, feature) for feature in encoded_features)
+            asinh, reason = fit_asinh(features.raw, features.stats, eligible), "1% of rows hold over half the variance"
+        else:
+            asinh, reason = fit_asinh_to(features.raw, features.stats, columns), "in the earlier run"
+        if asinh:
             steps.append(asinh)
             facts["compressed"] = [encoding.column_names[column] for column in asinh.columns]
-            progress.note(
-                f"Compressed, as 1% of rows hold over half the variance: {join_names(facts['compressed'], 20)}"
-            )
+            progress.note(f"Compressed, as {reason}: {join_names(facts['compressed'], 20)}")
     feature_of_column = encoding.per_column(range(len(encoded_features)))
     periods = encoding.per_column(feature.cycle.period if feature.cycle else 0 for feature in encoded_features)
     if cyclic := cyclic_encoding_of(periods):
@@ -64,6 +68,15 @@ def _fit(features: FeatureTable, settings: Settings, progress: Progress) -> Prep
     else:
         steps.append(scaling.then_multiply(factors).with_imputation(stats.mean))
     return Preprocessing(tuple(steps), encoding.n_scaled_columns, facts)
+
+
+def _compressed_earlier(earlier: Result | None, encoding: Encoding) -> Array | None:
+    """The columns that an earlier run chose to compress, if it had these features. Another choice would reshape all."""
+    if not earlier or earlier.summary["settings"]["scale"] != "auto":
+        return None
+    if set(earlier.model.encoding.feature_names) != set(encoding.feature_names):
+        return None
+    return np.flatnonzero([name in earlier.summary.get("compressed", ()) for name in encoding.column_names])
 
 
 def _may_compress(features: FeatureTable, feature: Feature) -> bool:

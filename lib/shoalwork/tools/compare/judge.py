@@ -16,6 +16,8 @@ from shoalwork.kernels.arrays import Array
 
 _ROWS, _MAX_VALUES = 5000, 2**20
 _NEIGHBORS = 10
+_EXPONENTS = np.array([1, 5, 1]) / 7
+"""The modularity counts most, as it varies least, and alone among the three it favours no shape of cluster."""
 
 
 @dataclass(frozen=True)
@@ -60,5 +62,5 @@ def overall_score(stability: float | None, silhouette: float | None, modularity:
     """Combine a candidate's scores into one from 0 to 1. Their geometric mean is high only if all are."""
     if silhouette is None or modularity is None:
         return 0.0
-    factors = [silhouette * (1 - noise), modularity, *([] if stability is None else [stability])]
-    return float(np.prod(np.maximum(factors, 0)) ** (1 / 3))
+    factors = silhouette * (1 - noise), modularity, 1.0 if stability is None else stability
+    return float(np.prod(np.maximum(factors, 0) ** _EXPONENTS))

@@ -1,6 +1,6 @@
 """Saying what became of each cluster: whether it grew, shrank, moved, split, merged, vanished or is new."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -9,15 +9,16 @@ import numpy as np
 from shoalwork.algorithms.metrics.agreement import Contingency
 from shoalwork.algorithms.metrics.distance import Metric
 from shoalwork.algorithms.preprocessing.asinh import find_asinh
-from shoalwork.engine.block import Block
+from shoalwork.engine.block import Block, Step
 from shoalwork.errors import join_names
 from shoalwork.job.model.model import Model
+from shoalwork.kernels.arrays import Array
 from shoalwork.report.clusters import centre_columns
 from shoalwork.report.text import default_name, format_number, format_percent
 
 Record = dict[str, Any]
 
-_MIN_GROWTH, _STANDARD_ERRORS = 0.1, 3
+_MIN_GROWTH, _STANDARD_ERRORS = 0.1, 2
 _MIN_MOVE_IN_RADII = 0.5
 _MOST, _MIN_MERGED_RATIO = 0.5, 0.25
 
@@ -104,19 +105,24 @@ def _moves(old: Any, new: Any, matches: Mapping[int, int], model: Model) -> dict
     if not matches:
         return {}
     names = model.encoding.column_names
-    columns = centre_columns(names, find_asinh(model.steps).columns)
     before, after = (table.loc[list(numbers)] for table, numbers in ((old, matches.values()), (new, matches)))
-    starts, ends = (table.reindex(columns=columns).to_numpy(np.float64) for table in (before, after))
-    ends = np.where(np.isnan(starts + ends), starts, ends)
 
-    def offsets(steps: Any) -> Any:
-        return Block(ends).then(*steps).values - Block(starts).then(*steps).values
+    def centres(columns: list[str]) -> tuple[Array, Array]:
+        starts, ends = (table.reindex(columns=columns).to_numpy(np.float64) for table in (before, after))
+        return starts, np.where(np.isnan(starts + ends), starts, ends)
 
-    distances = model.metric.radii_in_unit(np.linalg.norm(offsets(model.steps), axis=1))
+    def offsets(pair: tuple[Array, Array], steps: Sequence[Step]) -> Array:
+        return np.asarray(Block(pair[1]).then(*steps).values - Block(pair[0]).then(*steps).values)
+
+    # One wild row can move a mean, and the median of a count jumps. A move must show in both.
+    by_means = centres(centre_columns(names, ()))
+    starts, ends = centres(centre_columns(names, find_asinh(model.steps).columns))
+    lengths = [np.linalg.norm(offsets(pair, model.steps), axis=1) for pair in (by_means, (starts, ends))]
+    distances = model.metric.radii_in_unit(np.minimum(*lengths))
     chance = _STANDARD_ERRORS / np.sqrt(np.minimum(before["size"].to_numpy(), after["size"].to_numpy()))
     has_moved = distances > np.maximum(_MIN_MOVE_IN_RADII, chance) * before.radius.to_numpy() + 1e-9
     scaling = takewhile(lambda step: not (step.mixes_columns or isinstance(step, Metric)), model.steps)
-    culprits = np.abs(offsets(tuple(scaling))[:, : len(names)]).argmax(axis=1)
+    culprits = np.abs(offsets((starts, ends), tuple(scaling))[:, : len(names)]).argmax(axis=1)
     return {
         number: [f"moved: {names[column]} {format_number(starts[row, column])} to {format_number(ends[row, column])}"]
         for row, (number, column) in enumerate(zip(matches, culprits, strict=True))
