@@ -75,3 +75,8 @@ def test_an_embedding_is_one_feature():
     assert not shifted(result, pd.DataFrame({"vector": list(vectors[2000:])}))
     moved = pd.DataFrame({"vector": list(vectors[2000:] + (np.arange(60) < 7))})
     assert shifted(result, moved)["vector"]["change"].startswith("7 of its 60 numbers")
+
+
+def test_rows_without_weight_are_no_drift():
+    result = run(OLD.assign(size=1.0 * (OLD.spend < 600)), weight="size", **OPTIONS)
+    assert not predict(result, OLD).summary["drift"]["shifted"]

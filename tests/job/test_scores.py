@@ -37,7 +37,7 @@ def test_distance_and_confidence_equal_brute_force():
 @pytest.mark.parametrize(("n_rows", "width"), [(2000, 3), (200_000, 3), (40_000, 200)])
 def test_the_outlier_score_is_the_share_of_rows_that_are_less_odd(n_rows, width):
     rows, truth = blobs(n_rows, width)
-    found = scored(run(rows.astype(np.float32), clusters=4, scores=True))
+    found = scored(run(rows.astype(np.float32), clusters=4, scale="none", scores=True))
     true_distances = np.linalg.norm(rows - pd.DataFrame(rows).groupby(truth).transform("mean"), axis=1)
     assert kstest(found.outlier_score, "uniform").statistic < 0.04
     assert spearmanr(found.outlier_score, true_distances).statistic > 0.7
@@ -214,3 +214,11 @@ def test_the_model_holds_no_row():
     rows = blobs(400, groups=3)[0]
     baseline = run(rows, clusters=3, scale="none").baseline
     assert cdist(rows, np.vstack((baseline.outliers.landmarks, baseline.outlines.pieces))).min() > 1e-6
+
+
+def test_listed_rows_come_back_exactly():
+    frame = trips(300).assign(
+        code=["007", "010", "NA"] * 100, key=pd.array([None, *range(2**60, 2**60 + 299)], "Int64")
+    )
+    listed = run(frame, clusters=2, categorical="code", keep="key", outliers=300).outliers.sort_values("source_row")
+    assert listed.code.tolist() == frame.code.tolist() and listed.key[1:].tolist() == frame.key[1:].tolist()

@@ -58,7 +58,7 @@ def test_a_tiny_cluster_has_a_silhouette_too():
     rows[:10] += 1000
     table = run(rows, clusters=2, scale="none").clusters
     assert table["size"].tolist() == [200_000, 10] and table.silhouette.min() > 0.99
-    assert_allclose(table.loc[1].filter(like="median_"), np.median(rows[:10], axis=0))
+    assert_allclose(table.filter(like="median_").loc[1], np.median(rows[:10], axis=0))
 
 
 def test_all_noise_has_no_silhouette_and_still_gets_a_report():

@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 import shoalwork as sw
 from shoalwork.cli.main import main
 from shoalwork.job.stages import read
-from support import blobs, labels, public_data, run, write
+from support import blobs, contents, labels, public_data, run, write
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -56,3 +56,18 @@ def test_bad_requests():
         with pytest.raises(sw.InputError, match=words):
             sw.compare(rows, quiet=True, **options)
     assert len(sw.compare(rows, algorithm="kmeans", clusters=[2, 50], quiet=True).table) == 1
+
+
+def test_the_run_of_a_job_file_is_left_alone(tmp_path):
+    write(tmp_path / "in.parquet", blobs(300)[0])
+    (tmp_path / "job.toml").write_text('input = "in.parquet"\nout = "run"\noverwrite = true\nclusters = 4')
+    before = contents(run(tmp_path / "job.toml").path)
+    assert len(sw.compare(tmp_path / "job.toml", quiet=True).table) == 3 and contents(tmp_path / "run") == before
+    assert main(["compare", str(tmp_path / "job.toml")]) == 2
+
+
+def test_the_best_job_runs_on_a_frame_and_from_a_url():
+    comparison = sw.compare(
+        rows := blobs(300)[0], algorithm="kmeans", clusters=4, out="memory://compared/a", quiet=True
+    )
+    assert run(comparison.job_file, rows).summary["n_clusters"] == 4

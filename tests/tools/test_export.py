@@ -129,6 +129,14 @@ def test_duckdb_labels_as_predict_does(fitted):
         require_same_labels(connection.execute(f'SELECT "row", cluster FROM ({sql})').fetchall(), fitted[1])
 
 
+def test_postgres_gives_the_numbers_and_names_of_a_refit(client, postgres):
+    result = run(NEW, from_=sw.name(run(messy_table(0), **PLAIN), {0: AWKWARD}), k=7)
+    expected = predict(result, NEW).labels.compute()
+    rows = sorted(postgres.run(f'SELECT "row", cluster, cluster_name FROM ({sw.export(result, "postgres")}) AS named'))
+    require_same_labels([row[:2] for row in rows], expected.cluster.fillna(-9))
+    assert {(number, name) for _, number, name in rows if name} == set(result.clusters.name.items())
+
+
 def test_postgres_labels_as_predict_does(fitted, postgres):
     sql = sw.export(fitted[0], "postgres", table="public.input")
     rows = postgres.run(sql)

@@ -208,3 +208,54 @@ def test_diff_refuses_a_bad_key():
     ]:
         with pytest.raises(sw.InputError, match=words):
             sw.diff(result, other, on=on)
+
+
+def test_a_refit_keeps_the_features_that_an_option_does_not_name():
+    rng = np.random.default_rng(0)
+    frame = groups(a=300, b=200).assign(z=rng.random(500), salary=rng.random(500), hour=rng.integers(24, size=500))
+    first = run(frame, clusters=2, exclude="salary", categorical="group", cyclic="hour:24", importance={"z": 2})
+    wider = frame.assign(extra=rng.random(500), kind="k")
+    for options, features in [
+        ({"exclude": "z"}, {"x", "y", "group", "hour"}),
+        ({"truth": "kind"}, {"x", "y", "z", "group", "hour"}),
+        ({"columns": "x,y"}, {"x", "y"}),
+        ({"numeric": "extra,hour", "weight": "z"}, {"x", "y", "group", "hour", "extra"}),
+    ]:
+        refit = run(wider, from_=first, **options)
+        assert set(refit.summary["features"]) == features
+    assert run(wider, from_=refit, weight="none").summary["settings"]["weight"] is None
+
+
+@pytest.mark.parametrize("algorithm", ["dbscan", "hdbscan"])
+def test_a_refit_on_fewer_rows_chooses_its_density_anew(algorithm):
+    first = run(groups(a=9000, b=8000, c=7000), algorithm=algorithm)
+    refit = run(frame := groups(1, a=100, b=200, c=300), from_=first)
+    assert numbers(refit, frame) == {"a": 0, "b": 1, "c": 2} and refit.summary["noise_rows"] < 30
+
+
+def test_a_refit_reads_files_as_the_run_did_whatever_their_format(tmp_path):
+    (frame := groups(a=300, b=200)).to_csv(tmp_path / "a.csv", sep="|", decimal=",", index=False)
+    result = run(tmp_path / "a.csv", clusters=2, delimiter="|", decimal="comma")
+    for table in (tmp_path / "a.csv", frame):
+        result = run(table, from_=result)
+        assert result.summary["refit"]["agreement"] == 1
+
+
+def test_diff_tells_apart_the_new_clusters_of_two_refits():
+    first = run(groups(a=500, b=400), clusters=2)
+    left, right = (run(groups(1, a=500, b=400, **{name: 300}), from_=first, clusters=3) for name in "de")
+    later = groups(2, a=500, b=400, e=300)
+    for other in (right, predict(right, later), run(later, from_=right)):
+        assert sw.diff(left, other).clusters.change.tolist() == ["steady", "steady", "new", "vanished"]
+
+
+def test_diff_claims_no_more_than_it_can_measure(tmp_path):
+    frames = [
+        groups(seed, a=5000, b=4000).assign(hour=np.random.default_rng(seed).random(9000) * 24) for seed in (0, 1)
+    ]
+    result = run(frames[0], clusters=2, cyclic="hour:24", importance={"hour": 0.1}, out=tmp_path / "run")
+    old, new = (predict(result, frame) for frame in frames)
+    assert set(sw.diff(old, new, out=tmp_path / "diff").clusters.change) == {"steady"}
+    assert main(["status", str(tmp_path / "diff")]) == 0
+    run(frames[0], clusters=3, out=tmp_path / "run", overwrite=True)
+    assert set(sw.diff(old, new).clusters.change) == {"about the same size"}

@@ -18,7 +18,14 @@ from shoalwork.job.config.parsing import absolute_path, merge_job_file, parse_op
 from shoalwork.job.config.refit import with_earlier_options
 from shoalwork.job.config.settings import Common, Output, Settings
 from shoalwork.report.text import printable, result_text
-from shoalwork.tools.settings import CompareSettings, DiffSettings, EvaluateSettings, ExportSettings, PaletteSettings
+from shoalwork.tools.settings import (
+    RUN_OUTPUT_OPTIONS,
+    CompareSettings,
+    DiffSettings,
+    EvaluateSettings,
+    ExportSettings,
+    PaletteSettings,
+)
 
 
 def console() -> NoReturn:
@@ -139,7 +146,7 @@ class _Command:
         self.show(str(changes), {"state": "finished"} | changes.summary)
 
     def compare(self, inputs: list[str], **given: Any) -> None:
-        inputs, given = merge_job_file(inputs, given)
+        inputs, given = merge_job_file(inputs, given, RUN_OUTPUT_OPTIONS)
         settings, progress = self._prepare(CompareSettings, given)
         from shoalwork.tools.compare.command import compare_job
 

@@ -20,8 +20,11 @@ from shoalwork.tables.sources.frames import pandas_index
 
 def run_job(inputs: list[Any], given: Settings, progress: Progress, submission: str | None = None) -> Result:
     """Cluster `inputs` and publish the result. `submission` identifies a job that `submit` sent to a cluster."""
-    settings, sources, query = resolve_settings(given), sources_of(inputs, given), parse_query(given.sql, given)
-    earlier = load_run(given.from_, "--from") if given.from_ else None
+    settings, earlier = resolve_settings(given), load_run(given.from_, "--from") if given.from_ else None
+    sources, query = (
+        sources_of(inputs, given, earlier.model.input_format if earlier else None),
+        parse_query(given.sql, given),
+    )
     protected = [earlier.path] if earlier else []
     with session(sources, given, progress, protected, job_fingerprint(sources, given), submission) as staging:
         job = Job(inputs, settings, staging, progress)

@@ -12,7 +12,7 @@ from shoalwork.errors import InputError
 from shoalwork.job.runtime.folder import CLUSTERS, DETAILS, INDEX, recover
 from shoalwork.job.runtime.publishing import SUMMARY
 from shoalwork.report.csv_files import read_csv
-from shoalwork.report.text import cluster_table, default_name, headline, result_text
+from shoalwork.report.text import cluster_table, default_name, headline, is_clustering, result_text
 
 if TYPE_CHECKING:
     from shoalwork.job.model.baseline import Baseline
@@ -106,9 +106,11 @@ class Result:
     def _optional_table(self, option: str) -> Any:
         if not (path := self.path / f"{option}.csv").exists():
             raise InputError(f"This result lists no {option}. Run the job with {option}=N, or --{option} N.")
-        from shoalwork.tables.labels import label_text_columns
+        from shoalwork.tables.labels import kept_kinds
 
-        return read_csv(path, label_text_columns(self.path / "labels"))
+        texts, integers = kept_kinds(self.path / "labels")
+        categories = [name for name, use in self.summary["taken_as"].items() if use.startswith("a category")]
+        return read_csv(path, [*texts, *(name for name in categories if name not in integers)], dtype=integers)
 
     @cached_property
     def model(self) -> Model:
@@ -308,7 +310,7 @@ class Result:
         return result_text(self.summary) if (self.path / SUMMARY).exists() else f"<model at {self.path}>"
 
     def _repr_html_(self) -> str | None:
-        if not (self.path / SUMMARY).exists():
+        if not ((self.path / SUMMARY).exists() and is_clustering(self.summary)):
             return None
         header, *rows = cluster_table(self.summary)
         cells = [
@@ -354,11 +356,16 @@ def load(path: str | os.PathLike[str]) -> Result:
     return result
 
 
-def load_run(result: Any, purpose: str) -> Result:
-    """Open a result, given as itself or its folder, that must be the whole of a run. `purpose` is what needs that."""
+def reopened(result: Any, purpose: str) -> Result:
+    """Open a result that is given as itself or as its folder. `purpose` is the command or option that takes it."""
     if not isinstance(result, Result | str | os.PathLike):
-        raise InputError(f"{purpose} takes the folder of a run, not {result!r}.")
-    run = load(str(result.path) if isinstance(result, Result) else result)
+        raise InputError(f"{purpose} takes a result or its folder, not a {type(result).__name__}.")
+    return load(str(result.path) if isinstance(result, Result) else result)
+
+
+def load_run(result: Any, purpose: str) -> Result:
+    """Do as `reopened` does, for what must be the whole result of a run."""
+    run = reopened(result, purpose)
     if not ((run.path / SUMMARY).exists() and (run.path / "model").exists()):
         raise InputError(
             f"{purpose} needs the --out folder of a run, with its model and summary. {run.path} is not one."

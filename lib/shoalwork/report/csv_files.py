@@ -28,7 +28,8 @@ def read_csv(path: Path, text_columns: Sequence[str], **options: Any) -> Any:
     """Read such a file as a pandas frame. The `text_columns` come back as they were given, even "NA" or "007"."""
     import pandas as pd
 
-    return pd.read_csv(io.BytesIO(path.read_bytes()), converters=dict.fromkeys(text_columns, _unescaped), **options)
+    options |= {"converters": dict.fromkeys(text_columns, _unescaped), "keep_default_na": False, "na_values": [""]}
+    return pd.read_csv(io.BytesIO(path.read_bytes()), **options)
 
 
 def _unescaped(text: str) -> str:

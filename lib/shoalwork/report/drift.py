@@ -21,7 +21,11 @@ _TOLD_QUANTILES = {9: ("median", 10), 1: ("10th percentile", 1), 17: ("90th perc
 
 def feature_drift(before: ColumnDistributions, data: ReportData, n_rows: int) -> list[Record]:
     """Return a record for each feature, with the largest shift first. `n_rows` includes those with no label."""
-    after, encoding, records = ColumnDistributions.of(data.sample, before), data.encoding, []
+    after, encoding, records = (
+        ColumnDistributions.of(data.sample.raw, data.sample.probabilities, before),
+        data.encoding,
+        [],
+    )
     distances, by_chance = after.shifts_from(before)
     has_shifted = distances > np.maximum(by_chance, _MIN_FEATURE_SHIFT)
     missing_gap = max(float(chance_gap(n_rows, before.counts.max(), len(encoding.features))), _MIN_FEATURE_SHIFT)

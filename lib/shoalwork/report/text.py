@@ -137,7 +137,14 @@ def format_table(rows: Sequence[Sequence[str]], right: Sequence[int]) -> str:
     )
 
 
+def is_clustering(summary: dict[str, Any]) -> bool:
+    """Return whether a folder's summary is that of a run or a predict, and not of a command such as `diff`."""
+    return "rows_labelled" in summary
+
+
 def result_text(summary: dict[str, Any]) -> str:
     """Return the table of clusters and the headline, as the commands print them."""
+    if not is_clustering(summary):
+        return "The folder holds the output of a command other than run or predict."
     rows = cluster_table(summary)
     return f"{format_table(rows, right=range(len(rows[0]) - 1))}\n\n{headline(summary)}"

@@ -156,11 +156,16 @@ def label_schema(folder: Path) -> Any:
         return pq.read_schema(file)
 
 
-def label_text_columns(folder: Path) -> list[str]:
-    """The kept columns that hold text."""
-    return [
-        field.name for field in list(label_schema(folder))[len(ORIGIN_COLUMNS) :] if kind_of(field.type) is Kind.TEXT
-    ]
+def kept_kinds(folder: Path) -> tuple[list[str], dict[str, str]]:
+    """The kept columns that hold text, and the nullable pandas type of each that holds whole numbers."""
+    schema = label_schema(folder)
+    kept = list(schema)[len(ORIGIN_COLUMNS) : schema.names.index("cluster")]
+    integers = {
+        field.name: "UInt64" if field.type == pa.uint64() else "Int64"
+        for field in kept
+        if pa.types.is_integer(field.type)
+    }
+    return [field.name for field in kept if kind_of(field.type) is Kind.TEXT], integers
 
 
 def read_labels(folder: Path, n_rows: int, index: Any) -> Any:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from shoalwork.job.config.settings import (
+    AlgorithmName,
     AsJson,
-    ClustererName,
     Names,
     Output,
     Reading,
@@ -19,6 +19,8 @@ from shoalwork.job.config.settings import (
 )
 from shoalwork.job.methods.options import Count
 
+RUN_OUTPUT_OPTIONS = ("out", "overwrite")
+"""In a job file, these are for its run. `compare` must not write over that."""
 _ALGORITHMS_HELP = described("the methods to try (default: kmeans,gmm,graph)")
 
 
@@ -74,7 +76,7 @@ class DiffSettings(Output, kw_only=True):
 class CompareSettings(Settings, kw_only=True):
     """The options of `shoalwork compare` and `sw.compare`: those of `run`, with lists for two of them."""
 
-    algorithm: Annotated[list[ClustererName] | None, _ALGORITHMS_HELP] = None  # type: ignore[assignment]
+    algorithm: Annotated[list[AlgorithmName] | None, _ALGORITHMS_HELP] = None  # type: ignore[assignment]
     clusters: Annotated[
         list[int | str] | None, described("counts and ranges to try: 4..12,20 (default: auto)", "K")
     ] = None

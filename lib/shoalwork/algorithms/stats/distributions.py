@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shoalwork.algorithms.sampling.stratified import StratifiedSample, resampled
+from shoalwork.algorithms.sampling.stratified import resampled
 from shoalwork.algorithms.stats.column_stats import divide_or_zero
 from shoalwork.kernels.arrays import Array
 
@@ -28,11 +28,14 @@ class ColumnDistributions:
     """`(n_columns,)`: the size of a simple random sample that would be as precise."""
 
     @classmethod
-    def of(cls, sample: StratifiedSample, reference: ColumnDistributions | None = None) -> ColumnDistributions:
-        """Describe the table that `sample` is from. With a `reference`, `shares` are those at its quantiles."""
-        weights = 1 / np.minimum(sample.probabilities, 1)
-        indices = resampled(weights, min(_MAX_ROWS, _MAX_VALUES // sample.raw.shape[1]))
-        columns = np.sort(sample.raw[indices].T.astype(np.float64, order="C"))
+    def of(cls, rows: Array, probabilities: Array, reference: ColumnDistributions | None = None) -> ColumnDistributions:
+        """Describe a table by `rows` that were drawn with these probabilities.
+
+        With a `reference`, `shares` are those at its quantiles.
+        """
+        weights = 1 / np.minimum(probabilities, 1)
+        indices = resampled(weights, sample_size(rows.shape[1]))
+        columns = np.sort(rows[indices].T.astype(np.float64, order="C"))
         n_present = np.count_nonzero(columns == columns, axis=1)
         quantiles = sorted_quantiles(columns, _LEVELS)
         edges = reference.quantiles if reference else quantiles
@@ -51,6 +54,11 @@ class ColumnDistributions:
         is_known = (self.counts > 0) & (reference.counts > 0)
         distances = np.abs(self.shares - reference.shares).max(axis=(0, 1)) * is_known
         return distances, chance_gap(self.counts, reference.counts, len(self.counts))
+
+
+def sample_size(n_columns: int) -> int:
+    """Return the most rows that `ColumnDistributions` uses."""
+    return min(_MAX_ROWS, _MAX_VALUES // n_columns)
 
 
 def sorted_quantiles(columns: Array, levels: Array) -> Array:

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, get_args
 import msgspec
 from msgspec import inspect
 
+from shoalwork.engine.filesystem import as_path
 from shoalwork.errors import InputError, suggestion
 from shoalwork.job.methods.kmeans import names_file
 from shoalwork.job.methods.options import flag
@@ -61,11 +62,7 @@ def parse_options[Options: msgspec.Struct](settings_type: type[Options], given: 
         if name not in known:
             raise InputError(f"There is no option {name!r}.{suggestion(name, known)}")
         value = _as_mapping(name, value) if known[name].is_mapping else _to_builtin(value)
-        if name == "cyclic" and isinstance(value, Mapping):
-            value = [f"{column}:{cycle}" for column, cycle in value.items()]
-        if known[name].is_list and isinstance(value, str):
-            value = [part.strip() for part in value.split(",") if part.strip()]
-        values[name] = [value] if known[name].is_list and isinstance(value, int | float) else value
+        values[name] = as_list(value) if known[name].is_list else value
     try:
         return msgspec.convert(values, settings_type, strict=False)
     except msgspec.ValidationError as error:
@@ -80,14 +77,26 @@ def parse_options[Options: msgspec.Struct](settings_type: type[Options], given: 
         raise InputError(f"{flag(option.name)} cannot be {values[option.name]!r}: {problem}") from None
 
 
-def merge_job_file(inputs: list[Any], given: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+def as_list(value: Any) -> Any:
+    """Return a list option's value as a list, given one item, text with commas, or `--cyclic`'s columns and cycles."""
+    if isinstance(value := _to_builtin(value), Mapping):
+        return [f"{column}:{cycle}" for column, cycle in value.items()]
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [value] if isinstance(value, int | float) else value
+
+
+def merge_job_file(
+    inputs: list[Any], given: Mapping[str, Any], ignored: Collection[str] = ()
+) -> tuple[list[Any], dict[str, Any]]:
     """If the first input is a TOML job file, merge it with the other arguments. Return the inputs and the options.
 
-    The `given` options override the file's, and any further inputs replace the file's.
+    The `given` options override the file's, and any further inputs replace the file's. Its `ignored`
+    options are dropped.
     """
     if not (inputs and isinstance(inputs[0], str) and inputs[0].lower().endswith(".toml")):
         return inputs, dict(given)
-    path = Path(inputs[0])
+    path = as_path(inputs[0]) if "://" in inputs[0] else Path(inputs[0])
     try:
         file_options = with_canonical_names(tomllib.loads(path.read_text("utf-8-sig")))
     except (OSError, ValueError) as error:
@@ -104,7 +113,9 @@ def merge_job_file(inputs: list[Any], given: Mapping[str, Any]) -> tuple[list[An
     given = with_canonical_names(given)
     if "param" in file_options and "param" in given:
         given["param"] = _as_mapping("param", file_options["param"]) | _as_mapping("param", given["param"])
-    return inputs[1:] or file_inputs, file_options | given
+    return inputs[1:] or file_inputs, {
+        name: value for name, value in file_options.items() if name not in ignored
+    } | given
 
 
 def absolute_path(path: str) -> str:
@@ -116,7 +127,8 @@ def _relative_to_job_file(job_file: Path, path: Any) -> str:
     """Resolve a path against the job file's folder, so that the job runs from any working directory."""
     if not isinstance(path, str):
         raise InputError(f"In {job_file}, input must be a path or a list of paths, not {path!r}.")
-    return path if "://" in path else str(job_file.parent / Path(path).expanduser())
+    is_whole = "://" in path or (local := Path(path).expanduser()).is_absolute()
+    return absolute_path(path) if is_whole else str(job_file.parent / local)
 
 
 def with_canonical_names(given: Mapping[str, Any]) -> dict[str, Any]:

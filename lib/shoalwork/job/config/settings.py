@@ -17,10 +17,8 @@ if TYPE_CHECKING:
     ScalerName = str
     ReducerName = str
     AlgorithmName = str
-    ClustererName = str
 else:
     ScalerName, ReducerName, AlgorithmName = Literal[*SCALERS], Literal[*REDUCERS, "none"], Literal["auto", *CLUSTERERS]
-    ClustererName = Literal[*CLUSTERERS]
 MetricName = Literal["euclidean", "cosine", "manhattan", "chebyshev", "minkowski", "haversine"]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 Names = list[str] | None

@@ -21,6 +21,8 @@ class ClusterIdentities:
     """The names that the user gave, by number."""
     numbering: str | None = None
     """A token that is equal in runs whose numbers mean the same."""
+    origins: dict[int, str] = field(default_factory=dict)
+    """A token for the refit that first gave each number. Two refits of one run may give it to different clusters."""
 
     def number_table(self, n_clusters: int) -> Array:
         """Return `(n_clusters + 1,)` int32: each cluster's number and then -1, so that `relabel` keeps noise."""
@@ -32,10 +34,18 @@ class ClusterIdentities:
         """Return the name that the user gave to a cluster, or else its default one."""
         return self.names.get(number) or default_name(number)
 
-    def continued(self, n_old: int, n_new: int, matches: Mapping[int, int]) -> ClusterIdentities:
-        """Return the identities of a refit's clusters. `matches` leads from their indices to the old clusters'."""
+    def continued(self, n_old: int, n_new: int, matches: Mapping[int, int], token: str) -> ClusterIdentities:
+        """Return the identities of a refit's clusters. `matches` leads from their indices to the old clusters'.
+
+        `token` stands for the refit.
+        """
         old, first_fresh = self.number_table(n_old).tolist(), max(self.next_number, n_old)
         fresh = iter(range(first_fresh, first_fresh + n_new))
         numbers = tuple(old[matches[index]] if index in matches else next(fresh) for index in range(n_new))
         names = {number: self.names[number] for number in numbers if number in self.names}
-        return ClusterIdentities(numbers, first_fresh + n_new - len(matches), names, self.numbering)
+        origins = {
+            number: self.origins.get(number, token)
+            for number in numbers
+            if number in self.origins or number >= first_fresh
+        }
+        return ClusterIdentities(numbers, first_fresh + n_new - len(matches), names, self.numbering, origins)

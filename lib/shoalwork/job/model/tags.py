@@ -89,7 +89,7 @@ BASELINE_TAGS = (
 )
 """The parts of `baseline.npz`, in order."""
 
-IDENTITY_FIELDS = unchanged("numbers", "next_number", "names", "numbering")
+IDENTITY_FIELDS = unchanged("numbers", "next_number", "names", "numbering", "origins")
 FEATURE_FIELDS = (
     unchanged("name", "kind", "format")
     | {"width": "n_columns"}

@@ -1,11 +1,14 @@
 """The baseline stage: sum up the stratified sample for `predict` and later runs, and save that with the model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from shoalwork.algorithms.cluster.matching import ClusterOutlines
 from shoalwork.algorithms.sampling.stratified import StratifiedSample, resampled
+from shoalwork.algorithms.sampling.uniform import uniform_sample
 from shoalwork.algorithms.scores.fit import FittedClusters, fit_outlier_model
-from shoalwork.algorithms.stats.distributions import ColumnDistributions, sorted_quantiles
+from shoalwork.algorithms.stats.distributions import ColumnDistributions, sample_size, sorted_quantiles
 from shoalwork.algorithms.stats.likeness import MANY_COLUMNS, have_unit_length
 from shoalwork.engine.block import Block
 from shoalwork.job.config.settings import Settings
@@ -40,9 +43,21 @@ def baseline(
         )
         usual = _usual_values(sample, outliers.groups[nearest], len(outliers.clusters))
         outlines = ClusterOutlines.of(dispersion, sample, nearest)
-        fitted = Baseline(outliers, ColumnDistributions.of(sample), outlines, usual, n_steps)
+        fitted = Baseline(outliers, _distributions(features, sample), outlines, usual, n_steps)
         fitted.save(job.staging.result / "model")
     return fitted
+
+
+def _distributions(features: FeatureTable, sample: StratifiedSample) -> ColumnDistributions:
+    """New rows have no weights. So a sample by weight, which lacks the lightest rows, will not do."""
+    if not features.encoding.weight:
+        return ColumnDistributions.of(sample.raw, sample.probabilities)
+    rows = uniform_sample(features.raw.map(_without_weights), sample_size(features.encoding.n_columns), 0).rows
+    return ColumnDistributions.of(rows, np.ones(len(rows)))
+
+
+def _without_weights(block: Block) -> Block:
+    return replace(block, weights=None if block.valid is None else block.valid.astype(np.float64))
 
 
 def _is_embedding(features: FeatureTable, model: Model) -> bool:

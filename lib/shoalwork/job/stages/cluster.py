@@ -48,7 +48,9 @@ def cluster(
         inputs = replace(ClusterInput.of(job, features, preprocessing), graph=graph, earlier=earlier)
         model, result = fit_model(job.settings, inputs)
         if earlier:
-            model = replace(model, identities=continued_identities(earlier, result, job.progress))
+            model = replace(
+                model, identities=continued_identities(earlier, result, str(model.identities.numbering), job.progress)
+            )
         save_model(model, folder)
         plain = {"chosen": result.chosen, "facts": result.facts, "approximations": result.approximations}
         arrays = result.details | ({"stability": result.stability.by_cluster} if result.stability else {})

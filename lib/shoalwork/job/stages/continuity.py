@@ -14,12 +14,14 @@ from shoalwork.report.text import cluster_title
 _MAX_LISTED = 2048
 
 
-def continued_identities(earlier: EarlierLabels, clusters: ClusterResult, progress: Progress) -> ClusterIdentities:
+def continued_identities(
+    earlier: EarlierLabels, clusters: ClusterResult, token: str, progress: Progress
+) -> ClusterIdentities:
     """Match `clusters` with the earlier ones, tell the user how that went, and add "refit" to the summary."""
     old, n_clusters, labels = earlier.model, len(clusters.dispersion.mass), clusters.columns.map(itemgetter(CLUSTER))
     shared = shared_mass(earlier.points, earlier.labels, labels)
     matches = match_clusters(earlier.without_far(shared, labels, n_clusters))
-    identities = old.identities.continued(old.n_clusters, n_clusters, matches)
+    identities = old.identities.continued(old.n_clusters, n_clusters, matches, token)
     before, after = old.numbers, identities.number_table(n_clusters)
     agreement = float(shared.mass @ (before[shared.left - 1] == after[shared.right - 1]) / shared.mass.sum())
     new, gone = sorted({*after.tolist()} - {*before.tolist()}), sorted({*before.tolist()} - {*after.tolist()})

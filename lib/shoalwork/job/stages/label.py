@@ -58,7 +58,8 @@ def label(
     encoding, table, truth = features.encoding, features.table, features.selection.truth
     kinds = encoding.per_column(_display_kind(feature, table) for feature in encoding.features)
     require_few_exemplars(job.settings, model)
-    job.progress.facts["numbering"] = model.identities.numbering
+    origins = {str(number): token for number, token in model.identities.origins.items()}
+    job.progress.facts |= {"numbering": model.identities.numbering, "origins": origins}
     with job.progress.stage("label"):
         categorical = categorical_columns(table, features.selection) if for_report else []
         kept = features.selection.kept[:_MAX_SHOWN_KEPT] if for_report else ()

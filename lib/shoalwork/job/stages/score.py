@@ -105,6 +105,7 @@ def _summary(
         **progress.facts,
         **clusters.facts,
         **scores,
+        "chosen": _chosen_options(settings, clusters),
         "approximations": [*clusters.approximations, *estimates],
         "warnings": _redacted(progress.warnings),
         "settings": resolved_settings(inputs, settings, features, clusters),
@@ -121,6 +122,12 @@ def resolved_settings(
     return dict(
         _redacted({"input": input_names} | options | clusters.chosen | {"keep": list(features.selection.kept)} | paths)
     )
+
+
+def _chosen_options(settings: Common, clusters: ClusterResult) -> list[str]:
+    """The options that the job took from the data, and that a refit therefore takes from its own."""
+    is_open = {name: getattr(settings, name, None) in (None, "auto") for name in ("keep", *clusters.chosen)}
+    return [name for name in is_open if is_open[name]]
 
 
 def _column_formats(features: FeatureTable) -> dict[str, ColumnFormat]:

@@ -22,7 +22,10 @@ def list_candidates(settings: CompareSettings) -> list[Settings]:
         raise InputError("--from does not apply to compare. Give it to the run of the best job file.")
     metric = settings.metric or "euclidean"
     suited = [name for name in DEFAULT_ALGORITHMS if metric in (CLUSTERERS[name].metrics or ())]
-    names = list(dict.fromkeys(settings.algorithm or suited or ("dbscan", "hdbscan")))
+    usual = suited or ["dbscan", "hdbscan"]
+    names = list(
+        dict.fromkeys(name for given in settings.algorithm or usual for name in (usual if given == "auto" else [given]))
+    )
     methods, options = [CLUSTERERS[name] for name in names], asdict(settings)
     options["missing"] = settings.missing or max(method.default_missing for method in methods)
     taken = {option for method in methods for option in method.defaults}

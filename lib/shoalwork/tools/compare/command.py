@@ -27,7 +27,7 @@ from shoalwork.report.text import format_percent, format_table
 from shoalwork.report.truth import truth_record
 from shoalwork.tools.compare.candidates import list_candidates
 from shoalwork.tools.compare.judge import Judge, overall_score
-from shoalwork.tools.settings import CompareSettings
+from shoalwork.tools.settings import RUN_OUTPUT_OPTIONS, CompareSettings
 
 BEST_JOB = "best.toml"
 
@@ -40,12 +40,12 @@ class Comparison:
     ----------
     summary : dict
         What `--json` prints: the "candidates", what they are "ranked_by", and the settings of the "best".
-    job_file : Path
-        A job file for the best. `sw.run` takes it.
+    job_file : str
+        The path of a job file for the best, which `sw.run` takes. If the table was a frame, give that after it.
     """
 
     summary: dict[str, Any]
-    job_file: Any
+    job_file: str
 
     @property
     def table(self) -> Any:
@@ -58,8 +58,11 @@ class Comparison:
         records = self.summary["candidates"]
         rows = [[name.replace("_share", "") for name in records[0]]]
         rows += [[_cell(name, value) for name, value in record.items()] for record in records]
+        needs = "" if self.summary["best"]["input"] else " INPUT"
         table = format_table(rows, right=[0, *range(2, len(rows[0]))])
-        return f"{table}\n\nRanked by {self.summary['ranked_by']}. To run the best: shoalwork run {self.job_file}"
+        return (
+            f"{table}\n\nRanked by {self.summary['ranked_by']}. To run the best: shoalwork run {self.job_file}{needs}"
+        )
 
     __repr__ = __str__
 
@@ -99,7 +102,7 @@ def compare(*inputs: Any, **options: Any) -> Comparison:
         comparison = sw.compare("flights/", algorithm=["kmeans", "gmm"], clusters=range(4, 9))
         best = sw.run(comparison.job_file)
     """
-    flat_inputs, options = merge_job_file(flatten_inputs(inputs), options)
+    flat_inputs, options = merge_job_file(flatten_inputs(inputs), options, RUN_OUTPUT_OPTIONS)
     settings = parse_options(
         CompareSettings, options | {"out": options.get("out") or f"{temporary_folder()}/comparison"}
     )
@@ -129,9 +132,10 @@ def compare_job(inputs: list[Any], settings: CompareSettings, progress: Progress
         write_csv(
             staging.result / "comparison.csv", {name: [record[name] for record in records] for name in records[0]}
         )
-        (staging.result / BEST_JOB).write_text(job_file(outcomes[0][1], "-best") + "\n", "utf-8")
-        save_summary(staging.result, summary := {"ranked_by": key, "candidates": records, "best": outcomes[0][1]})
-    return Comparison(summary, staging.out / BEST_JOB)
+        best = outcomes[0][1] | ({} if all(isinstance(item, str) for item in inputs) else {"input": None})
+        (staging.result / BEST_JOB).write_text(job_file(best, "-best") + "\n", "utf-8")
+        save_summary(staging.result, summary := {"ranked_by": key, "candidates": records, "best": best})
+    return Comparison(summary, str(staging.out / BEST_JOB))
 
 
 @dataclass(frozen=True)

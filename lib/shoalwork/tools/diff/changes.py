@@ -51,7 +51,15 @@ def cluster_changes(
         changes += [f"merged with {join_names(mergers[after])}"] if after in mergers else []
         if before is not None:
             changes += [*_growth(old.at[before, "size"], new.at[after, "size"]), *moves.get(after, ())]
-        records.append(_record(old, new, before, after, "; ".join(changes) or ("new" if before is None else "steady")))
+        records.append(
+            _record(
+                old,
+                new,
+                before,
+                after,
+                "; ".join(changes) or ("new" if before is None else "steady" if model else "about the same size"),
+            )
+        )
     for before in old.index.difference(list(matches.values()), sort=False).tolist():
         records.append(
             _record(old, new, before, None, f"merged into {heirs[before]}" if before in heirs else "vanished")
@@ -105,11 +113,13 @@ def _moves(old: Any, new: Any, matches: Mapping[int, int], model: Model) -> dict
     if not matches:
         return {}
     names = model.encoding.column_names
+    # Values that spread round a cycle have an arbitrary mean.
+    is_cyclic = model.encoding.per_column(feature.cycle is not None for feature in model.encoding.features)
     before, after = (table.loc[list(numbers)] for table, numbers in ((old, matches.values()), (new, matches)))
 
     def centres(columns: list[str]) -> tuple[Array, Array]:
         starts, ends = (table.reindex(columns=columns).to_numpy(np.float64) for table in (before, after))
-        return starts, np.where(np.isnan(starts + ends), starts, ends)
+        return starts, np.where(np.isnan(starts + ends) | is_cyclic, starts, ends)
 
     def offsets(pair: tuple[Array, Array], steps: Sequence[Step]) -> Array:
         return np.asarray(Block(pair[1]).then(*steps).values - Block(pair[0]).then(*steps).values)

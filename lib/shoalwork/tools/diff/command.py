@@ -18,7 +18,7 @@ from shoalwork.errors import InputError, join_names
 from shoalwork.job.config.parsing import parse_options
 from shoalwork.job.model.earlier import EarlierLabels
 from shoalwork.job.model.model import Model
-from shoalwork.job.result import Result, load
+from shoalwork.job.result import Result, load, reopened
 from shoalwork.job.runtime.console import ConsoleProgress
 from shoalwork.job.runtime.folder import CLUSTERS, refuse_overlap, staged
 from shoalwork.job.runtime.publishing import save_summary
@@ -107,8 +107,9 @@ def diff(old: Result | str | os.PathLike[str], new: Result | str | os.PathLike[s
         changes.migration.pivot(index="old_cluster", columns="new_cluster", values="rows")
     """
     settings = parse_options(DiffSettings, options)
-    paths = (str(result.path) if isinstance(result, Result) else result for result in (old, new))
-    return diff_results(*map(load, paths), settings=settings, progress=ConsoleProgress(settings.quiet))
+    return diff_results(
+        reopened(old, "diff"), reopened(new, "diff"), settings=settings, progress=ConsoleProgress(settings.quiet)
+    )
 
 
 def diff_results(old: Result, new: Result, *, settings: DiffSettings, progress: Progress) -> Diff:
@@ -130,7 +131,7 @@ def diff_results(old: Result, new: Result, *, settings: DiffSettings, progress: 
         shared = _shared_keys(flows, settings.on) if settings.on else _shared_pieces(old, new)
         matches = _matches(old, new, shared)
         summary: dict[str, Any] = {
-            "clusters": cluster_changes(old.clusters, new.clusters, matches, shared, _model(old, new))
+            "clusters": cluster_changes(old.clusters, new.clusters, matches, shared, _model(old, new, progress))
         }
         migration = _migration(flows, matches)
         summary |= {"keys": _key_counts(migration)} if joined else {}
@@ -172,18 +173,28 @@ def _matches(old: Result, new: Result, shared: Contingency | None) -> dict[int, 
             raise InputError("These results number their clusters apart, and only a key can match them. Add --on KEY.")
         matches = match_clusters(shared) if shared else {}
         return {after: before for after, before in matches.items() if after in new_numbers and before in old_numbers}
-    # Two refits of one run may each have given a fresh number to a different cluster.
-    fresh = set.intersection(*(set(result.summary.get("refit", {}).get("new", ())) for result in (old, new)))
-    matches = {number: number for number in old_numbers & new_numbers - fresh}
-    by_overlap = match_clusters(shared) if shared else {}
-    return matches | {after: before for after, before in by_overlap.items() if {after, before} <= fresh}
+    old_origins, new_origins = (result.summary.get("origins", {}) for result in (old, new))
+    same = {
+        number for number in old_numbers & new_numbers if old_origins.get(str(number)) == new_origins.get(str(number))
+    }
+    # Two refits of one run may each have found one new cluster, and have numbered it apart.
+    by_overlap = match_clusters(shared).items() if shared else {}.items()
+    found_twice = {
+        after: before for after, before in by_overlap if str(after) in new_origins and str(before) in old_origins
+    }
+    return {number: number for number in same} | {
+        after: before for after, before in found_twice.items() if not {after, before} & same
+    }
 
 
-def _model(old: Result, new: Result) -> Model | None:
-    """Return a model that labelled one of the results, unless that of a `predict` has since gone."""
+def _model(old: Result, new: Result, progress: Progress) -> Model | None:
+    """Return a model that labelled one of the results. That of a `predict` may since have gone, or been replaced."""
     for result in (old, new):
         with suppress(InputError):
-            return load(result.summary["model"]).model if "model" in result.summary else result.model
+            model = load(result.summary["model"]).model if "model" in result.summary else result.model
+            if model.identities.numbering == result.summary.get("numbering"):
+                return model
+    progress.warn("The model that labelled these results is gone, so it cannot be told whether a cluster moved.")
     return None
 
 

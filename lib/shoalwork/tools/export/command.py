@@ -3,12 +3,10 @@
 import os
 from typing import Any
 
-from shoalwork.algorithms.cluster.labels import CLUSTER
 from shoalwork.errors import InputError
 from shoalwork.job.config.parsing import parse_options
 from shoalwork.job.model.model import Model
 from shoalwork.job.result import Result, load
-from shoalwork.tables.labels import CLUSTER_NAME
 from shoalwork.tables.sql.query_text import QueryText
 from shoalwork.tools.export.features import raw_values
 from shoalwork.tools.export.model import after_step, cluster_of
@@ -72,8 +70,5 @@ def model_as_sql(model: Model, settings: ExportSettings) -> str:
     for step in model.steps:
         values = after_step(query, step, values, model.dtype)
     cluster = f"CASE WHEN {is_labelled}\n    THEN {cluster_of(query, model.labeller, values, model.numbers)} END"
-    if not model.identities.names:
-        return query.adding({CLUSTER: cluster})
-    (cluster,), named = query.named([cluster]), zip(model.numbers[:-1], model.names_by_index, strict=False)
-    cases = " ".join(f"WHEN {number} THEN {query.text(name)}" for number, name in named)
-    return query.adding({CLUSTER: cluster, CLUSTER_NAME: f"CASE {cluster} {cases} END"})
+    cluster_names = dict(zip(model.numbers[:-1].tolist(), model.names_by_index, strict=False))
+    return query.adding(cluster, cluster_names if model.identities.names else {})

@@ -3,13 +3,15 @@
 Arithmetic reads alike in all the dialects, and is plain text. SQLGlot writes what differs, and all users' text.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import batched
 
 import sqlglot
 from sqlglot import exp
 
+from shoalwork.algorithms.cluster.labels import CLUSTER
 from shoalwork.errors import InputError
+from shoalwork.tables.labels import CLUSTER_NAME
 
 _MAX_TERMS, _MAX_BIGQUERY_CHARACTERS = 200_000, 1_000_000
 _TERMS_IN_BRACKETS = 16  # engines limit the depth of an expression
@@ -89,11 +91,10 @@ class Query:
             )
         return sum_of([*terms, number(constant)])
 
-    def adding(self, columns: dict[str, str]) -> str:
-        """Write the whole query, which adds to the table's columns. `columns` has an expression for each name."""
-        layers = [",\n    ".join(f"{value} AS {alias}" for alias, value in layer.items()) for layer in self._layers]
-        assemble = self._as_subquery if self.dialect == "postgres" else self._as_steps
-        sql = assemble(layers, columns)
+    def adding(self, cluster: str, names: Mapping[int, str]) -> str:
+        """Write the whole query, which adds the column `cluster` and, if there are `names`, `cluster_name`."""
+        cases = " ".join(f"WHEN {number} THEN {self.text(name)}" for number, name in names.items())
+        sql = (self._as_subquery if self.dialect == "postgres" else self._as_steps)(cluster, cases)
         if self.dialect == "bigquery" and len(sql) > _MAX_BIGQUERY_CHARACTERS:
             raise InputError(
                 f"The query has {len(sql):,} characters, and BigQuery takes about {_MAX_BIGQUERY_CHARACTERS:,}. Fit "
@@ -101,17 +102,24 @@ class Query:
             )
         return sql
 
-    def _as_subquery(self, layers: list[str], columns: dict[str, str]) -> str:
+    def _layer_texts(self) -> list[str]:
+        return [",\n    ".join(f"{value} AS {alias}" for alias, value in layer.items()) for layer in self._layers]
+
+    def _as_subquery(self, cluster: str, cases: str) -> str:
         """PostgreSQL cannot leave columns out of a star. Without the offsets, it would repeat a value for each use."""
+        layers, column = self._layer_texts(), self.column(CLUSTER)
         steps = (f"(SELECT\n    {layer}\n  OFFSET 0) AS _sw_step{index}" for index, layer in enumerate(layers))
         joined = "\n  CROSS JOIN LATERAL ".join(steps)
-        labels = f"(\n  SELECT {self._aliased(columns)}\n  FROM {joined}\n) AS _sw_labels"
-        return f"SELECT *\nFROM {self._table}\nCROSS JOIN LATERAL {labels}"
+        sql = f"SELECT *, (\n  SELECT {cluster}\n  FROM {joined}\n) AS {column}\nFROM {self._table}"
+        name = f"CASE {column} {cases} END AS {self.column(CLUSTER_NAME)}"
+        return f"SELECT *, {name}\nFROM ({sql}\nOFFSET 0) AS _sw_labelled" if cases else sql
 
-    def _aliased(self, columns: dict[str, str]) -> str:
-        return ",\n  ".join(f"{expression} AS {self.column(name)}" for name, expression in columns.items())
-
-    def _as_steps(self, layers: list[str], columns: dict[str, str]) -> str:
+    def _as_steps(self, cluster: str, cases: str) -> str:
+        columns = {CLUSTER: cluster}
+        if cases:
+            (cluster,) = self.named([cluster])
+            columns = {CLUSTER: cluster, CLUSTER_NAME: f"CASE {cluster} {cases} END"}
+        layers = self._layer_texts()
         sources = [self._table, *(f"_sw_step{index}" for index in range(len(layers)))]
         steps = (
             f"{step} AS (\n  SELECT *,\n    {layer}\n  FROM {source}\n)"
@@ -122,4 +130,5 @@ class Query:
         else:
             aliases = ", ".join(alias for layer in self._layers for alias in layer)
             star = self.translated("* EXCLUDE ($aliases)", aliases=aliases)
-        return f"WITH {',\n'.join(steps)}\nSELECT\n  {star},\n  {self._aliased(columns)}\nFROM {sources[-1]}"
+        added = ",\n  ".join(f"{expression} AS {self.column(name)}" for name, expression in columns.items())
+        return f"WITH {',\n'.join(steps)}\nSELECT\n  {star},\n  {added}\nFROM {sources[-1]}"
