@@ -13,7 +13,7 @@ from shoalwork.engine.block import Block
 from shoalwork.engine.blocks import Blocks
 from shoalwork.job.model.earlier import EarlierLabels
 
-_MAX_INERTIA_RATIO = 1.15
+_MAX_INERTIA_RATIO = 1.25
 _MIN_AGREEMENT = 0.92
 _STEPS = (1.0, 0.75, 0.5, 0.25, 0.0)
 
@@ -42,7 +42,7 @@ def continued_fit(
             f"To keep rows in their clusters, the centres went {step:.0%} of the way from the earlier clusters' means "
             f"to a local optimum. The inertia is {ratio:.3f} times that of a fresh fit."
         )
-        best = KMeansResult(centres, optimum.n_iter, [*optimum.approximations, *[note] * (step < 1)], assignment)
+        best = KMeansResult(centres, optimum.n_iter, [*optimum.approximations, note], assignment)
         if _agreement(earlier, rows, assignment) >= _MIN_AGREEMENT:
             break
     return best
