@@ -50,7 +50,7 @@ def test_a_job_resumes_when_its_worker_leaves_in_a_long_driver_step(real_cluster
     def slow_down():
         from shoalwork.job.stages import cluster
 
-        cluster._fit = lambda *_: (begun.touch(), time.sleep(600))
+        cluster.fit_model = lambda *_: (begun.touch(), time.sleep(600))
 
     cluster.client.run(slow_down)
     assert command("submit", table, "--out", out, "-k", 9, "--cluster", cluster.address).returncode == 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -104,18 +105,13 @@ def _table(
     kept, order = features.selection.kept, np.argsort(top.positions)
     by_block = np.split(top.positions[order], np.searchsorted(top.positions[order], specs.starts[1:]))
     rows = [row for part in specs.zip(specs.from_values(by_block)).map(_read_rows, kept).collect() for row in part]
+    rows = [rows[rank] for rank in np.argsort(order)]
     ours = {CLUSTER: model.numbers[top.values[:, 0].astype(int)].tolist(), **scores}
-    reserved, shown = (
-        (*ORIGIN_COLUMNS, *ours),
-        {name: cells for name, cells in values.cells(top.raw).items() if name not in kept},
-    )
-    names = [*ORIGIN_COLUMNS, *(output_name(name, [*kept, *shown], reserved) for name in kept)]
-    read = {
-        name: [rows[rank][column] for rank in ranks]
-        for ranks in [np.argsort(order)]
-        for column, name in enumerate(names)
-    }
-    return read | ours | {output_name(name, [*kept, *shown], reserved): cells for name, cells in shown.items()}
+    shown = {name: cells for name, cells in values.cells(top.raw).items() if name not in kept}
+    rename = partial(output_name, kept=[*kept, *shown], reserved=[*ORIGIN_COLUMNS, *ours])
+    names = [*ORIGIN_COLUMNS, *map(rename, kept)]
+    read = {name: [row[column] for row in rows] for column, name in enumerate(names)}
+    return read | ours | {rename(name): cells for name, cells in shown.items()}
 
 
 def _read_rows(pair: tuple[BlockSpec, Array], kept: Sequence[str]) -> list[tuple[Any, ...]]:
