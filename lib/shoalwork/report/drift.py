@@ -8,7 +8,7 @@ import numpy as np
 from shoalwork.algorithms.stats.distributions import ColumnDistributions, chance_gap
 from shoalwork.report.data import ReportData
 from shoalwork.report.text import cluster_title, format_percent, format_value
-from shoalwork.tables.features.feature import OTHER_CATEGORY, Feature
+from shoalwork.tables.features.feature import Feature
 
 Record = dict[str, Any]
 
@@ -29,7 +29,7 @@ def feature_drift(before: ColumnDistributions, data: ReportData, n_rows: int) ->
     distances, by_chance = after.shifts_from(before)
     has_shifted = distances > np.maximum(by_chance, _MIN_FEATURE_SHIFT)
     missing_gap = max(float(chance_gap(n_rows, before.counts.max(), len(encoding.features))), _MIN_FEATURE_SHIFT)
-    for feature, columns in zip(encoding.features, encoding.column_slices, strict=True):
+    for feature, columns in encoding.feature_slices:
         column = columns.start + int(np.argmax(distances[columns]))
         missing = feature.missing_share, float(data.stats.n_missing[columns].max() / n_rows)
         changes = []
@@ -57,7 +57,7 @@ def _change_text(
     feature: Feature, column: int, position: int, kind: str, before: ColumnDistributions, after: ColumnDistributions
 ) -> str:
     if kind == "share":
-        value = (*feature.categories, OTHER_CATEGORY)[position] if feature.kind == "category" else "true"
+        value = feature.category_labels[position] if feature.kind == "category" else "true"
         old, new = (format_percent(side.means[column]) for side in (before, after))
         return f"it is {value} in {new} of the rows, against {old} in the run"
     gaps = np.abs(after.shares - before.shares)[:, :, column]

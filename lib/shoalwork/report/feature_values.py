@@ -1,6 +1,5 @@
 """Encoded rows, told feature by feature in the input's own terms."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 from shoalwork.kernels.arrays import Array
 from shoalwork.report.text import format_value
 from shoalwork.tables.features.encoding import Encoding
-from shoalwork.tables.features.feature import OTHER_CATEGORY, Feature
 
 MISSING = "missing"
 
@@ -22,9 +20,6 @@ class FeatureValues:
     kinds: Array
     """As in `ReportData`."""
 
-    def __iter__(self) -> Iterator[tuple[Feature, slice]]:
-        return zip(self.encoding.features, self.encoding.column_slices, strict=True)
-
     def name(self, index: int) -> str:
         feature = self.encoding.features[index]
         return feature.label or feature.name
@@ -35,14 +30,14 @@ class FeatureValues:
         if np.isnan(values := row[columns]).any():
             return MISSING
         if feature.kind == "category":
-            return (*feature.categories, OTHER_CATEGORY)[int(values.argmax()) if values.any() else -1]
+            return feature.category_labels[int(values.argmax()) if values.any() else -1]
         kind = str(self.kinds[columns.start])
         return str(bool(round(values[0]))).lower() if kind == "share" else format_value(float(values[0]), kind)
 
     def cells(self, rows: Array) -> dict[str, list[Any]]:
         """Return a column of cells for each feature that is not a list. Plain numbers stay numbers."""
         cells: dict[str, list[Any]] = {}
-        for index, (feature, columns) in enumerate(self):
+        for index, (feature, columns) in enumerate(self.encoding.feature_slices):
             if feature.kind == "vector":
                 continue
             values = rows[:, columns.start]

@@ -27,7 +27,7 @@ class Reencoding(Step):
     def apply(self, rows: Array) -> Array:
         result = np.full((len(rows), self.target.n_columns), np.nan, np.promote_types(rows.dtype, self.dtype), "F")
         known = dict(zip(self.source.column_names, rows.T, strict=True))
-        for feature, columns in zip(self.target.features, self.target.column_slices, strict=True):
+        for feature, columns in self.target.feature_slices:
             values = result[:, columns]
             for position, name in enumerate(feature.column_names):
                 values[:, position] = known.get(name, np.nan)

@@ -53,7 +53,7 @@ class FeatureTable:
     @property
     def missing_counts(self) -> dict[str, int]:
         """The number of missing values in each feature that has any."""
-        counts = zip(self.encoding.features, self.encoding.column_slices, strict=True)
+        counts = self.encoding.feature_slices
         return {
             feature.name: n_missing
             for feature, column_slice in counts
@@ -159,10 +159,7 @@ def _uninformative_features(features: FeatureTable) -> dict[str, str]:
     from shoalwork.job.stages.magnitudes import require_workable_magnitudes  # it loads Numba
 
     stats, explicit_names = features.stats, features.selection.explicit_names
-    column_slices = {
-        feature.name: column_slice
-        for feature, column_slice in zip(features.encoding.features, features.encoding.column_slices, strict=True)
-    }
+    column_slices = {feature.name: column_slice for feature, column_slice in features.encoding.feature_slices}
     if empty := [
         name
         for name, column_slice in column_slices.items()

@@ -78,7 +78,7 @@ def _with_missing_codes(encoding: Encoding, missing_values: MissingValues) -> En
 
 def _warn_of_unseen_categories(features: FeatureTable, progress: Progress) -> None:
     """Warn of each categorical feature in which over 1% of the rows have a value that the model does not know."""
-    for feature, column_slice in zip(features.encoding.features, features.encoding.column_slices, strict=True):
+    for feature, column_slice in features.encoding.feature_slices:
         if (
             feature.categories
             and feature.n_columns == len(feature.categories)

@@ -47,6 +47,11 @@ class Encoding:
         ]
 
     @property
+    def feature_slices(self) -> Iterator[tuple[Feature, slice]]:
+        """Each feature, with its columns in the matrix."""
+        return zip(self.features, self.column_slices, strict=True)
+
+    @property
     def n_columns(self) -> int:
         """The number of columns in the matrix, which may be more than the number of features."""
         return int(self.column_slices[-1].stop)
@@ -105,7 +110,7 @@ class Encoding:
 
         `is_empty`, of shape `(n_columns,)`, says which columns of those rows' matrix are all NaN.
         """
-        for feature, column_slice in zip(self.features, self.column_slices, strict=True):
+        for feature, column_slice in self.feature_slices:
             if (
                 is_empty[column_slice].all()
                 and max(feature.missing_share, _MIN_MISSING_FRACTION) ** n_rows < _MIN_PROBABILITY
@@ -152,7 +157,7 @@ class Encoding:
 
         For each feature with missing values, yield the fraction of it that each row lacks, shape `(batch.n_rows,)`.
         """
-        for feature, column_slice in zip(self.features, self.column_slices, strict=True):
+        for feature, column_slice in self.feature_slices:
             if feature.name in batch.arrays and feature.write(batch, values[:, column_slice], self.missing == "skip"):
                 fraction = np.isnan(values[:, column_slice if feature.kind == "vector" else column_slice.start])
                 fraction = fraction.mean(axis=1) if feature.kind == "vector" else fraction

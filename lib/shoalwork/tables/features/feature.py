@@ -51,10 +51,15 @@ class Feature:
     """The fraction of rows that lacked it when the model was fitted."""
 
     @property
+    def category_labels(self) -> tuple[str, ...]:
+        """`categories`, and then the label for all other values."""
+        return (*self.categories, OTHER_CATEGORY)
+
+    @property
     def column_names(self) -> list[str]:
         """A name for each of its columns, such as `age`, `city=Oslo` or `embedding[0]`."""
         if self.kind == "category":
-            return [f"{self.name}={value}" for value in (*self.categories, OTHER_CATEGORY)[: self.n_columns]]
+            return [f"{self.name}={value}" for value in self.category_labels[: self.n_columns]]
         if self.kind == "vector":
             return [f"{self.name}[{index}]" for index in range(self.n_columns)]
         return [self.label or self.name]

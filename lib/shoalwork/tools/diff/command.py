@@ -168,19 +168,20 @@ def _shared_pieces(old: Result, new: Result) -> Contingency | None:
 def _matches(old: Result, new: Result, shared: Contingency | None) -> dict[int, int]:
     """Map new clusters to the old ones that they continue, by number."""
     old_numbers, new_numbers = (set(result.clusters.index.tolist()) - {-1} for result in (old, new))
+    by_overlap = match_clusters(shared) if shared else {}
     if not (numbering := old.summary.get("numbering")) or numbering != new.summary.get("numbering"):
         if shared is None and new_numbers:
             raise InputError("These results number their clusters apart, and only a key can match them. Add --on KEY.")
-        matches = match_clusters(shared) if shared else {}
-        return {after: before for after, before in matches.items() if after in new_numbers and before in old_numbers}
+        return {after: before for after, before in by_overlap.items() if after in new_numbers and before in old_numbers}
     old_origins, new_origins = (result.summary.get("origins", {}) for result in (old, new))
     same = {
         number for number in old_numbers & new_numbers if old_origins.get(str(number)) == new_origins.get(str(number))
     }
     # Two refits of one run may each have found one new cluster, and have numbered it apart.
-    by_overlap = match_clusters(shared).items() if shared else {}.items()
     found_twice = {
-        after: before for after, before in by_overlap if str(after) in new_origins and str(before) in old_origins
+        after: before
+        for after, before in by_overlap.items()
+        if str(after) in new_origins and str(before) in old_origins
     }
     return {number: number for number in same} | {
         after: before for after, before in found_twice.items() if not {after, before} & same
